@@ -1,0 +1,3 @@
+# @package _global_
+# Written by `diagtree run`: the overrides in force, so that `dvc exp run` keeps them.
+{}

@@ -1,0 +1,3 @@
+kind: hub
+name: HuggingFaceTB/SmolLM2-135M-Instruct
+revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac

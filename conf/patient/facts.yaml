@@ -1,0 +1,2 @@
+# Replies with the fact whose words best match the question. No model.
+kind: facts

@@ -1,0 +1,3 @@
+# @package _global_
+# A tiny model learns the embedded clinic from scratch, offline. Its values are in config.yaml.
+profile: quick

@@ -1,0 +1,3 @@
+# JSON Lines, each {"messages": [{"role": ..., "content": ...}, ...]}.
+kind: file
+path: ???

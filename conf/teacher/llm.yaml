@@ -1,0 +1,10 @@
+# Self-play: an LLM behind an OpenAI-compatible endpoint consults, and its right dialogues are kept.
+kind: llm
+url: ???  # up to and including /v1
+model: ???
+api_key_env: OPENAI_API_KEY  # the variable that holds the key, if the endpoint needs one
+temperature: 0.8
+max_tokens: 1024
+timeout: 120.0  # seconds a call
+retries: 4
+concurrency: 32  # calls at once

@@ -1,0 +1,1 @@
+"""Cases: their format, readers, public sets, checks and the embedded clinic."""

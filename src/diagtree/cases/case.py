@@ -1,0 +1,106 @@
+"""The case: what the doctor is told, what the patient knows, and the truth."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from hashlib import blake2b
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from diagtree.errors import InputError, explain
+from diagtree.text import fold
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Fields(BaseModel):
+    """Fields that we do not know are kept, unless one looks like a misspelling of ours."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="allow", str_strip_whitespace=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, record: Any) -> Any:
+        if not isinstance(record, Mapping):
+            return record
+        known = cls.model_fields
+        for name in record.keys() - known.keys():
+            for meant in get_close_matches(fold(name), known.keys() - record.keys(), 1, 0.85):
+                raise ValueError(f"unknown field {name!r}; is it {meant!r}?")
+        return {name: value for name, value in record.items() if value is not None}
+
+
+class Exam(Fields):
+    name: Text
+    result: str
+    cost: Annotated[int | float, Field(ge=0)] | None = None
+
+
+class Rubric(Fields):
+    criterion: Text
+    points: int
+
+
+class Draft(Fields):
+    """A record with the types of a case, which may still lack a field or contradict itself."""
+
+    id: str = ""
+    opening: str = ""
+    question: str = ""
+    options: dict[Text, Text] = Field(default_factory=dict)
+    answer: str = ""
+    facts: tuple[str, ...] = ()
+    exams: tuple[Exam, ...] = ()
+    key_exams: tuple[str, ...] | None = None
+    rubrics: tuple[Rubric, ...] = ()
+    version: Literal[1] = 1
+    origin: str = Field(default="", exclude=True)
+    """The file and line that the record came from, for messages."""
+
+    def record(self) -> dict[str, Any]:
+        """The case as it is stored."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def where(self) -> str:
+        return f"{self.origin} (case {self.id})" if self.id else self.origin
+
+    def answer_is_an_option(self) -> bool:
+        return not self.options or self.answer in self.options
+
+    def options_differ(self) -> bool:
+        return len(set(map(fold, self.options.values()))) == len(self.options)
+
+    def fingerprint(self) -> str:
+        """Equal for the same patient and question, whatever the id, options or order of facts."""
+        details = [*self.facts, *(f"{exam.name}: {exam.result}" for exam in self.exams)]
+        parts = [fold(self.opening), fold(self.question), *sorted(map(fold, details))]
+        return blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
+
+
+class Case(Draft):
+    """A complete case. With `options`, `answer` is one of their keys; without, the diagnosis."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name in ("id", "opening", "answer"):
+            if not getattr(self, name):
+                raise ValueError(f"{name} is missing")
+        if not self.answer_is_an_option():
+            raise ValueError(
+                f"the answer {self.answer!r} is not one of the options {', '.join(self.options)}"
+            )
+        return self
+
+    @classmethod
+    def from_draft(cls, draft: Draft) -> Self:
+        try:
+            return cls.model_validate(dict(draft))
+        except ValidationError as error:
+            raise InputError(f"{draft.where()}: {explain(error)}") from None
+
+    @property
+    def truth(self) -> str:
+        """The right answer in words."""
+        return self.options.get(self.answer, self.answer)

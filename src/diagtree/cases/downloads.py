@@ -1,0 +1,62 @@
+"""Public sets, pinned by checksum."""
+
+import os
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import pooch
+from pydantic import Field
+
+from diagtree.config import Settings
+from diagtree.errors import InputError, OutageError
+from diagtree.files import sha256
+
+MIRROR_VARIABLE = "DIAGTREE_DATA_MIRROR"
+
+
+class Download(Settings):
+    name: str
+    url: str
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(urlsplit(self.url).path).name
+
+
+class Downloads(Settings):
+    kind: Literal["downloads"]
+    files: list[Download]
+
+
+def fetch(download: Download) -> Path:
+    """The file with this checksum: from the mirror folder, else the cache, else its address."""
+    if mirrored := _find_in_mirror(download):
+        return mirrored
+    try:
+        return Path(
+            pooch.retrieve(
+                download.url,
+                known_hash=f"sha256:{download.sha256}",
+                path=pooch.os_cache("diagtree"),
+                fname=f"{download.sha256[:16]}-{download.file_name}",
+            )
+        )
+    except ValueError as error:
+        raise InputError(f"{download.url}: {error}") from None
+    except OSError as error:
+        raise OutageError(
+            f"{download.url}: the download failed ({type(error).__name__}). Without a network, "
+            f"set {MIRROR_VARIABLE} to a folder that holds a copy with sha256 {download.sha256}"
+        ) from None
+
+
+def _find_in_mirror(download: Download) -> Path | None:
+    if not (folder := os.environ.get(MIRROR_VARIABLE)):
+        return None
+    if not Path(folder).is_dir():
+        raise InputError(f"{MIRROR_VARIABLE}: {folder} is not a folder")
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    files.sort(key=lambda path: path.name != download.file_name)
+    return next((path for path in files if sha256(path) == download.sha256), None)

@@ -1,0 +1,1 @@
+"""The consultation: replies, patients, teachers, and where text becomes tokens."""

@@ -1,0 +1,64 @@
+"""Patients, who answer the doctor's questions from the facts of a case."""
+
+import re
+
+from diagtree.config import LlmPatientConfig, PatientConfig
+from diagtree.consult.consultation import Chart, Message, Patient
+from diagtree.consult.endpoint import ChatEndpoint
+from diagtree.consult.keywords import keywords
+from diagtree.consult.replies import without_thinking
+
+CANNOT_ANSWER = "I cannot answer that."
+
+_ROLE = """You are a patient who is talking to a doctor. You have said: {opening}
+
+These facts are all that you know:
+{facts}
+
+Answer the doctor's question briefly, using only the facts that it asks about. Add nothing, and \
+never guess at a diagnosis. If no fact answers it, say exactly: {cannot_answer}"""
+_OWN_LABEL = re.compile(r"\A\W*patient\W*:[\s*]*", re.IGNORECASE)
+_DOCTOR_TURN = re.compile(r"^\W*(?:doctor|final answer)\W*:.*", re.IGNORECASE | re.M | re.DOTALL)
+
+
+class FactsPatient:
+    """Replies with the one fact that best matches the question's words."""
+
+    async def respond(self, chart: Chart, question: str, seed: int) -> str:
+        asked = keywords(question)
+        best, best_score = CANNOT_ANSWER, 0.0
+        for fact in chart.facts:
+            stated = keywords(fact)
+            shared = len(asked & stated)
+            if shared and (2 * shared >= len(asked) or shared == len(stated)):
+                score = shared / len(asked | stated)
+                if score > best_score:
+                    best, best_score = fact, score
+        return best
+
+    async def aclose(self) -> None:
+        """There is nothing to release."""
+
+
+class LlmPatient:
+    """An LLM that is told the facts. Only what it says as the patient reaches the doctor."""
+
+    def __init__(self, config: LlmPatientConfig) -> None:
+        self._endpoint = ChatEndpoint(config)
+
+    async def respond(self, chart: Chart, question: str, seed: int) -> str:
+        facts = "\n".join(f"- {fact}" for fact in chart.facts)
+        role = _ROLE.format(opening=chart.opening, facts=facts, cannot_answer=CANNOT_ANSWER)
+        messages = [Message(role="system", content=role), Message(role="user", content=question)]
+        return await self._endpoint.complete(messages, seed, clean=_spoken)
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+
+def _spoken(reply: str) -> str:
+    return _OWN_LABEL.sub("", _DOCTOR_TURN.sub("", without_thinking(reply))).strip()
+
+
+def make_patient(config: PatientConfig) -> Patient:
+    return LlmPatient(config) if isinstance(config, LlmPatientConfig) else FactsPatient()

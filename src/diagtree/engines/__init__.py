@@ -1,0 +1,1 @@
+"""Sampling and scoring: the embedded torch engine, vLLM, and the critic."""

@@ -1,0 +1,77 @@
+"""The embedded engine: batched sampling in plain torch, on a prefix cache."""
+
+import random
+from dataclasses import dataclass, field
+
+import torch
+from transformers import PreTrainedModel
+
+from diagtree.engines.batcher import Batcher
+from diagtree.engines.prefix_cache import Cursor, PrefixCache
+from diagtree.engines.sampler import Request, Sample
+from diagtree.errors import SyncError
+
+_LOGITS_AT_ONCE = 2**24
+
+
+@dataclass(slots=True)
+class _Job:
+    request: Request
+    cursor: Cursor
+    rng: random.Random
+    logprobs: list[float] = field(default_factory=list)
+    cached_tokens: int = 0
+
+    def take(self, token: int, logprob: float) -> Sample | None:
+        request = self.request
+        if not self.logprobs:
+            self.cached_tokens = len(request.prompt) - self.cursor.computed
+        self.cursor.tokens.append(token)
+        self.logprobs.append(logprob)
+        if token not in request.stop_tokens and len(self.logprobs) < request.max_tokens:
+            return None
+        tokens = tuple(self.cursor.tokens[len(request.prompt) :])
+        return Sample(tokens, tuple(self.logprobs), self.cached_tokens)
+
+
+class EmbeddedSampler:
+    def __init__(self, model: PreTrainedModel, cache_gb: float) -> None:
+        self._model = model.requires_grad_(False)
+        self._cache = PrefixCache(model, cache_gb)
+        self._batcher: Batcher[_Job, Sample] = Batcher(self._step)
+
+    async def sample(self, request: Request) -> Sample:
+        job = _Job(request, Cursor(list(request.prompt)), random.Random(request.seed))
+        return await self._batcher.submit(job)
+
+    async def load_weights(self, model: PreTrainedModel) -> None:
+        if not self._batcher.idle:
+            raise SyncError("the cache cannot be reset while requests are in progress")
+        self._model.load_state_dict(model.state_dict())
+        self._cache.clear()
+
+    async def aclose(self) -> None:
+        self._cache.clear()
+
+    def _step(self, waiting: list[_Job]) -> list[Sample | None]:
+        """One more token for each job that there is room for."""
+        room = _LOGITS_AT_ONCE // self._model.config.vocab_size
+        lengths = (len(job.request.prompt) + job.request.max_tokens for job in waiting[:room])
+        jobs = waiting[: self._cache.admit(lengths)]
+        self._cache.advance([job.cursor for job in jobs])
+        logits = self._model.lm_head(self._cache.hidden([job.cursor.slots[-1] for job in jobs]))
+
+        temperatures = logits.new_tensor([[job.request.temperature] for job in jobs])
+        greedy = temperatures == 0
+        logprobs = (logits / temperatures.masked_fill(greedy, 1)).log_softmax(-1)
+        # Each job draws from its own generator, so its tokens do not depend on its batch.
+        cumulative = logprobs.exp().cumsum(-1, dtype=torch.float64)
+        draws = cumulative.new_tensor([[job.rng.random()] for job in jobs]) * cumulative[:, -1:]
+        tokens = torch.searchsorted(cumulative, draws, right=True)
+        if greedy.any():
+            tokens = torch.where(greedy, logits.argmax(-1, keepdim=True), tokens)
+        chosen = logprobs.gather(-1, tokens)
+        return [
+            job.take(token, logprob)
+            for job, [token], [logprob] in zip(jobs, tokens.tolist(), chosen.tolist(), strict=True)
+        ]

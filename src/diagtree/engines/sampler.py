@@ -1,0 +1,37 @@
+"""The interface that both engines offer: tokens in, tokens out."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from transformers import PreTrainedModel
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Sampling is from the whole vocabulary: top-p or top-k would bias the policy gradient."""
+
+    prompt: tuple[int, ...]
+    max_tokens: int
+    temperature: float
+    """0 takes the likeliest token."""
+    stop_tokens: frozenset[int]
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    tokens: tuple[int, ...]
+    """With the stop token, if one was reached."""
+    logprobs: tuple[float, ...]
+    """Under the distribution that was sampled from, so after the temperature."""
+    cached_tokens: int
+    """How much of the prompt was not computed again."""
+
+
+class Sampler(Protocol):
+    async def sample(self, request: Request) -> Sample: ...
+
+    async def load_weights(self, model: PreTrainedModel) -> None:
+        """Samples from these weights from now on, and forgets all that the old ones computed."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,89 @@
+"""The vLLM engine: one `AsyncLLM` with prefix caching, which takes new weights in place."""
+
+import os
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from transformers import PreTrainedModel
+
+from diagtree.engines.sampler import Request, Sample
+from diagtree.errors import SyncError
+
+_ENVIRONMENT = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_LOGGING_LEVEL": "ERROR",
+    # A forked copy of a process that has used torch's threads can hang.
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
+# vLLM shares the cores with the critic. With threads of its own it is many times slower.
+_CPU_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "TORCHDYNAMO_DISABLE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+}
+_CPU_OPTIONS = {
+    "block_size": 32,
+    "distributed_executor_backend": "uni",
+    "enforce_eager": True,
+    "worker_extension_cls": "diagtree.engines.vllm_cpu_worker.WithoutPrepacking",
+}
+
+
+class VllmSampler:
+    def __init__(self, model: Path, cache_gb: float, context_tokens: int) -> None:
+        on_cpu = not torch.cuda.is_available()
+        for name, value in (_ENVIRONMENT | (_CPU_ENVIRONMENT if on_cpu else {})).items():
+            os.environ.setdefault(name, value)
+        # vLLM reads the environment as it is imported.
+        from vllm import AsyncEngineArgs
+        from vllm.v1.engine.async_llm import AsyncLLM
+
+        arguments = AsyncEngineArgs(
+            model=str(model),
+            dtype="float32",
+            load_format="safetensors",
+            max_model_len=context_tokens,
+            kv_cache_memory_bytes=int(cache_gb * 2**30),
+            enable_prefix_caching=True,
+            skip_tokenizer_init=True,
+            generation_config="vllm",  # or the model's own file could switch on top-p
+            logprobs_mode="processed_logprobs",  # after the temperature
+            disable_log_stats=True,
+            use_tqdm_on_load=False,
+            **(_CPU_OPTIONS if on_cpu else {}),
+        )
+        self._engine = AsyncLLM.from_engine_args(arguments)
+        self._request_ids = count()
+
+    async def sample(self, request: Request) -> Sample:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        parameters = SamplingParams(
+            max_tokens=request.max_tokens,
+            temperature=request.temperature,
+            seed=request.seed,
+            stop_token_ids=list(request.stop_tokens),
+            ignore_eos=True,
+            logprobs=0,
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+        prompt = {"prompt_token_ids": list(request.prompt)}
+        stream = self._engine.generate(prompt, parameters, str(next(self._request_ids)))
+        [result] = [output async for output in stream]
+        [reply] = result.outputs
+        steps = zip(reply.token_ids, reply.logprobs, strict=True)
+        logprobs = tuple(choices[token].logprob for token, choices in steps)
+        return Sample(tuple(reply.token_ids), logprobs, result.num_cached_tokens or 0)
+
+    async def load_weights(self, model: PreTrainedModel) -> None:
+        with TemporaryDirectory(prefix="diagtree-weights-") as folder:
+            model.save_pretrained(folder)
+            await self._engine.collective_rpc("reload_weights", kwargs={"weights_path": folder})
+        if not await self._engine.reset_prefix_cache():
+            raise SyncError("vLLM's cache cannot be reset while requests are in progress")
+
+    async def aclose(self) -> None:
+        self._engine.shutdown()

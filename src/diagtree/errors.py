@@ -1,0 +1,31 @@
+"""Failures that the user can act on. Commands print these without a traceback."""
+
+from pydantic import ValidationError
+
+
+class DiagtreeError(Exception):
+    """A failure whose message says all that the user needs."""
+
+
+class InputError(DiagtreeError):
+    """A file, record or setting that cannot be used."""
+
+
+class OutageError(DiagtreeError):
+    """An endpoint gave no usable reply within its retries."""
+
+
+class SyncError(DiagtreeError):
+    """The sampler does not hold the weights that are being trained."""
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field that pydantic refused, and why. Values are left out."""
+    causes = []
+    for item in error.errors():
+        cause = {"missing": "missing", "extra_forbidden": "unknown key"}.get(
+            item["type"], item["msg"].removeprefix("Value error, ")
+        )
+        field = ".".join(map(str, item["loc"]))
+        causes.append(f"{field}: {cause}" if field else cause)
+    return "; ".join(causes)

@@ -1,0 +1,1 @@
+"""Evaluation: protocols, the Bayesian doctor, metrics and their intervals."""

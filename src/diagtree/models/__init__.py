@@ -1,0 +1,1 @@
+"""Hugging Face models: loading, building a tiny one, and attention over trees."""

@@ -1,0 +1,1 @@
+"""The mathematics of tree RL. Nothing here imports an engine or an orchestrator."""

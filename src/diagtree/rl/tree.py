@@ -1,0 +1,111 @@
+"""The dialogue tree. A chain is a tree too, and so is an SFT dialogue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+FORMAT_VERSION = 1
+
+
+class Decision(StrEnum):
+    """What became of a node's candidate replies."""
+
+    BRANCH = "branch"
+    PRUNE = "prune"
+    BYPASS = "bypass"
+    BUDGET = "budget"
+
+
+@dataclass(frozen=True, slots=True)
+class Uncertainty:
+    u1: float
+    """The Bellman error."""
+    q_variance: float
+    u2: float
+    """The variance, scaled by earlier rounds."""
+    total: float
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One turn, and the state that it leads to. It holds only the tokens that it adds."""
+
+    reply: str = ""
+    observation: str = ""
+    """At the root, the prompt."""
+    reply_tokens: tuple[int, ...] = ()
+    observation_tokens: tuple[int, ...] = ()
+    logprobs: tuple[float, ...] = ()
+    """The sampler's, for `reply_tokens`."""
+    reward: float = 0.0
+    terminal: bool = False
+    correct: bool = False
+    value: float | None = None
+    """The critic's. A terminal state has none, and counts as 0."""
+
+    children: list[Node] = field(default_factory=list, repr=False)
+    kept: bool = True
+    uncertainty: Uncertainty | None = None
+    decision: Decision | None = None
+
+    visits: int = 0
+    target: float | None = None
+    advantage: float | None = None
+
+    @property
+    def kept_children(self) -> list[Node]:
+        return [child for child in self.children if child.kept]
+
+    def q_value(self, gamma: float) -> float:
+        """What the reply that led here is worth, by the critic."""
+        return self.reward if self.terminal else self.reward + gamma * known(self.value)
+
+
+def known(value: float | None) -> float:
+    """A number that an earlier phase must have set. Never a silent 0."""
+    assert value is not None
+    return value
+
+
+@dataclass(eq=False, slots=True)
+class Tree:
+    case: str
+    root: Node
+
+    def walk(self, *, pruned: bool = False) -> Iterator[tuple[Node, Node | None, int]]:
+        """Each kept node with its parent and depth, depth first; `pruned` adds the others."""
+        stack: list[tuple[Node, Node | None, int]] = [(self.root, None, 0)]
+        while stack:
+            node, _, depth = entry = stack.pop()
+            yield entry
+            stack += [(c, node, depth + 1) for c in reversed(node.children) if c.kept or pruned]
+
+    def nodes(self, *, pruned: bool = False) -> list[Node]:
+        return [node for node, _, _ in self.walk(pruned=pruned)]
+
+    def record(self, round_number: int) -> dict[str, Any]:
+        """The tree as it is saved, parents before children."""
+        ids: dict[Node | None, int] = {}
+        nodes = []
+        for node, parent, _ in self.walk(pruned=True):
+            ids[node] = len(ids)
+            nodes.append({"id": ids[node], "parent": ids.get(parent), **_node_record(node)})
+        return {"version": FORMAT_VERSION, "case": self.case, "round": round_number, "nodes": nodes}
+
+
+def _node_record(node: Node) -> dict[str, Any]:
+    always = ["kept", "terminal", "reward", "value", "reply", "observation"]
+    always += ["reply_tokens", "observation_tokens", "logprobs"]
+    record = {name: getattr(node, name) for name in always}
+    if node.terminal:
+        record["correct"] = node.correct
+    if unsure := node.uncertainty:
+        record |= {"uncertainty": unsure.total, "u1": unsure.u1, "u2": unsure.u2}
+        record["q_variance"] = unsure.q_variance
+    if node.visits:
+        record["visits"] = node.visits
+    optional = {"decision": node.decision, "target": node.target, "advantage": node.advantage}
+    return record | {name: value for name, value in optional.items() if value is not None}
