@@ -12,7 +12,7 @@ defaults:
 version: 1  # of this file's format
 seed: 0
 threads: 1  # torch's CPU threads; null for one a core
-max_turns: 6  # the doctor's replies, the answer included
+max_turns: 4  # the doctor's replies, the answer included
 
 data:
   # Each is a file of cases, or a YAML file like those in conf/sets.
@@ -41,11 +41,11 @@ trainer:
   max_grad_norm: 1.0
 
 sft:
-  dialogues: 12000  # from the teacher; with teacher=file, at most this many
-  notes: 12000  # cases with their facts shown and answered at once, to teach knowledge
+  dialogues: 16000  # from the teacher; with teacher=file, at most this many
+  notes: 8000  # cases with their facts shown and answered at once, to teach knowledge
   epochs: 1
   batch_size: 32  # dialogues in an optimiser step
-  learning_rate: 0.002  # the peak: 5% warm-up, then linear decay
+  learning_rate: 0.004  # the peak: 5% warm-up, then linear decay
   answer_weight: 8.0  # of the last reply's tokens in the loss
 
 reward:

@@ -42,7 +42,7 @@ class TinyModel(Settings):
     kind: Literal["tiny"]
     layers: Count
     heads: Count
-    vocabulary: Annotated[int, Field(ge=300)]
+    vocabulary: Annotated[int, Field(ge=600)]
 
 
 class HubModel(Settings):

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import islice
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +47,10 @@ class Splits:
     set_aside: list[SetAside] = field(default_factory=list)
 
 
+def is_recipe(path: Path) -> bool:
+    return path.suffix in (".yaml", ".yml")
+
+
 def read_recipe(path: Path) -> Clinic | Downloads:
     """A YAML file that stands for cases: a knowledge base, or a list of downloads."""
     try:
@@ -60,7 +65,7 @@ def gather_splits(config: DataConfig) -> Splits:
 
     def gather(source: str, split: str, clinic_cases: int) -> list[CaseSet]:
         path = Path(source)
-        if path.suffix not in (".yaml", ".yml"):
+        if not is_recipe(path):
             readings = {path.stem: read_drafts(path)}
         elif isinstance(recipe := read_recipe(path), Downloads):
             readings = {
@@ -100,10 +105,7 @@ def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
     """Splits by content, so that copies of a case stay on one side."""
     fingerprints = [draft.fingerprint() for draft in pool.drafts]
     distinct = list(dict.fromkeys(fingerprints))
-    if len(distinct) < 2:
-        size = 0
-    else:
-        size = min(wanted, max(1, int(MAX_HELD_OUT_SHARE * len(distinct))))
+    size = min(wanted, ceil(MAX_HELD_OUT_SHARE * len(distinct)), len(distinct) // 2)
     held = set(random.Random(derive_seed(seed, "valid")).sample(distinct, size))
     train, valid = CaseSet("train", pool.source, []), CaseSet("valid", pool.source, [])
     for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):

@@ -2,24 +2,22 @@
 
 import random
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel, ValidationError
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
 from diagtree.config import FileTeacherConfig, LlmTeacherConfig, SftStage
 from diagtree.consult.consultation import REMINDER, Consultation, Message, Patient
+from diagtree.consult.dialogues import Dialogue, read_dialogues
 from diagtree.consult.endpoint import ChatEndpoint
 from diagtree.consult.keywords import content_words
 from diagtree.consult.patients import make_patient
 from diagtree.consult.replies import ANSWER_MARKER, QUESTION_MARKER
-from diagtree.errors import InputError, explain
-from diagtree.files import read_jsonl
+from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.seeds import derive_seed
 
@@ -33,14 +31,6 @@ _SELF_PLAY_FORMAT = (
     f'Each of your replies is one line: "{QUESTION_MARKER}" and one question for the patient, or '
     f'"{ANSWER_MARKER}" and one answer. You have {{turns}} replies, the answer included.'
 )
-
-
-@dataclass(frozen=True)
-class Dialogue:
-    """A system message, the prompt, then replies and observations in turn, ending on a reply."""
-
-    origin: str
-    messages: list[Message]
 
 
 async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
@@ -57,22 +47,23 @@ async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
         ]
 
     instructions = config.consult.instructions
+    scripted = ScriptedTeacher(cases)
     if isinstance(config.teacher, FileTeacherConfig):
         dialogues = read_dialogues(Path(config.teacher.path), instructions)
         if len(dialogues) > config.sft.dialogues:
             notify(f"sft.dialogues: using {config.sft.dialogues} of the file's {len(dialogues)}")
         dialogues = dialogues[: config.sft.dialogues]
     else:
-        dialogues = await _consult(openings("dialogue", config.sft.dialogues), config)
-    return dialogues + [_note(*opening) for opening in openings("note", config.sft.notes)]
+        teacher = SelfPlay(config.teacher) if config.teacher.kind == "llm" else scripted
+        dialogues = await _consult(teacher, openings("dialogue", config.sft.dialogues), config)
+    return dialogues + [scripted.note(*opening) for opening in openings("note", config.sft.notes)]
 
 
-async def _consult(openings: list[tuple[Consultation, int]], config: SftStage) -> list[Dialogue]:
-    teacher = (
-        SelfPlay(config.teacher)
-        if isinstance(config.teacher, LlmTeacherConfig)
-        else ScriptedTeacher()
-    )
+async def _consult(
+    teacher: "ScriptedTeacher | SelfPlay",
+    openings: list[tuple[Consultation, int]],
+    config: SftStage,
+) -> list[Dialogue]:
     async with aclosing(teacher), aclosing(make_patient(config.patient)) as patient:
         finished = await run_each(
             lambda opening: teacher.consult(*opening, patient),
@@ -96,14 +87,23 @@ async def _consult(openings: list[tuple[Consultation, int]], config: SftStage) -
 
 
 class ScriptedTeacher:
-    """Uses its turns on facts drawn at random, then answers rightly.
+    """Asks about findings that are notable in some similar case, then answers rightly.
 
-    It shows the format and what the findings mean. Which questions are worth asking is left to RL.
+    It knows the training cases and no medicine. It shows the format, what findings mean and which
+    are relevant, but it does not adapt its questions to the responses: that is left to RL.
     """
 
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._frequency = Counter(fact for case in cases for fact in case.facts)
+        self._similar = defaultdict(list)
+        for case in cases:
+            self._similar[self._kind(case)].append(case)
+
     async def consult(self, state: Consultation, seed: int, patient: Patient) -> Consultation:
-        facts = state.case.facts
-        asked = random.Random(seed).sample(facts, min(len(facts), state.max_turns - 1))
+        rng = random.Random(seed)
+        # Were they this patient's own findings, the questions alone would give the answer away.
+        similar = rng.choice(self._similar[self._kind(state.case)])
+        asked = self._notable(similar, state.max_turns - 1, rng)
         replies = [f"{QUESTION_MARKER} {question_for(fact)}" for fact in asked]
         for turn, reply in enumerate([*replies, _final_answer(state.case)]):
             state = await state.step(reply, patient, derive_seed(seed, turn))
@@ -111,8 +111,25 @@ class ScriptedTeacher:
                 break
         return state
 
+    def note(self, state: Consultation, seed: int) -> Dialogue:
+        """The case with some facts shown, from one to all but mostly few, and answered at once."""
+        rng = random.Random(seed)
+        shown = self._notable(state.case, round(len(state.case.facts) ** rng.random()), rng)
+        reply = Message(role="assistant", content=_final_answer(state.case))
+        messages = replace(state, shown_facts=tuple(shown)).messages()
+        return Dialogue(state.case.where(), [*messages, reply])
+
     async def aclose(self) -> None:
         """There is nothing to release."""
+
+    @staticmethod
+    def _kind(case: Case) -> frozenset[str] | str:
+        return frozenset(case.options.values()) or case.id
+
+    def _notable(self, case: Case, count: int, rng: random.Random) -> list[str]:
+        """Facts drawn without replacement, the rarer the likelier, then shuffled."""
+        drawn = sorted(case.facts, key=lambda fact: rng.expovariate(1) * self._frequency[fact])
+        return rng.sample(drawn[:count], len(drawn[:count]))
 
 
 class SelfPlay:
@@ -145,43 +162,3 @@ def _final_answer(case: Case) -> str:
     # By name: a small model cannot learn to look up the letter of a shuffled option.
     names_a_letter = case.truth.upper() in case.options
     return f"{ANSWER_MARKER} {case.answer if names_a_letter else case.truth}"
-
-
-def _note(state: Consultation, seed: int) -> Dialogue:
-    """The case with between half and all of its facts shown, answered at once."""
-    rng = random.Random(seed)
-    facts = state.case.facts
-    shown = rng.sample(facts, rng.randint(len(facts) // 2, len(facts)))
-    reply = Message(role="assistant", content=_final_answer(state.case))
-    return Dialogue(
-        state.case.where(), [*replace(state, shown_facts=tuple(shown)).messages(), reply]
-    )
-
-
-class _DialogueRecord(BaseModel):
-    class Entry(BaseModel):
-        role: Literal["system", "user", "assistant"]
-        content: str
-
-    messages: list[Entry]
-
-
-def read_dialogues(path: Path, instructions: str) -> list[Dialogue]:
-    """A dialogue without a system message gets `instructions`."""
-    dialogues = []
-    for line, record in read_jsonl(path):
-        origin = f"{path}:{line}"
-        try:
-            entries = _DialogueRecord.model_validate(record).messages
-        except ValidationError as error:
-            raise InputError(f"{origin}: {explain(error)}") from None
-        messages = [Message(role=entry.role, content=entry.content) for entry in entries]
-        if not messages or messages[0]["role"] != "system":
-            messages.insert(0, Message(role="system", content=instructions))
-        roles = [message["role"] for message in messages[1:]]
-        if not roles or roles != ["user", "assistant"] * (len(roles) // 2):
-            raise InputError(f"{origin}: user and assistant must alternate, the assistant last")
-        dialogues.append(Dialogue(origin, messages))
-    if not dialogues:
-        raise InputError(f"{path}: there are no dialogues")
-    return dialogues

@@ -70,7 +70,8 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, blocks: Blocks, scaling: 
 
     def gather(source: Tensor, places: Tensor) -> Tensor:
         # Unlike indexing with [], index_select has a deterministic backward pass on a CPU.
-        return source.index_select(0, places.flatten()).unflatten(0, places.shape).transpose(1, 2)
+        picked = source.index_select(0, places.flatten())
+        return picked.view(*places.shape, *source.shape[1:]).transpose(1, 2)
 
     # Query heads that share a key head become extra queries, which spares copying the keys.
     output = nn.functional.scaled_dot_product_attention(

@@ -7,7 +7,7 @@ which is why labels are not a shift by one.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 import torch
@@ -75,7 +75,8 @@ def pack_trees(trees: Sequence[Tree], device: torch.device) -> Pack:
             visit(child, end - 1)
         ends[start:end] = [len(tokens)] * (end - start)
 
-    shared = commonprefix([tree.root.observation_tokens[:-1] for tree in trees])
+    columns = zip(*(tree.root.observation_tokens[:-1] for tree in trees), strict=False)
+    shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
     lay(shared, -1)
     for tree in trees:
         visit(tree.root, len(shared) - 1, skip=len(shared))

@@ -1,5 +1,6 @@
 """All that lives across the rounds of RL, with a method for each phase of a round."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -12,7 +13,7 @@ from diagtree.config import TrainStage
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
 from diagtree.evaluation.protocols import consult_on
-from diagtree.files import write_json, write_jsonl
+from diagtree.files import write_csv, write_json, write_jsonl
 from diagtree.models.loading import save_model
 from diagtree.rl.atpo import AtpoBranching
 from diagtree.rl.credit import assign_credit
@@ -45,18 +46,22 @@ class Round:
         yield
         self.seconds[phase] = perf_counter() - start
 
+    def headline(self) -> dict[str, float]:
+        return {name: self.metrics[name] for name in ("reward", "accuracy", "turns")}
+
 
 class TrainingRun:
     def __init__(
         self,
         runtime: Runtime,
         model: Path,
-        cases: tuple[Sequence[Case], Sequence[Case]],
+        train_cases: Sequence[Case],
+        valid_cases: Sequence[Case],
         folder: Path,
         config: TrainStage,
     ) -> None:
-        self._train_cases, self._valid_cases = cases
-        runtime.doctor.check_fit([*self._train_cases, *self._valid_cases])
+        self._train_cases, self._valid_cases = train_cases, valid_cases
+        runtime.doctor.check_fit([*train_cases, *valid_cases])
         self._runtime, self._folder, self._config = runtime, folder, config
         self._branching = AtpoBranching(config.algorithm, config.train.leaf_budget)
         self._updater = Updater(model, config)
@@ -66,7 +71,10 @@ class TrainingRun:
             config.engine.cache_gb,
             in_thread=config.engine.kind == "vllm",
         )
-        self.best: Checkpoint | None = None
+        self._best: Checkpoint | None = None
+        self._history: dict[int, dict[str, float]] = {}
+        # Or each of search's many garbage collections would scan the cases and the libraries.
+        gc.freeze()
 
     def roll_out(self, number: int) -> Round:
         """Grows a tree for each of the round's cases, gives credit, and saves a few."""
@@ -81,6 +89,7 @@ class TrainingRun:
             for tree in rollout.trees:
                 assign_credit(tree, config.algorithm.gamma)
             self._branching.end_round(rollout.trees)
+        self._history[number] = current.metrics
         current.metrics |= asdict(summarise(rollout.trees))
         current.metrics |= {"cache_hit_rate": rollout.cache_hit_rate, "failed": rollout.failed}
         saved = (tree.record(number) for tree in rollout.trees[: config.train.saved_trees])
@@ -115,10 +124,31 @@ class TrainingRun:
                 consult_on(self._valid_cases, self._runtime.doctor, 0.0, "validation")
             )
             accuracy = fmean(consultation.correct for consultation in finished)
-            if self.best is None or accuracy >= self.best.valid_accuracy:
-                self.best = Checkpoint(current.number, accuracy)
-                self._save(self.best)
+            if self._best is None or accuracy >= self._best.valid_accuracy:
+                self._best = Checkpoint(current.number, accuracy)
+                self._save(self._best)
         current.metrics["valid_accuracy"] = accuracy
+
+    def finish(self) -> dict[str, float]:
+        """Writes the curves and the summary. Times stay out of them, so that they repeat."""
+        assert self._best is not None
+        rounds = [{"round": number, **metrics} for number, metrics in self._history.items()]
+        validation = [
+            {"round": row["round"], "valid_accuracy": row.pop("valid_accuracy")}
+            for row in rounds
+            if "valid_accuracy" in row
+        ]
+        summary = {
+            "chosen_round": self._best.round,
+            "chosen_valid_accuracy": self._best.valid_accuracy,
+            "total_tokens_generated": sum(row["tokens_generated"] for row in rounds),
+            "total_actor_steps": sum(row["actor_steps"] for row in rounds),
+            "largest_logprob_gap": max(row["logprob_gap"] for row in rounds),
+        }
+        write_csv(self._folder / "rounds.csv", rounds)
+        write_csv(self._folder / "validation.csv", validation)
+        write_json(self._folder / "metrics.json", summary)
+        return summary
 
     def _is_warm(self, current: Round) -> bool:
         return current.number > self._config.algorithm.critic_warmup

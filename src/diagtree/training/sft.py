@@ -3,13 +3,14 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from diagtree.config import SftStage
 from diagtree.consult.chat import ChatCodec
-from diagtree.consult.teachers import Dialogue
+from diagtree.consult.dialogues import Dialogue
 from diagtree.errors import InputError
 from diagtree.progress import progress_bar
 from diagtree.rl.tree import Node, Tree
@@ -19,12 +20,14 @@ from diagtree.training.learner import Learner
 from diagtree.training.packing import Pack, pack_batches, tree_tokens
 
 WARMUP_SHARE = 0.05
+MAX_REPORTS = 100
 
 
 @dataclass(frozen=True)
-class SftStep:
+class SftReport:
     step: int
     loss: float
+    """The mean since the last report."""
     learning_rate: float
 
 
@@ -49,13 +52,14 @@ def as_chain(dialogue: Dialogue, codec: ChatCodec, context_tokens: int) -> Tree:
 
 def fine_tune(
     model: PreTrainedModel, chains: Sequence[Tree], config: SftStage
-) -> Iterator[SftStep]:
-    """Trains `model` in place, and reports each optimiser step."""
+) -> Iterator[SftReport]:
+    """Trains `model` in place, reporting at intervals and at the end."""
     sft = config.sft
     rng = random.Random(derive_seed(config.seed, "sft"))
     order = [chain for _ in range(sft.epochs) for chain in rng.sample(chains, len(chains))]
     steps = [order[at : at + sft.batch_size] for at in range(0, len(order), sft.batch_size)]
     learner = Learner(Actor(model), config.trainer)
+    losses = []
     with progress_bar("sft", len(steps), "step") as bar:
         for done, step in enumerate(steps):
             packs = pack_batches(step, config.trainer.batch_tokens, model.device)
@@ -66,10 +70,12 @@ def fine_tune(
             total = sum(float(part.sum()) for part in weights)
             batches = [(pack, part / total) for pack, part in zip(packs, weights, strict=True)]
             ramp = min((done + 1) / (WARMUP_SHARE * len(steps)), 1 - done / len(steps))
-            loss = learner.step(batches, _loss, sft.learning_rate * ramp)
-            bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+            losses.append(learner.step(batches, _loss, sft.learning_rate * ramp))
             bar.update()
-            yield SftStep(done + 1, loss, sft.learning_rate * ramp)
+            if len(losses) * MAX_REPORTS >= len(steps) or done + 1 == len(steps):
+                bar.set_postfix(loss=fmean(losses), refresh=False)
+                yield SftReport(done + 1, fmean(losses), sft.learning_rate * ramp)
+                losses.clear()
 
 
 def _loss(actor: nn.Module, batch: tuple[Pack, Tensor]) -> Tensor:

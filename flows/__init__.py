@@ -1,0 +1,1 @@
+"""One Prefect flow for each stage of `dvc.yaml`. A flow holds only the order of its steps."""

@@ -1,0 +1,18 @@
+"""Evaluates the SFT and the trained model on the test sets, beside the reference lines."""
+
+from prefect import flow
+
+from diagtree.config import EvaluateStage
+from diagtree.project.layout import CASES, EVALUATE, SFT, TRAIN
+from diagtree.project.tracking import Tracker
+from diagtree.tasks.evaluate import bayesian_doctor, evaluate_model, save_results, start
+
+
+@flow(validate_parameters=False)
+def evaluate(config: EvaluateStage, tracker: Tracker) -> None:
+    evaluation = start(CASES, config)
+    evaluate_model(evaluation, "sft", SFT / "model", references=config.evaluate.references)
+    evaluate_model(evaluation, "trained", TRAIN / "model", references=False)
+    if config.evaluate.references:
+        bayesian_doctor(evaluation)
+    save_results(evaluation, EVALUATE, tracker)

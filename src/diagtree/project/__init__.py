@@ -1,0 +1,1 @@
+"""A project folder: its settings, its outputs, and running its pipeline."""

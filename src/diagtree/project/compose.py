@@ -1,0 +1,105 @@
+"""Composes `params.yaml` from `conf/` and the user's overrides.
+
+Overrides are kept in `conf/chosen.yaml`, the last entry of the defaults list. DVC composes the same
+folder under `dvc exp run`, so every route sees the same settings.
+"""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from diagtree.config import Config, parse_config
+from diagtree.errors import InputError
+from diagtree.files import read_yaml
+from diagtree.nested import flatten
+
+CHOSEN = "chosen.yaml"
+_HEADER = (
+    "# @package _global_\n"
+    "# Written by `diagtree run`: the overrides in force, so that `dvc exp run` keeps them.\n"
+)
+
+
+@dataclass(frozen=True)
+class Composition:
+    config: Config
+    overrides: dict[str, Any]
+    """All that are in force, earlier ones included."""
+    params_yaml: str
+    chosen_yaml: str
+
+
+def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
+    """Adds `overrides` to those in force, and checks the result. Writes nothing.
+
+    Choosing a profile drops the earlier overrides. Choosing from any other group drops the earlier
+    values under that group.
+    """
+    groups = {
+        folder.name: sorted(path.stem for path in folder.glob("*.yaml"))
+        for folder in conf.iterdir()
+        if folder.is_dir() and folder.name != "sets"
+    }
+    new = _parse(overrides)
+    earlier = {} if "profile" in new else _read_chosen(conf / CHOSEN)
+    chosen = {key: value for key, value in earlier.items() if key.split(".")[0] not in new} | new
+    for group, options in groups.items():
+        if group in chosen and chosen[group] not in options:
+            raise InputError(f"{group}={chosen[group]}: choose from {', '.join(options)}")
+    try:
+        document = OmegaConf.create()
+        if choices := [{f"override /{key}": chosen[key]} for key in chosen if key in groups]:
+            document.defaults = choices
+        for key, value in chosen.items():
+            if key not in groups:
+                OmegaConf.update(document, key, value)
+        chosen_yaml = _HEADER + OmegaConf.to_yaml(document)
+        with TemporaryDirectory() as scratch:
+            shutil.copytree(conf, scratch, dirs_exist_ok=True)
+            (Path(scratch) / CHOSEN).write_text(chosen_yaml, encoding="utf-8")
+            with initialize_config_dir(scratch, version_base=None):
+                composed = compose("config")
+        if missing := OmegaConf.missing_keys(composed):
+            raise InputError(f"settings: give a value for {' and '.join(sorted(missing))}")
+        values = OmegaConf.to_container(composed, resolve=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise InputError(f"{conf}: {error}") from None
+    config = parse_config(values, "settings")
+    return Composition(config, chosen, OmegaConf.to_yaml(composed, resolve=True), chosen_yaml)
+
+
+def _parse(overrides: Sequence[str]) -> dict[str, Any]:
+    parsed = {}
+    for text in overrides:
+        key = text.partition("=")[0]
+        try:
+            override = OverridesParser.create().parse_override(text)
+        except HydraException:
+            raise InputError(
+                f"{key}: write an override as key=value. A value with special characters needs "
+                "quotes that reach diagtree: \"key='a (b), c'\""
+            ) from None
+        if override.is_delete() or override.is_sweep_override():
+            raise InputError(f"{key}: an override must give exactly one value")
+        parsed[override.key_or_group] = override.value()
+    return parsed
+
+
+def _read_chosen(path: Path) -> dict[str, Any]:
+    document = read_yaml(path) or {}
+    choices = {
+        key.removeprefix("override /"): option
+        for entry in document.pop("defaults", [])
+        for key, option in entry.items()
+    }
+    return choices | flatten(document)

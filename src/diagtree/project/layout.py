@@ -1,0 +1,14 @@
+"""Where things are in a project, relative to its root. `dvc.yaml` names the same paths."""
+
+from pathlib import Path
+
+PARAMS = Path("params.yaml")
+CONF = Path("conf")
+STATE = Path(".diagtree")
+"""The local MLflow and Prefect databases."""
+
+CASES = Path("outputs/prepare")
+VALIDATE = Path("outputs/validate")
+SFT = Path("outputs/sft")
+TRAIN = Path("outputs/train")
+EVALUATE = Path("outputs/evaluate")

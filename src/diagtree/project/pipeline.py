@@ -1,0 +1,54 @@
+"""`diagtree run`: compose the settings, then let DVC reproduce what is stale."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from diagtree.config import Config, FileTeacherConfig, HubModel, LocalModel
+from diagtree.errors import DiagtreeError, InputError
+from diagtree.progress import notify
+from diagtree.project.compose import CHOSEN, compose_settings
+from diagtree.project.layout import CONF, PARAMS
+from diagtree.project.prefect_server import prefect_server
+
+_DVC = [sys.executable, "-m", "dvc"]
+
+
+def run_pipeline(overrides: Sequence[str]) -> None:
+    if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
+        raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+    composition = compose_settings(CONF, overrides)
+    _check_inputs(composition.config)
+    (CONF / CHOSEN).write_text(composition.chosen_yaml, encoding="utf-8")
+    PARAMS.write_text(composition.params_yaml, encoding="utf-8")
+    if composition.overrides:
+        listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
+        notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
+
+    if subprocess.run([*_DVC, "status", "--quiet"], check=False).returncode == 0:
+        notify("Every stage is up to date.")
+        return
+    # The stages' commands must find this very installation.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with prefect_server():
+        if subprocess.run([*_DVC, "repro"], check=False).returncode:
+            raise DiagtreeError("the pipeline stopped; the cause is above")
+
+
+def _check_inputs(config: Config) -> None:
+    """Refuses now what would otherwise stop a later stage."""
+    paths = {f"data.{split}": getattr(config.data, split) for split in ("train", "valid", "test")}
+    if isinstance(config.teacher, FileTeacherConfig):
+        paths["teacher.path"] = config.teacher.path
+    for key, path in paths.items():
+        if not Path(path).is_file():
+            raise InputError(f"{key}: there is no file {path}")
+    if isinstance(config.model, LocalModel) and not Path(config.model.path).is_dir():
+        raise InputError(f"model.path: there is no folder {config.model.path}")
+    if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
+        raise InputError(f"for a folder, use model=local model.path={config.model.name}")
+    if config.engine.kind == "vllm" and find_spec("vllm") is None:
+        raise InputError("engine=vllm needs vLLM, which is not installed: see docs/engines.md")

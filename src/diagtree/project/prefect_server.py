@@ -1,0 +1,67 @@
+"""One Prefect server for a whole run. Prefect's own would start again in every stage."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from diagtree.errors import DiagtreeError
+from diagtree.progress import notify
+from diagtree.project.layout import STATE
+
+START_SECONDS = 180
+
+
+def _users_server() -> str | None:
+    if url := os.environ.get("PREFECT_API_URL"):
+        return url
+    # Asked in another process, because Prefect reads its settings once, as it is imported.
+    script = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
+    answer = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True)
+    return answer.stdout.decode().strip() or None
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """Inside, this process and its children reach the user's server, or else a local one.
+
+    Enter it before importing Prefect.
+    """
+    if url := _users_server():
+        os.environ["PREFECT_API_URL"] = url
+        yield
+        return
+    home = (STATE / "prefect").resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    log = home / "server.log"
+    notify("Starting a local Prefect server")
+    with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        os.environ |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+        application = ["--factory", "prefect.server.api.server:create_app", "--no-access-log"]
+        server = subprocess.Popen(
+            [sys.executable, "-m", "uvicorn", "--fd", str(listener.fileno()), *application],
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        try:
+            # The socket is already listening, so this one request waits for the start.
+            httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False).raise_for_status()
+        except httpx.HTTPError:
+            raise DiagtreeError(f"the local Prefect server did not start: see {log}") from None
+        yield
+    finally:
+        del os.environ["PREFECT_API_URL"]
+        server.terminate()
+        try:
+            server.wait(timeout=20)
+        except subprocess.TimeoutExpired:
+            server.kill()

@@ -1,0 +1,44 @@
+"""What DVC runs for a stage: its Prefect flow, on its part of `params.yaml`."""
+
+import os
+from importlib import import_module
+
+from diagtree.config import STAGES, load_config
+from diagtree.errors import InputError, OutageError
+from diagtree.project.layout import PARAMS
+from diagtree.project.prefect_server import prefect_server
+
+# Failures reach the user once, from the command. Prefect's own log of them goes to its server.
+_QUIET = {
+    "MLFLOW_CONFIGURE_LOGGING": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+}
+
+
+def run_stage(name: str) -> None:
+    if name not in STAGES:
+        raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
+    config = load_config(PARAMS)
+    part = STAGES[name]
+    settings = part(**{key: getattr(config, key) for key in part.model_fields})
+    for variable, value in _QUIET.items():
+        os.environ.setdefault(variable, value)
+    with prefect_server():
+        from prefect import get_client
+        from prefect.logging.handlers import APILogHandler
+
+        from diagtree.project.tracking import tracked_stage
+
+        with get_client(sync_client=True) as client:
+            if failure := client.api_healthcheck():
+                raise OutageError(
+                    f"the Prefect server at {client.api_url.host} does not answer "
+                    f"({type(failure).__name__}); unset PREFECT_API_URL to use a local one"
+                )
+        flow = getattr(import_module(f"diagtree.flows.{name}"), name)
+        try:
+            with tracked_stage(name, settings, config) as tracker:
+                flow(settings, tracker)
+        finally:
+            APILogHandler.flush()

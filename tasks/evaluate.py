@@ -1,0 +1,34 @@
+"""Tasks of the `evaluate` stage."""
+
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagtree.cases.splits import load_tests
+from diagtree.config import EvaluateStage
+from diagtree.evaluation.results import Evaluation
+from diagtree.project.tracking import Tracker
+
+
+@task(cache_policy=NO_CACHE)
+def start(cases: Path, config: EvaluateStage) -> Evaluation:
+    return Evaluation(load_tests(cases), config)
+
+
+@task(cache_policy=NO_CACHE, task_run_name="evaluate-{name}")
+def evaluate_model(evaluation: Evaluation, name: str, model: Path, *, references: bool) -> None:
+    evaluation.add_model(name, model, references=references)
+
+
+@task(cache_policy=NO_CACHE)
+def bayesian_doctor(evaluation: Evaluation) -> None:
+    evaluation.add_bayesian_doctor()
+
+
+@task(cache_policy=NO_CACHE)
+def save_results(evaluation: Evaluation, folder: Path, tracker: Tracker) -> None:
+    metrics = evaluation.save(folder)
+    for run in (tracker, tracker.parent):
+        run.log_metrics(metrics)
+    tracker.log_file(folder / "metrics.json")

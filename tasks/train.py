@@ -1,0 +1,45 @@
+"""Tasks of the `train` stage. None is retried: a phase that failed may have changed the weights."""
+
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagtree.cases.splits import load_cases
+from diagtree.config import TrainStage
+from diagtree.engines.runtime import Runtime
+from diagtree.project.tracking import Tracker
+from diagtree.training.run import Round, TrainingRun
+
+
+@task(cache_policy=NO_CACHE)
+def start(
+    runtime: Runtime, model: Path, cases: Path, folder: Path, config: TrainStage
+) -> TrainingRun:
+    train, valid = load_cases(cases / "train.jsonl"), load_cases(cases / "valid.jsonl")
+    return TrainingRun(runtime, model, train, valid, folder, config)
+
+
+@task(cache_policy=NO_CACHE, task_run_name="roll_out-{number}")
+def roll_out(run: TrainingRun, number: int) -> Round:
+    return run.roll_out(number)
+
+
+@task(cache_policy=NO_CACHE, task_run_name="update-{current.number}")
+def update(run: TrainingRun, current: Round) -> None:
+    run.update(current)
+
+
+@task(cache_policy=NO_CACHE, task_run_name="publish-{current.number}")
+def publish(run: TrainingRun, current: Round) -> None:
+    run.publish(current)
+
+
+@task(cache_policy=NO_CACHE, task_run_name="validate-{current.number}")
+def validate(run: TrainingRun, current: Round) -> None:
+    run.validate(current)
+
+
+@task(cache_policy=NO_CACHE)
+def finish(run: TrainingRun, tracker: Tracker) -> None:
+    tracker.log_metrics(run.finish())

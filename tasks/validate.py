@@ -1,0 +1,34 @@
+"""Tasks of the `validate` stage."""
+
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagtree.cases.splits import load_splits
+from diagtree.cases.validation import validate
+from diagtree.config import ValidationConfig
+from diagtree.files import write_json
+from diagtree.project.tracking import Tracker
+
+
+@task(cache_policy=NO_CACHE)
+def run_suite(cases: Path, folder: Path, config: ValidationConfig, tracker: Tracker) -> None:
+    """Writes the counts and the Data Docs, whether the cases pass or not."""
+    splits = load_splits(cases)
+    findings = validate(
+        [[splits.train], [splits.valid], splits.tests],
+        allow_overlap=config.allow_overlap,
+        docs=folder / "data_docs",
+    )
+    counts = {"problems": len(findings.problems), "overlap_allowed": len(findings.tolerated)}
+    write_json(folder / "metrics.json", counts)
+    tracker.log_metrics(counts)
+    tracker.log_file(folder / "data_docs")
+    findings.report()
+
+
+@task(cache_policy=NO_CACHE)
+def open_gate(folder: Path) -> None:
+    """Later stages depend on this file. It never differs, so a new test set retrains nothing."""
+    write_json(folder / "passed.json", {"passed": True})

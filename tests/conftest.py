@@ -1,0 +1,112 @@
+import os
+import shutil
+from importlib.util import find_spec
+
+import pytest
+from hypothesis import settings
+
+import diagtree  # noqa: F401  (turns telemetry off before any library is imported)
+from helpers import ROOT, ScriptedServer, make_config, random_model, unavailable
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker, and the long pipeline tests go first."""
+    for item in items:
+        for name in ("vllm", "pipeline"):
+            if item.get_closest_marker(name):
+                item.add_marker(pytest.mark.xdist_group(name))
+                break
+    items.sort(key=lambda item: not item.get_closest_marker("pipeline"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("vllm") and find_spec("vllm") is None:
+        unavailable("vLLM is not installed")
+
+
+@pytest.fixture(scope="session")
+def config():
+    return make_config()
+
+
+@pytest.fixture(scope="session")
+def clinic():
+    from diagtree.cases.splits import read_recipe
+
+    return read_recipe(ROOT / "conf/sets/clinic.yaml")
+
+
+@pytest.fixture(scope="session")
+def cases(clinic):
+    from itertools import islice
+
+    return list(islice(clinic.generate("train", 0), 200))
+
+
+@pytest.fixture(scope="session")
+def random_folder(tmp_path_factory):
+    """An untrained model with tied embeddings and grouped key heads."""
+    folder = tmp_path_factory.mktemp("random")
+    random_model("qwen3").save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sft_folder(tmp_path_factory, cases):
+    """A tiny model that has mostly learnt the reply format."""
+    import asyncio
+
+    from diagtree.consult.chat import ChatCodec
+    from diagtree.consult.teachers import teach
+    from diagtree.models import loading
+    from diagtree.models.tiny import create_tiny_model
+    from diagtree.training.sft import as_chain, fine_tune
+
+    config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8")
+    folder = tmp_path_factory.mktemp("sft")
+    loading.prepare_torch(1)
+    dialogues = asyncio.run(teach(cases, config))
+    create_tiny_model(config.model, (m for d in dialogues for m in d.messages), 1024, 0, folder)
+    model, tokenizer = loading.load_language_model(folder), loading.load_tokenizer(folder)
+    codec = ChatCodec(tokenizer)
+    list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
+    loading.save_model(model, tokenizer, folder / "trained")
+    return folder / "trained"
+
+
+@pytest.fixture(scope="session")
+def smol_tokenizer():
+    from transformers import AutoTokenizer
+
+    model = make_config("profile=smol").model
+    try:
+        return AutoTokenizer.from_pretrained(model.name, revision=model.revision)
+    except OSError:
+        unavailable("SmolLM2's tokenizer cannot be downloaded")
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def conf(tmp_path):
+    """A copy of conf/ with no overrides in force."""
+    shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    (tmp_path / "conf/chosen.yaml").write_text("{}")
+    return tmp_path / "conf"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public sets, which the repository may not hold."""
+    if not (folder := os.environ.get("DIAGTREE_DATA_MIRROR")):
+        pytest.skip("DIAGTREE_DATA_MIRROR does not name a folder with the public sets")
+    return folder
