@@ -40,6 +40,7 @@ stages:
       - tasks/validate.py
       - src/diagtree/cases
       - src/diagtree/files.py
+      - src/diagtree/seeds.py
       - src/diagtree/text.py
     outs:
       - outputs/validate/passed.json
@@ -58,8 +59,7 @@ stages:
       - ${watch.dialogues}
       - flows/sft.py
       - tasks/sft.py
-      - src/diagtree/cases/case.py
-      - src/diagtree/cases/splits.py
+      - src/diagtree/cases
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/files.py
@@ -91,8 +91,7 @@ stages:
       - outputs/sft/model
       - flows/train.py
       - tasks/train.py
-      - src/diagtree/cases/case.py
-      - src/diagtree/cases/splits.py
+      - src/diagtree/cases
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/engines

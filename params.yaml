@@ -23,12 +23,12 @@ trainer:
   batch_tokens: 4096
   max_grad_norm: 1.0
 sft:
-  dialogues: 16000
-  notes: 8000
+  dialogues: 30000
+  notes: 10000
   epochs: 1
   batch_size: 32
-  learning_rate: 0.004
-  answer_weight: 8.0
+  learning_rate: 0.003
+  answer_weight: 3.0
 reward:
   correct: 3.0
   wrong: 0.0
@@ -37,18 +37,19 @@ loss:
   clip_low: 0.2
   clip_high: 0.28
   dual_clip: 10.0
-  kl: 0.01
+  kl: 0.03
   value_clip: 0.5
 train:
-  rounds: 100
-  cases_per_round: 64
-  leaf_budget: 16
+  rounds: 200
+  cases_per_round: 128
+  leaf_budget: 8
   temperature: 1.0
-  paths_per_step: 128
-  actor_learning_rate: 0.0003
+  paths_per_step: 64
+  actor_learning_rate: 0.0005
   critic_learning_rate: 0.001
+  critic_start: 1.5
   logprob_tolerance: 0.01
-  validate_every: 10
+  validate_every: 20
   saved_trees: 4
 evaluate:
   temperature: 0.0

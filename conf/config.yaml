@@ -41,12 +41,12 @@ trainer:
   max_grad_norm: 1.0
 
 sft:
-  dialogues: 16000  # from the teacher; with teacher=file, at most this many
-  notes: 8000  # cases with their facts shown and answered at once, to teach knowledge
+  dialogues: 30000  # from the teacher; with teacher=file, at most this many
+  notes: 10000  # cases with their facts shown and answered at once, to teach knowledge
   epochs: 1
   batch_size: 32  # dialogues in an optimiser step
-  learning_rate: 0.004  # the peak: 5% warm-up, then linear decay
-  answer_weight: 8.0  # of the last reply's tokens in the loss
+  learning_rate: 0.003  # the peak: 5% warm-up, then linear decay
+  answer_weight: 3.0  # of the last reply's tokens in the loss
 
 reward:
   correct: 3.0
@@ -57,19 +57,22 @@ loss:
   clip_low: 0.2
   clip_high: 0.28
   dual_clip: 10.0
-  kl: 0.01  # against the SFT model
+  kl: 0.03  # against the SFT model
   value_clip: 0.5
 
 train:
-  rounds: 100  # the critic's warm-up included
-  cases_per_round: 64
-  leaf_budget: 16
+  rounds: 200  # the critic's warm-up included
+  cases_per_round: 128
+  leaf_budget: 8
   temperature: 1.0
-  paths_per_step: 128  # whole trees join an optimiser step until it has this many paths
-  actor_learning_rate: 0.0003
+  paths_per_step: 64  # whole trees join an optimiser step until it has this many paths
+  actor_learning_rate: 0.0005
   critic_learning_rate: 0.001
+  # The new critic's value of every state. Far from the SFT model's mean reward, a tiny critic
+  # wrecks its features to learn that mean, and never recovers.
+  critic_start: 1.5
   logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer
-  validate_every: 10  # rounds; the last round is validated too
+  validate_every: 20  # rounds; the last round is validated too
   saved_trees: 4  # of each round
 
 evaluate:

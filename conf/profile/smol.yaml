@@ -31,6 +31,9 @@ sft:
   learning_rate: 0.0002
   answer_weight: 1.0
 
+loss:
+  kl: 0.01
+
 train:
   rounds: 6
   cases_per_round: 6
@@ -38,4 +41,5 @@ train:
   paths_per_step: 16
   actor_learning_rate: 0.000005
   critic_learning_rate: 0.00005
+  critic_start: 0.0
   validate_every: 5

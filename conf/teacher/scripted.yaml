@@ -1,2 +1,2 @@
-# Asks about facts of the case at random, then gives the right answer.
+# Asks about findings of the case or a similar one at random, then gives the right answer.
 kind: scripted

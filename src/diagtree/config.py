@@ -162,6 +162,7 @@ class TrainConfig(Settings):
     paths_per_step: Count
     actor_learning_rate: Positive
     critic_learning_rate: Positive
+    critic_start: float
     logprob_tolerance: Positive
     validate_every: Count
     saved_trees: Natural

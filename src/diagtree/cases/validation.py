@@ -1,7 +1,9 @@
 """The data suite, in Great Expectations."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +83,7 @@ def _expectations() -> list[Any]:
             **about("repeated_option", "an option is repeated"),
         ),
         gxe.ExpectColumnValuesToBeNull(
-            column="also_in", **about("overlap", "the same case is in {also_in}")
+            column="also_in", **about("overlap", "the same case is in {other}")
         ),
     ]
 
@@ -89,13 +91,15 @@ def _expectations() -> list[Any]:
 def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:
     return {
         "where": draft.where(),
-        "id": draft.id or None,
+        # Data Docs put the values that fail a check into their page as they are.
+        "id": escape(draft.id) or None,
         "opening": draft.opening or None,
         "answer": draft.answer or None,
         "options": ", ".join(draft.options),
         "answer_is_an_option": not draft.answer or draft.answer_is_an_option(),
         "options_differ": draft.options_differ(),
-        "also_in": also_in and also_in.where(),
+        "also_in": also_in and escape(also_in.where()),
+        "other": also_in and also_in.where(),
     }
 
 
@@ -146,7 +150,7 @@ def validate(
     suite = context.suites.add(gx.ExpectationSuite("cases", expectations=_expectations()))
     found = []
     for number, (case_set, table) in enumerate(_tables(splits), start=1):
-        name = f"{number}-{case_set.name}"
+        name = re.sub(r"\W", "-", f"{number}-{case_set.name}")
         batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe("all")
         definition = context.validation_definitions.add(
             gx.ValidationDefinition(name=name, data=batch, suite=suite)

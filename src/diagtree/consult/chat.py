@@ -30,6 +30,7 @@ class ChatCodec:
         self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))))
         probe = self._render(
             [
+                Message(role="system", content="Consult."),
                 Message(role="user", content="Hello."),
                 Message(role="assistant", content=_REPLY),
                 Message(role="user", content=_OBSERVATION),

@@ -51,6 +51,8 @@ class ChatEndpoint:
 
     def __init__(self, config: EndpointConfig) -> None:
         key = os.environ.get(config.api_key_env, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"${config.api_key_env} holds a character that no key has")
         self._config = config
         self._slots = asyncio.Semaphore(config.concurrency)
         self._client = httpx.AsyncClient(

@@ -35,12 +35,10 @@ def named_option(answer: str, options: Mapping[str, str]) -> str | None:
     key, explanation = reader.choice(lines[0])
     if key is None:
         return None
-    later = lines[1:]
-    if later and reader.is_bare(later[0]) and reader.choice(later[0])[0] != key:
-        return None
-    if reader.alternatives(" ".join([explanation, *map(reader.marked, later)])) - {key}:
-        return None
-    return key
+    later = [explanation.strip(".! "), *map(reader.marked, lines[1:])]
+    following = next(filter(None, later), "")
+    others = reader.listed(following) | reader.alternatives(" ".join(later))
+    return None if others - {key} else key
 
 
 def _plain(text: str) -> str:
@@ -88,10 +86,12 @@ class _Reader:
             return None, ""
         return named.pop(), explanation
 
-    def is_bare(self, line: str) -> bool:
-        """Whether a line holds an option and nothing else, as the next item of a list does."""
-        text = self.marked(line)
-        return bool(re.search(rf"\w|{_MARK}", text)) and not self._has_other_words(text)
+    def listed(self, text: str) -> set[str]:
+        """The options in a text that holds nothing else, as the rest of a list does."""
+        if self._has_other_words(text):
+            return set()
+        names = re.findall(rf"{_MARK}|\b(?:{self._letter})\b", text)
+        return {self._marks.get(name) or self._letters[name] for name in names}
 
     def _has_other_words(self, text: str) -> bool:
         return bool(re.search(r"\w", re.sub(rf"\b(?:option|{self._letter})\b", "", text)))

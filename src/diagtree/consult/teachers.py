@@ -87,24 +87,28 @@ async def _consult(
 
 
 class ScriptedTeacher:
-    """Asks about findings that are notable in some similar case, then answers rightly.
+    """Asks about findings of this patient or of a similar one, at random, then answers rightly.
 
     It knows the training cases and no medicine. It shows the format, what findings mean and which
-    are relevant, but it does not adapt its questions to the responses: that is left to RL.
+    are relevant. Which of them tell the options apart is left to RL.
     """
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        self._frequency = Counter(fact for case in cases for fact in case.facts)
+        counts = Counter(fact for case in cases for fact in case.facts)
+        self._usual = {fact for fact, count in counts.items() if 2 * count > len(cases)}
         self._similar = defaultdict(list)
         for case in cases:
             self._similar[self._kind(case)].append(case)
 
     async def consult(self, state: Consultation, seed: int, patient: Patient) -> Consultation:
         rng = random.Random(seed)
-        # Were they this patient's own findings, the questions alone would give the answer away.
-        similar = rng.choice(self._similar[self._kind(state.case)])
-        asked = self._notable(similar, state.max_turns - 1, rng)
-        replies = [f"{QUESTION_MARKER} {question_for(fact)}" for fact in asked]
+        # Were they always this patient's findings, the questions alone would give the answer away.
+        source = rng.choice([state.case, rng.choice(self._similar[self._kind(state.case)])])
+        # Without the numbers, a tiny model learns one question and asks it on every turn.
+        replies = [
+            f"Question {number}: {question_for(fact)}"
+            for number, fact in enumerate(self._notable(source, state.max_turns - 1, rng), start=1)
+        ]
         for turn, reply in enumerate([*replies, _final_answer(state.case)]):
             state = await state.step(reply, patient, derive_seed(seed, turn))
             if state.ended:
@@ -127,9 +131,11 @@ class ScriptedTeacher:
         return frozenset(case.options.values()) or case.id
 
     def _notable(self, case: Case, count: int, rng: random.Random) -> list[str]:
-        """Facts drawn without replacement, the rarer the likelier, then shuffled."""
-        drawn = sorted(case.facts, key=lambda fact: rng.expovariate(1) * self._frequency[fact])
-        return rng.sample(drawn[:count], len(drawn[:count]))
+        """Facts in random order. One that most cases have, such as a denial, is seldom drawn."""
+        drawn = sorted(
+            case.facts, key=lambda fact: rng.expovariate(0.01 if fact in self._usual else 1)
+        )[:count]
+        return rng.sample(drawn, len(drawn))
 
 
 class SelfPlay:

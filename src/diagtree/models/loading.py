@@ -108,12 +108,12 @@ def load_language_model(folder: Path) -> PreTrainedModel:
     return _load(AutoModelForCausalLM, folder)[0]
 
 
-def load_value_model(folder: Path) -> PreTrainedModel:
-    """A saved critic, or a language model with a new scalar head that starts at 0."""
+def load_value_model(folder: Path, start: float = 0.0) -> PreTrainedModel:
+    """A saved critic, or a language model with a new scalar head that gives `start`."""
     model, head_is_new = _load(AutoModelForTokenClassification, folder, "score", num_labels=1)
     if head_is_new:
-        for parameter in model.score.parameters():
-            torch.nn.init.zeros_(parameter)
+        torch.nn.init.zeros_(model.score.weight)
+        torch.nn.init.constant_(model.score.bias, start)
     return model
 
 

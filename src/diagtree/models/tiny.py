@@ -22,15 +22,16 @@ _TEMPLATE = (
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 _STOPS = ".?!:\u3002\uff1f\uff01\uff1a"
-_CLAUSE = rf"\d+|\n?[^\d\n{_STOPS}]*[{_STOPS}]?"
+_QUESTION = "^Question[^?\uff1f\n]*[?\uff1f]"
+_CLAUSE = rf"{_QUESTION}|\d+|\n?[^\d\n{_STOPS}]*[{_STOPS}]?"
 _RECURRING = 5
 
 
 def train_tokenizer(messages: Iterable[Message], vocabulary: int) -> PreTrainedTokenizerFast:
     """A clause that recurs is one token. Byte-level BPE writes any other text, seen or not.
 
-    A finding and its denial thus have a token each, and a dialogue is short enough to learn in a
-    minute.
+    A question, a finding and its denial thus have a token each, and a dialogue is short enough to
+    learn in a minute.
     """
     splitter = pre_tokenizers.Split(Regex(_CLAUSE), "isolated")
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)

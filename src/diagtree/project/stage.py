@@ -41,4 +41,4 @@ def run_stage(name: str) -> None:
             with tracked_stage(name, settings, config) as tracker:
                 flow(settings, tracker)
         finally:
-            APILogHandler.flush()
+            APILogHandler().flush()

@@ -44,7 +44,8 @@ class Updater:
     def __init__(self, model: Path, config: TrainStage) -> None:
         temperature = config.train.temperature
         self.actor = Actor(load_language_model(model), temperature)
-        self.critic = Critic(load_value_model(model), config.algorithm.value_tokens)
+        value_model = load_value_model(model, config.train.critic_start)
+        self.critic = Critic(value_model, config.algorithm.value_tokens)
         self._reference = Actor(load_language_model(model), temperature)
         self._actor_learner = Learner(self.actor, config.trainer)
         self._critic_learner = Learner(self.critic, config.trainer)
