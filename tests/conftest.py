@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from importlib.util import find_spec
@@ -76,6 +77,7 @@ def sft_folder(tmp_path_factory, cases):
     codec = ChatCodec(tokenizer)
     list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
     loading.save_model(model, tokenizer, folder / "trained")
+    (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
     return folder / "trained"
 
 

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+import torch
+
+from diagtree.cases.splits import CaseSet
+from diagtree.consult.consultation import Consultation, Ending, Turn
+from diagtree.evaluation.metrics import gain, paired_difference, score, wilson_interval
+from diagtree.evaluation.results import Evaluation
+from diagtree.project.table import print_results
+from helpers import CASE, make_config, read_lines
+
+
+def ended(case_id, answer, observation="No."):
+    state = Consultation(CASE.model_copy(update={"id": case_id}), "", 4).add(Turn("?", observation))
+    return state.end("", Ending.ANSWERED if answer else Ending.TURN_LIMIT, answer)
+
+
+@pytest.fixture
+def evaluate(sft_folder, clinic, cases, tmp_path):
+    def run(*overrides, references=False):
+        tests = [CaseSet("clinic", "", cases[:30], clinic), CaseSet("[own]", "", cases[30:35])]
+        evaluation = Evaluation(tests, make_config("engine.cache_gb=0.1", *overrides))
+        evaluation.add_model("sft", sft_folder, references=references)
+        evaluation.add_model("trained", sft_folder, references=False)
+        if references:
+            evaluation.add_bayesian_doctor()
+        return evaluation.save(tmp_path), read_lines(tmp_path / "transcripts.jsonl")
+
+    return run
+
+
+def test_wilsons_interval():
+    assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+
+
+def test_the_paired_interval_matches_newcombes_example_and_is_never_a_point():
+    pairs = [(True, True)] * 36 + [(True, False)] * 12 + [(False, True)] * 2
+    difference, interval = paired_difference(pairs)
+    assert (difference, *interval) == pytest.approx((0.2, 0.0569, 0.3404), abs=1e-4)
+    difference, (low, high) = paired_difference([(True, True), (False, False)] * 20)
+    assert low < difference == 0 < high
+
+
+def test_scores_count_unparsed_answers_as_wrong_and_outages_apart():
+    finished = [
+        ended("a", "A", "It is ANGINA."),
+        ended("b", "B"),
+        ended("c", None),
+        ended("d", "A"),
+    ]
+    assert score(finished, attempted=5) == {
+        "cases": 4,
+        "accuracy": 0.5,
+        "accuracy_ci": wilson_interval(2, 4),
+        "turns": 2,
+        "unparsed": 0.25,
+        "leak_rate": 0.25,
+        "failed": 1,
+    }
+    assert (
+        gain(finished, [ended("b", "A"), ended("a", "A"), ended("z", "B")])["gain_over_sft"] == -0.5
+    )
+
+
+def test_the_results_list_the_models_then_the_references(evaluate, tmp_path, capsys):
+    metrics, transcripts = evaluate(references=True)
+    assert json.loads((tmp_path / "metrics.json").read_text()) == json.loads(json.dumps(metrics))
+    assert {model: list(sets) for model, sets in metrics.items()} == {
+        **{model: ["clinic", "[own]"] for model in ("sft", "trained", "at_once", "all_facts")},
+        **{model: ["clinic"] for model in ("bayes", "bayes_at_once", "bayes_all_facts")},
+    }
+    assert list(metrics)[:2] == ["sft", "trained"]
+    assert metrics["trained"]["clinic"]["gain_over_sft"] == 0
+    assert metrics["at_once"]["clinic"]["turns"] == 1 < metrics["sft"]["clinic"]["turns"]
+    for model, sets in metrics.items():
+        lines = [line for line in transcripts if (line["model"], line["set"]) == (model, "clinic")]
+        assert sum(line["correct"] for line in lines) / 30 == sets["clinic"]["accuracy"]
+    fields = ["model", "set", "protocol", "case", "messages", "answer", "correct", "ended"]
+    assert list(transcripts[0]) == fields
+
+    print_results(tmp_path / "metrics.json")
+    table = capsys.readouterr().out
+    assert "[own]: 5 cases" in table
+    assert "trained - sft: +0.0 points" in table
+
+
+def test_the_temperature_and_the_case_limit_take_effect(evaluate):
+    greedy = evaluate()[1]
+    assert evaluate("seed=1")[1] == greedy != evaluate("evaluate.temperature=1")[1]
+    metrics, few = evaluate("evaluate.max_cases=7")
+    assert [scores["cases"] for scores in metrics["sft"].values()] == [7, 5]
+    assert all(line in greedy for line in few)
+
+
+def test_an_outage_is_counted_as_failed_and_not_as_wrong(evaluate, server):
+    server.reply = lambda request: (500, "", {}) if "of a cough" in str(request) else "No."
+    patient = server.overrides("patient", retries=0)
+    metrics, transcripts = evaluate(*patient, "consult.max_failed_share=1")
+    scores = metrics["sft"]["clinic"]
+    assert 0 < scores["failed"] == 30 - scores["cases"]
+    assert not any("of a cough" in line["messages"][1]["content"] for line in transcripts)
+
+
+def test_threads_sets_torchs_threads(evaluate):
+    for threads in (2, 1):
+        evaluate(f"threads={threads}", "evaluate.max_cases=1")
+        assert torch.get_num_threads() == threads

@@ -1,0 +1,59 @@
+"""DeepSpeed's updates against plain torch."""
+
+import pytest
+import torch
+
+from diagtree.config import TrainerConfig
+from diagtree.errors import DiagtreeError
+from diagtree.models.loading import load_language_model
+from diagtree.training.heads import Actor
+from diagtree.training.learner import Learner
+from diagtree.training.packing import pack_trees
+from helpers import random_tree
+
+
+def loss_of(actor, pack):
+    return -actor(pack).logprobs.sum() / 100
+
+
+def weights(module):
+    return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
+
+
+def start(folder, zero_stage=0, max_grad_norm=1.0):
+    actor = Actor(load_language_model(folder))
+    config = TrainerConfig(zero_stage=zero_stage, batch_tokens=1, max_grad_norm=max_grad_norm)
+    return actor, Learner(actor, config)
+
+
+@pytest.mark.parametrize("zero_stage", [0, 1, 2])
+@pytest.mark.parametrize("max_grad_norm", [1e-4, 1e4])
+def test_steps_of_three_then_five_batches_match_plain_torch(
+    random_folder, zero_stage, max_grad_norm
+):
+    packs = [pack_trees([random_tree(seed)], torch.device("cpu")) for seed in range(8)]
+    actor, learner = start(random_folder, zero_stage, max_grad_norm)
+    assert learner._engine.zero_optimization_stage() == zero_stage
+    plain = Actor(load_language_model(random_folder))
+    optimiser = torch.optim.AdamW(plain.parameters(), weight_decay=0.0)
+    before = weights(plain)
+    for batches, rate in [(packs[:3], 1e-3), (packs[3:], 3e-4)]:
+        optimiser.zero_grad()
+        loss = sum(loss_of(plain, pack) for pack in batches)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), max_grad_norm)
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+
+        assert learner.step(batches, loss_of, rate) == pytest.approx(loss.item(), rel=1e-5)
+        assert (weights(actor) - weights(plain)).norm() < 1e-3 * (weights(plain) - before).norm()
+        assert torch.equal(actor.model.lm_head.weight, actor.model.get_input_embeddings().weight)
+
+
+def test_a_loss_that_is_not_finite_changes_no_weight(random_folder):
+    actor, learner = start(random_folder)
+    before = weights(actor)
+    pack = pack_trees([random_tree(0)], torch.device("cpu"))
+    with pytest.raises(DiagtreeError, match="the loss is nan"):
+        learner.step([pack], lambda module, batch: loss_of(module, batch) * torch.nan, 1e-3)
+    assert torch.equal(weights(actor), before)

@@ -1,0 +1,271 @@
+"""The whole pipeline in scratch projects, on real DVC, Prefect and MLflow, at toy sizes."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+from mlflow import MlflowClient
+from tenacity import retry, stop_after_delay, wait_fixed
+
+from diagtree.files import sha256
+from helpers import RECORD, ROOT, read_lines, write_lines
+
+pytestmark = pytest.mark.pipeline
+
+BIN = Path(sys.executable).parent
+STAGES = ["prepare", "validate", "sft", "train", "evaluate"]
+LONG_PROMPT = "Ask " + "x" * 10_000
+TOY = [
+    "profile=quick",
+    "data.clinic_train_cases=200",
+    "data.clinic_test_cases=30",
+    "sft.dialogues=600",
+    "sft.notes=100",
+    "sft.batch_size=8",
+    "train.rounds=5",
+    "train.cases_per_round=6",
+    f"consult.instructions={LONG_PROMPT}",
+]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        for name in ("conf", "flows", "tasks", "src"):
+            shutil.copytree(ROOT / name, folder / name, symlinks=True)
+        (folder / ".dvc").mkdir()
+        for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
+            shutil.copy(ROOT / name, folder / name)
+        (folder / ".dvc/.gitignore").write_text("/tmp\n/cache\n")
+        self.environment = {
+            **{k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))},
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PREFECT_HOME": str(folder / ".diagtree/prefect"),
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+        }
+        self.call("git", "init")
+        self.call("git", "config", "user.name", "Test")
+        self.call("git", "config", "user.email", "test@example.org")
+        self.call("git", "add", "-A")
+        self.call("git", "commit", "-m", "Start")
+        self.tracking_uri = f"sqlite:///{folder}/.diagtree/mlflow.db"
+
+    def call(self, *command, status=0):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(command, cwd=self.folder, env=self.environment, check=False, **pipes)
+        assert done.returncode == status, done.stdout
+        assert "Traceback" not in done.stdout
+        return done.stdout
+
+    def read(self, path):
+        return yaml.safe_load((self.folder / path).read_text())
+
+    def latest_runs(self):
+        """The newest parent run, and its children by name."""
+        client = MlflowClient(self.tracking_uri)
+        runs = client.search_runs([client.get_experiment_by_name("diagtree").experiment_id])
+        parent = next(run for run in runs if "mlflow.parentRunId" not in run.data.tags)
+        children = [r for r in runs if r.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
+        return parent, {run.info.run_name: run for run in reversed(children)}
+
+    @contextmanager
+    def serving(self, *command, health):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        address = ["--host", "127.0.0.1", "--port", str(port)]
+        server = subprocess.Popen([*command, *address], cwd=self.folder, env=self.environment)
+        try:
+            patient_get = retry(stop=stop_after_delay(180), wait=wait_fixed(0.5))(httpx.get)
+            patient_get(f"http://127.0.0.1:{port}/{health}").raise_for_status()
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(\w+)'", output)
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    """A project after one run with nothing set up, and what that run left."""
+    project = Project(tmp_path_factory.mktemp("first"))
+    project.output = project.call("diagtree", "run", *TOY)
+    project.runs, project.lock = project.latest_runs(), project.read("dvc.lock")["stages"]
+    project.metrics = project.read("outputs/evaluate/metrics.json")
+    return project
+
+
+@pytest.fixture(scope="module")
+def users_prefect(tmp_path_factory):
+    host = Project(tmp_path_factory.mktemp("prefect"))
+    with host.serving("prefect", "server", "start", "--no-ui", health="api/health") as url:
+        yield f"{url}/api"
+
+
+@pytest.fixture
+def project(tmp_path, users_prefect):
+    project = Project(tmp_path / "project")
+    project.environment["PREFECT_API_URL"] = users_prefect
+    return project
+
+
+def test_a_run_starts_one_server_goes_through_every_stage_and_prints_the_results(first):
+    assert stages_run(first.output) == STAGES
+    assert first.output.count("Starting a local Prefect server") == 1
+    assert re.search(r"train: 100%.*clinic: 30 cases.*trained - sft", first.output, re.DOTALL)
+    assert list(first.metrics)[:4] == ["sft", "trained", "at_once", "all_facts"]
+    outputs = first.folder / "outputs"
+    assert len(list(outputs.glob("train/trees/round-000?.jsonl"))) == 5
+    assert (outputs / "validate/data_docs/index.html").is_file()
+    assert first.read("outputs/train/metrics.json")["chosen_round"] == 5
+    assert first.call("git", "status", "--short").split() == (
+        ["M", "conf/chosen.yaml", "M", "params.yaml", "??", "dvc.lock"]
+    )
+
+
+def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
+    with closing(sqlite3.connect(first.folder / ".diagtree/prefect/prefect.db")) as database:
+        flows = database.execute(
+            "select flow.name, state_type from flow_run join flow on flow.id = flow_id "
+            "order by start_time"
+        ).fetchall()
+        tasks = dict(database.execute("select name, cache_key from task_run"))
+        warnings = database.execute("select message from log where level >= 30").fetchall()
+    assert flows[:5] == [(stage, "COMPLETED") for stage in STAGES]
+    assert {"roll_out-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
+    assert set(tasks.values()) == {None}
+    assert warnings == []
+
+
+def test_mlflow_has_a_parent_with_a_child_for_each_stage(first):
+    parent, children = first.runs
+    commit = first.call("git", "rev-parse", "HEAD").strip()
+    assert list(children) == STAGES
+    for run in (parent, *children.values()):
+        assert run.info.status == "FINISHED"
+        assert run.data.tags["mlflow.source.git.commit"] == commit
+        assert run.data.tags["data.train.sha256"] == sha256(
+            first.folder / "outputs/prepare/train.jsonl"
+        )
+    accuracy = first.metrics["trained"]["clinic"]["accuracy"]
+    assert parent.data.metrics["trained.clinic.accuracy"] == accuracy
+
+    client = MlflowClient(first.tracking_uri)
+    names = ["reward", "accuracy", "turns", "entropy", "kl", "critic_loss", "pruned_share"]
+    names += ["tokens_generated", "cache_hit_rate", "logprob_gap"]
+    for name in [*names, "seconds.rollout", "seconds.update", "seconds.publish"]:
+        history = client.get_metric_history(children["train"].info.run_id, name)
+        assert sorted(point.step for point in history) == [1, 2, 3, 4, 5]
+
+
+def test_a_long_prompt_is_logged_whole_as_an_artifact(first, tmp_path):
+    client = MlflowClient(first.tracking_uri)
+    saved = client.download_artifacts(first.runs[0].info.run_id, "params.yaml", str(tmp_path))
+    assert yaml.safe_load(Path(saved).read_text())["consult"]["instructions"] == LONG_PROMPT
+
+
+def test_a_second_run_does_nothing_and_dvc_shows_metrics_and_plots(first):
+    assert "Data and pipelines are up to date" in first.call("dvc", "repro")
+    assert "Every stage is up to date" in first.call("diagtree", "run")
+    assert "outputs/evaluate/metrics.json" in first.call("dvc", "metrics", "show", "--json")
+    assert len(json.loads(first.call("dvc", "plots", "show", "--json"))["data"]) == 4
+
+
+@pytest.mark.parametrize(("route", "count"), [("run", 11), ("repro", 12), ("exp run", 13)])
+def test_an_evaluation_setting_reruns_only_evaluate_by_every_route(first, route, count):
+    if route == "run":
+        output = first.call(
+            "diagtree", "run", f"evaluate.max_cases={count}", "evaluate.references=false"
+        )
+        assert list(first.read("outputs/evaluate/metrics.json")) == ["sft", "trained"]
+    elif route == "repro":
+        params = first.read("params.yaml")
+        params["evaluate"]["max_cases"] = count
+        (first.folder / "params.yaml").write_text(yaml.safe_dump(params))
+        output = first.call("dvc", "repro")
+    else:
+        output = first.call("dvc", "exp", "run", "-S", f"evaluate.max_cases={count}")
+    assert stages_run(output) == ["evaluate"]
+    locked = first.read("dvc.lock")["stages"]["evaluate"]["params"]["params.yaml"]
+    [logged] = first.latest_runs()[1].values()
+    assert locked["evaluate"]["max_cases"] == count
+    assert logged.data.params["evaluate.max_cases"] == str(count)
+    assert first.read("outputs/evaluate/metrics.json")["sft"]["clinic"]["cases"] == count
+
+
+def test_another_clone_on_the_users_servers_gives_the_same_outputs(first, project, users_prefect):
+    store = ["--backend-store-uri", "sqlite:///.diagtree/shared.db", "--workers", "1"]
+    store += ["--artifacts-destination", ".diagtree/artifacts"]
+    (project.folder / ".diagtree").mkdir()
+    project.environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    with project.serving("mlflow", "server", *store, health="health") as url:
+        project.environment["MLFLOW_TRACKING_URI"] = project.tracking_uri = url
+        output = project.call("diagtree", "run", *TOY)
+        assert list(project.latest_runs()[1]) == STAGES
+    assert "Starting a local Prefect server" not in output
+    assert httpx.post(f"{users_prefect}/flow_runs/count").json() >= 5
+    assert not (project.folder / ".diagtree/mlflow.db").exists()
+    assert project.read("outputs/evaluate/metrics.json") == first.metrics
+    for stage in ("prepare", "sft", "train", "evaluate"):
+        assert project.read("dvc.lock")["stages"][stage]["outs"] == first.lock[stage]["outs"]
+
+
+def test_a_bad_setting_or_a_missing_file_is_refused_before_any_work(project):
+    for override, cause in [
+        ("train.round=5", "train.round: unknown key"),
+        ("data.test=absent.jsonl", "data.test: there is no file absent.jsonl"),
+    ]:
+        [message] = project.call("diagtree", "run", override, status=1).splitlines()
+        assert cause in message
+    assert project.call("git", "status", "--short", "--ignored", "--", ":!*.pyc") == ""
+
+
+def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(project):
+    unanswered = {key: value for key, value in RECORD.items() if key != "answer"}
+    for records, cause in [
+        ([], "the set 'mine' has no cases"),
+        ([RECORD | {"id": "c0"}, RECORD | {"answer": None}], ":2 (case c1): answer is missing"),
+        ([unanswered], ":1 (case c1): answer is missing"),
+    ]:
+        write_lines(project.folder / "mine.jsonl", records)
+        output = project.call("diagtree", "run", *TOY, "data.test=mine.jsonl", status=1)
+        assert stages_run(output) == ["prepare", "validate"]
+        assert re.search(rf"mine\.jsonl(: )?{re.escape(cause)}", output)
+    parent, children = project.latest_runs()
+    assert (parent.info.status, children["validate"].info.status) == ("FAILED", "FAILED")
+    assert not (project.folder / "outputs/sft/model").exists()
+
+
+def test_own_cases_a_local_model_and_an_llm_patient_whose_key_is_kept_nowhere(
+    project, cases, sft_folder, server
+):
+    write_lines(project.folder / "train.jsonl", [case.record() for case in cases[:20]])
+    write_lines(project.folder / "test.jsonl", [case.record() for case in cases[19:24]])
+    shutil.copytree(sft_folder, project.folder / "start")
+    key = project.environment["OPENAI_API_KEY"] = "sk-canary-4711"
+    output = project.call(
+        *["diagtree", "run", "profile=quick", "data.train=train.jsonl", "data.test=test.jsonl"],
+        *["validation.allow_overlap=true", "model=local", "model.path=start"],
+        *["sft.dialogues=4", "sft.notes=0", "sft.learning_rate=0.00001"],
+        *["train.rounds=4", "train.cases_per_round=2", *server.overrides("patient")],
+    )
+    assert "1 cases are in two splits" in output
+    [line, *_] = read_lines(project.folder / "outputs/evaluate/transcripts.jsonl")
+    assert (line["set"], line["messages"][3]["content"]) == ("test", "Yes.")
+    assert set(server.keys) == {f"Bearer {key}"}
+    assert key not in output
+    files = [path for path in project.folder.rglob("*") if path.is_file()]
+    assert [path for path in files if key.encode() in path.read_bytes()] == []

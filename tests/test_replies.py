@@ -1,0 +1,167 @@
+"""Reading a doctor's reply as real models write it."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diagtree.consult.consultation import REMINDER, Consultation, Ending
+from diagtree.consult.options import named_option
+from diagtree.consult.patients import FactsPatient
+from diagtree.consult.replies import Answer, Question, parse_reply
+from helpers import CASE
+
+OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D": "Pneumonia"}
+
+
+def chosen(reply, options=OPTIONS):
+    action = parse_reply(reply)
+    return named_option(action.text, options) if isinstance(action, Answer) else None
+
+
+def after(*replies, case=CASE, max_turns=4):
+    state = Consultation(case, "Diagnose.", max_turns)
+    for reply in replies:
+        state = asyncio.run(state.step(reply, FactsPatient(), 0))
+    return state
+
+
+@pytest.mark.parametrize(
+    ("reply", "key"),
+    [
+        ("Final Answer: B", "B"),
+        ("final answer: b.", "B"),
+        ("**Final Answer:** **D**", "D"),
+        ("**Final Answer**: (D)", "D"),
+        ("### Final Answer\n\nD", "D"),
+        ("Final Answer: $\\boxed{\\text{D}}$", "D"),
+        ("The final answer is D.", "D"),
+        ("Final Answer\uff1aD", "D"),
+        ("Final Answer: Option D", "D"),
+        ("Final Answer: `D`", "D"),
+        ("Final Answer: D. Pneumonia", "D"),
+        ("Final Answer: D: pneumonia", "D"),
+        ("Final Answer: Pneumonia (D)", "D"),
+        ("Final Answer: PNEUMONIA.", "D"),
+        ("Final Answer: a pneumonia", "D"),
+        ("Final Answer: A", "A"),
+        ("Final Answer: A) Acute pancreatitis", "A"),
+        ("Final Answer: hepatitis B", "C"),
+        ("Final Answer: Hepatitis C", "B"),
+        ("Final Answer: The most likely diagnosis is pneumonia, because of the fever.", "D"),
+        ("Final Answer: D\nThe cough rules out hepatitis B and acute pancreatitis.", "D"),
+        ("<think>Final Answer: A, or B?</think>\nFinal Answer: D", "D"),
+        ("It must be A.</think>Final Answer: D", "D"),
+        ("Final Answer: A\nWait, that is wrong.\nFinal Answer: D", "D"),
+        ("Question: Any fever?\nFinal Answer: D", "D"),
+    ],
+)
+def test_an_answer_is_read_by_its_letter_or_its_text(reply, key):
+    assert chosen(reply) == key
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Final Answer:",
+        "Final Answer: seems unclear",
+        "Final Answer: a tumour",
+        "Final Answer: E",
+        "Final Answer: A or B",
+        "Final Answer: A/B",
+        "Final Answer: A, B, C, D",
+        "Final Answer: A and D",
+        "Final Answer: ABCD",
+        "Final Answer:\nA\nB\nC\nD",
+        "Final Answer: A. Or maybe B.",
+        "Final Answer: A. It could be pneumonia.",
+        "Final Answer: A. Pneumonia",
+        "Final Answer: maybe D",
+        "Final Answer: D?",
+        "Final Answer: not pneumonia",
+        "Final Answer: viral pneumonia",
+        "Final Answer: hepatitis",
+        "Final Answer: pneumonia or acute pancreatitis",
+        "Final Answer: Pneumonia. Hepatitis B. Hepatitis C. Acute pancreatitis.",
+        "Final Answer: A. B. C. D.",
+        "<think>Final Answer: D</think>",
+        "<think>Final Answer: D",
+        "D",
+    ],
+)
+def test_a_hedge_several_options_or_none_earn_nothing(reply):
+    assert chosen(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "key"),
+    [
+        ({"A": "Pneumonia", "B": "Viral pneumonia"}, "viral pneumonia", "B"),
+        ({"A": "CD4+", "B": "CD4-"}, "CD4-", "B"),
+        ({"A": "B", "B": "A"}, "A", "A"),
+        ({"A": "Rest or ice", "B": "Do not treat"}, "Rest or ice", "A"),
+        ({"A": "E. coli", "E": "S. aureus"}, "E. coli", "A"),
+        ({"1": "2.5 mg", "2": "5 mg"}, "2.5 mg", "1"),
+        ({"A": "\u80ba\u708e", "B": "\u54ee\u5598"}, "\u54ee\u5598\u3002", "B"),
+    ],
+)
+def test_words_inside_an_option_are_not_mistaken_for_letters_or_hedges(options, answer, key):
+    assert named_option(answer, options) == key
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Question: Any fever?",
+        "<think>Final Answer: A?</think>\n**question:** Any fever?",
+        "I need more.\n\nQuestion 2:\nAny fever?\nPatient: Yes, and it is angina.",
+    ],
+)
+def test_a_question_is_its_first_line(reply):
+    assert parse_reply(reply) == Question("Any fever?")
+
+
+@given(
+    st.sampled_from(list(OPTIONS)),
+    st.sampled_from(["{key}", "{text}", "{key}. {text}", "({key}) {text}", "{text} ({key})"]),
+    st.sampled_from(["{}", "**{}**", "_{}_", "`{}`", "{}.", '"{}"']),
+    st.sampled_from([str.lower, str.upper, str]),
+    st.text(),
+)
+def test_no_decoration_or_thought_changes_an_answer(key, form, markup, letter_case, thought):
+    answer = letter_case(markup.format(form.format(key=key, text=OPTIONS[key])))
+    assert chosen(f"<think>{thought}</think>Final Answer: {answer}") == key
+
+
+@given(st.text(), st.lists(st.text(min_size=1), min_size=1, max_size=4))
+def test_any_text_is_read_without_failing(answer, texts):
+    options = dict(zip("ABCD", texts, strict=False))
+    assert chosen(f"Final Answer: {answer}", options) in {None, *options}
+
+
+def test_a_consultation_asks_then_answers_and_a_fork_leaves_its_parent_alone():
+    asked = after("Question: Does the pain come on exertion?")
+    assert asked.turns[0].observation == "The pain comes on exertion."
+    right, wrong = (
+        asyncio.run(asked.step(f"Final Answer: {answer}", FactsPatient(), 0))
+        for answer in ("angina", "B")
+    )
+    assert (right.ended, right.answer, right.correct) == (Ending.ANSWERED, "A", True)
+    assert (wrong.ended, wrong.correct) == (Ending.ANSWERED, False)
+    assert (asked.ended, len(asked.turns)) == (None, 1)
+
+
+def test_a_malformed_reply_uses_a_turn_and_the_last_turn_must_answer():
+    assert after("Hello.").turns[0].observation == REMINDER
+    assert after("Hello.", "Question: Fever?", max_turns=2).ended is Ending.TURN_LIMIT
+    assert after("Hello.", "Question: Fever?", max_turns=3).ended is None
+    assert after("Hello.", "Final Answer: A", max_turns=2).correct
+    assert after("Final Answer: A or B").ended is Ending.INVALID_ANSWER
+
+
+def test_without_options_the_answer_is_the_diagnosis():
+    case = CASE.model_copy(update={"options": {}, "answer": "Stable angina"})
+    assert after("Final Answer: **stable angina**.", case=case).correct
+    assert not after("Final Answer: stable angina or reflux", case=case).correct
+    assert after("Final Answer:", case=case).ended is Ending.INVALID_ANSWER

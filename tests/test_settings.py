@@ -1,0 +1,142 @@
+"""Composing settings, and their agreement with dvc.yaml."""
+
+import ast
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from diagtree.config import STAGES, Config, load_config
+from diagtree.errors import InputError
+from diagtree.project.compose import compose_settings
+from helpers import ROOT
+
+DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
+PACKAGE = ROOT / "src/diagtree"
+# These decide no output, so a change to them makes no stage stale.
+PLUMBING = ("config.py", "errors.py", "progress.py", "project/")
+REQUIRED = {
+    "model=hub": ["model.name=Qwen/Qwen3-1.7B"],
+    "model=local": ["model.path=folder"],
+    "teacher=file": ["teacher.path=dialogues.jsonl"],
+    "teacher=llm": ["teacher.url=http://127.0.0.1:8000/v1", "teacher.model=m"],
+    "patient=llm": ["patient.url=http://127.0.0.1:8000/v1", "patient.model=m"],
+}
+
+
+def choose(conf, *overrides):
+    composition = compose_settings(conf, overrides)
+    (conf / "chosen.yaml").write_text(composition.chosen_yaml)
+    return composition.config
+
+
+@pytest.mark.parametrize(
+    "choice",
+    sorted(f"{p.parent.name}={p.stem}" for p in ROOT.glob("conf/*/*") if p.parent.name != "sets"),
+)
+def test_every_shipped_choice_composes_and_reads_back(conf, choice):
+    composition = compose_settings(conf, [choice, *REQUIRED.get(choice, [])])
+    (conf / "params.yaml").write_text(composition.params_yaml)
+    assert load_config(conf / "params.yaml") == composition.config
+
+
+def test_params_yaml_is_what_conf_composes():
+    assert load_config(ROOT / "params.yaml") == compose_settings(ROOT / "conf", []).config
+
+
+def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
+    presets = [choose(conf, f"algorithm={name}").algorithm for name in ("atpo", "atpo_released")]
+    differences = [(preset.alpha, preset.tau, preset.visits_at) for preset in presets]
+    assert differences == [(0.3, 1.5, "state"), (0.7, 1.2, "child")]
+
+
+def test_overrides_stay_in_force_until_a_profile_is_named(conf):
+    choose(conf, "profile=smol", "seed=4", "patient=llm", *REQUIRED["patient=llm"])
+    later = choose(conf, "algorithm=atpo_released", "patient=facts", "train.rounds=9")
+    assert (later.profile, later.seed, later.train.rounds) == ("smol", 4, 9)
+    assert (later.algorithm.alpha, later.patient.kind) == (0.7, "facts")
+    assert choose(conf) == later
+    assert choose(conf, "profile=smol").seed == 0
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ("train.round=5", "train.round: unknown key"),
+        ("train.top_p=0.8", "train.top_p: unknown key"),
+        ("train.rounds=many", "train.rounds: Input should be a valid integer"),
+        ("train.rounds=3", "must exceed algorithm.critic_warmup"),
+        ("train.leaf_budget=2", "at least algorithm.candidates"),
+        ("train.temperature=0", "train.temperature"),
+        ("loss.kl=nan", "loss.kl"),
+        ("max_turns=0", "max_turns"),
+        ("engine=sglang", "choose from embedded, vllm"),
+        ("patient=llm", "give a value for patient.model and patient.url"),
+        ("patient=llm patient.model=m patient.url=localhost", "expected an address"),
+        ("patient=llm patient.model=m patient.url=http://u:p@127.0.0.1/v1", "no password"),
+        ("seed=1,2", "exactly one value"),
+        ("seed", "key=value"),
+        ("version=2", "version"),
+    ],
+)
+def test_an_unknown_key_or_a_bad_value_is_refused(conf, overrides, cause):
+    with pytest.raises(InputError, match=cause):
+        compose_settings(conf, overrides.split())
+
+
+def test_each_stage_lists_exactly_the_params_that_it_is_given():
+    assert list(DVC_STAGES) == list(STAGES)
+    for name, stage in DVC_STAGES.items():
+        assert set(stage["params"]) == set(STAGES[name].model_fields)
+    listed = {key for stage in DVC_STAGES.values() for key in stage["params"]}
+    assert set(Config.model_fields) - listed == {"version", "profile", "watch"}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def code_behind(path, found):
+    found.add(path)
+    for module in imports(path):
+        file = PACKAGE.parent / f"{module.replace('.', '/')}.py"
+        plumbing = module.startswith("diagtree.") and str(file.relative_to(PACKAGE)).startswith(
+            PLUMBING
+        )
+        if file.is_file() and file not in found and not plumbing:
+            code_behind(file, found)
+    return found
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(name):
+    deps = [
+        ROOT / dep for dep in DVC_STAGES[name]["deps"] if dep.startswith(("src", "flows", "tasks"))
+    ]
+    files = [path.resolve() for path in code_behind(PACKAGE / f"flows/{name}.py", set())]
+    assert [file for file in files if not any(map(file.is_relative_to, deps))] == []
+    assert [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)] == []
+
+
+def test_the_mathematics_imports_no_engine_and_no_orchestrator():
+    files = set()
+    for path in PACKAGE.glob("rl/*.py"):
+        code_behind(path, files)
+    modules = {module for file in files for module in imports(file)}
+    heavy = ("diagtree.engines", "diagtree.training", "prefect", "mlflow", "vllm", "deepspeed")
+    assert "torch" in modules
+    assert not [module for module in modules if module.startswith(heavy)]
+
+
+def test_importing_the_package_turns_telemetry_off_unless_the_user_chose():
+    script = (
+        "import diagtree, os; print(os.environ['DO_NOT_TRACK'], os.environ['GX_ANALYTICS_ENABLED'])"
+    )
+    environment = {"PATH": os.environ["PATH"], "DO_NOT_TRACK": "0"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"0 false\n"

@@ -1,0 +1,104 @@
+"""Gathering cases: downloads, the held-out split, and the stored files."""
+
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from diagtree.cases.downloads import Download, fetch
+from diagtree.cases.splits import gather_splits, load_splits, save_splits
+from diagtree.errors import InputError, OutageError
+from helpers import RECORD, ROOT, make_config, write_lines
+
+CLINIC = str(ROOT / "conf/sets/clinic.yaml")
+
+
+def gather(**changes):
+    sizes = {"clinic_train_cases": 100, "valid_cases": 10, "clinic_test_cases": 30}
+    sources = dict.fromkeys(["train", "valid", "test"], CLINIC)
+    return gather_splits(make_config().data.model_copy(update=sizes | sources | changes))
+
+
+def sizes(splits):
+    return [len(case_set.drafts) for case_set in (splits.train, splits.valid, *splits.tests)]
+
+
+def contents(splits):
+    sets = (splits.train, splits.valid, *splits.tests)
+    return [(one.name, one.source, list(map(dict, one.drafts))) for one in sets]
+
+
+def fingerprints(case_set):
+    return {draft.fingerprint() for draft in case_set.drafts}
+
+
+def test_the_clinics_splits_have_the_sizes_asked_for_and_share_no_case():
+    splits = gather()
+    assert sizes(splits) == [90, 10, 30]
+    assert len(set().union(*map(fingerprints, [splits.train, splits.valid, *splits.tests]))) == 130
+    assert sizes(gather(clinic_train_cases=50, valid_cases=99, clinic_test_cases=7)) == [40, 10, 7]
+    assert gather() == splits
+    assert not fingerprints(gather(seed=1).tests[0]) & fingerprints(splits.tests[0])
+
+
+def test_copies_of_a_case_are_held_out_together_unless_a_validation_file_is_given(tmp_path):
+    records = [RECORD | {"id": f"c{n}", "opening": f"Patient {n % 10}."} for n in range(30)]
+    train = str(write_lines(tmp_path / "train.jsonl", records))
+    other = str(write_lines(tmp_path / "other.jsonl", [RECORD]))
+    held_out = gather(train=train, valid=train, test=other)
+    assert sizes(held_out) == [24, 6, 1]
+    assert not fingerprints(held_out.train) & fingerprints(held_out.valid)
+    assert sizes(gather(train=train, valid=other)) == [30, 1, 30]
+
+
+def test_stored_splits_read_back_whole(tmp_path):
+    splits = gather()
+    assert save_splits(splits, tmp_path)["version"] == 1
+    loaded = load_splits(tmp_path)
+    assert loaded.tests[0].clinic == splits.tests[0].clinic
+    assert contents(loaded) == contents(splits)
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """A file on a local web server, and an empty cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("DIAGTREE_DATA_MIRROR", raising=False)
+    path = write_lines(tmp_path / "set.jsonl", [RECORD])
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{web.server_port}/set.jsonl"
+        yield (
+            path,
+            Download(name="s", url=url, sha256=hashlib.sha256(path.read_bytes()).hexdigest()),
+        )
+        web.shutdown()
+
+
+def test_a_download_is_cached(published):
+    path, download = published
+    content = path.read_bytes()
+    assert fetch(download).read_bytes() == content
+    path.unlink()
+    assert fetch(download).read_bytes() == content
+
+
+def test_a_changed_or_missing_download_is_refused(published):
+    path, download = published
+    path.write_text("changed")
+    with pytest.raises(InputError, match="does not match"):
+        fetch(download)
+    path.unlink()
+    with pytest.raises(OutageError, match="set DIAGTREE_DATA_MIRROR"):
+        fetch(download)
+
+
+def test_the_mirror_is_searched_first_by_checksum_not_by_name(published, tmp_path, monkeypatch):
+    path, download = published
+    (tmp_path / "mirror/deep").mkdir(parents=True)
+    (tmp_path / "mirror/set.jsonl").write_text("another file of that name")
+    copy = path.rename(tmp_path / "mirror/deep/renamed.txt")
+    monkeypatch.setenv("DIAGTREE_DATA_MIRROR", str(tmp_path / "mirror"))
+    assert fetch(download) == copy

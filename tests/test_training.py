@@ -1,0 +1,208 @@
+"""Whole rounds of ATPO on a tiny model."""
+
+import asyncio
+import json
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+import torch
+
+from diagtree.consult.consultation import Consultation, Ending
+from diagtree.engines.critic import CriticScorer
+from diagtree.engines.runtime import Runtime
+from diagtree.errors import SyncError
+from diagtree.models.loading import load_language_model, load_value_model
+from diagtree.rl.atpo import AtpoBranching
+from diagtree.training.rollout import cases_for_round, reward_for, roll_out
+from diagtree.training.run import TrainingRun
+from helpers import CASE, make_config, read_lines
+
+SMALL = ["train.rounds=3", "train.cases_per_round=6", "algorithm.critic_warmup=1"]
+
+
+@pytest.fixture
+def training(sft_folder, cases, tmp_path):
+    @contextmanager
+    def start(*overrides):
+        config = make_config(*SMALL, "engine.cache_gb=0.1", *overrides)
+        with Runtime(sft_folder, config) as runtime:
+            yield TrainingRun(runtime, sft_folder, cases[:160], cases[160:], tmp_path, config)
+
+    return start
+
+
+def play(run, number):
+    current = run.roll_out(number)
+    run.update(current)
+    run.publish(current)
+    if run.validation_is_due(current):
+        run.validate(current)
+    return current
+
+
+@pytest.fixture
+def rounds(training):
+    def played(*overrides):
+        with training(*overrides) as run:
+            return [play(run, number) for number in (1, 2, 3)]
+
+    return played
+
+
+def records(current):
+    return [tree.record(current.number) for tree in current.rollout.trees]
+
+
+def weights(model):
+    return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+
+
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_the_critic_warms_up_then_each_update_reaches_the_sampler(
+    rounds, engine, sft_folder, tmp_path
+):
+    played = rounds(f"engine={engine}", "train.actor_learning_rate=0.01", "train.temperature=0.7")
+    metrics = [current.metrics for current in played]
+    assert [row["actor_steps"] for row in metrics] == [0, 1, 1]
+    assert metrics[0]["kl"] == metrics[1]["kl"] == 0
+    assert metrics[2]["kl"] > 0.01
+    assert max(row["logprob_gap"] for row in metrics) < 1e-3
+    assert len({current.rollout.trees[0].root.value for current in played}) == 3
+    assert min(row["cache_hit_rate"] for row in metrics) > 0
+    saved = load_language_model(tmp_path / "model")
+    assert not torch.equal(weights(saved), weights(load_language_model(sft_folder)))
+    assert load_value_model(tmp_path / "critic").score.weight.any()
+
+
+@pytest.mark.parametrize("start", [0.0, 2.5])
+def test_a_new_critic_gives_every_state_its_starting_value(training, start):
+    with training(f"train.critic_start={start}") as run:
+        trees = run.roll_out(1).rollout.trees
+    assert {node.value for tree in trees for node in tree.nodes() if not node.terminal} == {start}
+
+
+def test_a_stale_sampler_stops_training_unless_the_tolerance_allows_it(training):
+    def skip_publishing(*overrides):
+        with training("train.actor_learning_rate=0.01", *overrides) as run:
+            run.update(run.roll_out(2))
+            run.update(current := run.roll_out(3))
+        return current.metrics["logprob_gap"]
+
+    assert skip_publishing("train.logprob_tolerance=99") > 0.1
+    with pytest.raises(SyncError, match="log-probs differ"):
+        skip_publishing()
+
+
+def test_a_seed_repeats_a_run_bit_for_bit_and_another_changes_it(rounds):
+    first, again, other = rounds()[-1], rounds()[-1], rounds("seed=1")[-1]
+    assert (records(first), first.metrics) == (records(again), again.metrics)
+    assert records(first) != records(other)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "measure"),
+    [
+        ("train.cases_per_round=2", "train.cases_per_round=8", "tokens_generated"),
+        ("algorithm.candidates=2", "algorithm.candidates=5", "tokens_generated"),
+        (
+            "train.leaf_budget=4 algorithm.bypass=1",
+            "train.leaf_budget=64 algorithm.bypass=1",
+            "paths",
+        ),
+        ("train.temperature=0.5", "train.temperature=1.5", "entropy"),
+        ("train.paths_per_step=999", "train.paths_per_step=1", "actor_steps"),
+        ("algorithm.critic_warmup=2", "algorithm.critic_warmup=0", "kl"),
+        ("train.actor_learning_rate=0.00001", "train.actor_learning_rate=0.001", "kl"),
+        ("train.critic_learning_rate=0.003", "train.critic_learning_rate=0.00001", "critic_loss"),
+    ],
+)
+def test_a_setting_moves_what_it_should(rounds, low, high, measure):
+    assert rounds(*low.split())[-1].metrics[measure] < rounds(*high.split())[-1].metrics[measure]
+
+
+def test_the_checkpoint_is_the_best_on_validation_after_the_warm_up(rounds, tmp_path):
+    ruinous = [
+        "train.validate_every=1",
+        "train.actor_learning_rate=0.004",
+        "train.paths_per_step=1",
+    ]
+    scores = {c.number: c.metrics.get("valid_accuracy") for c in rounds(*ruinous)}
+    checkpoint = json.loads((tmp_path / "checkpoint.json").read_text())
+    assert scores.pop(1) is None
+    assert checkpoint["valid_accuracy"] == scores[checkpoint["round"]] == max(scores.values())
+    assert checkpoint["q_variance"]["by_depth"]["0"].keys() == {"mean", "sd"}
+    assert ["valid_accuracy" in c.metrics for c in rounds()] == [False, False, True]
+
+
+def test_a_worse_policy_does_not_replace_the_checkpoint(training, tmp_path):
+    with training("train.validate_every=1") as run:
+        good = play(run, 2)
+        kept = (tmp_path / "model/model.safetensors").read_bytes()
+        torch.nn.init.zeros_(run._updater.actor.model.model.norm.weight)
+        run.publish(good)
+        run.validate(worse := run.roll_out(3))
+        assert worse.metrics["valid_accuracy"] < good.metrics["valid_accuracy"]
+    assert (tmp_path / "model/model.safetensors").read_bytes() == kept
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_sample_of_each_rounds_trees_is_saved(rounds, tmp_path, count):
+    last = rounds(f"train.saved_trees={count}")[-1]
+    saved = read_lines(tmp_path / "trees/round-0003.jsonl")
+    assert saved == json.loads(json.dumps(records(last)[:count]))
+    assert saved[0]["nodes"][0]["observation"].startswith("I am a ")
+
+
+def test_an_outage_costs_its_tree_and_is_never_trained_on(training, server):
+    def reply(request):
+        return (503, "OUTAGE", {}) if "a cough" in request["messages"][0]["content"] else "No."
+
+    server.reply = reply
+    patient = server.overrides("patient", retries=0)
+    with training(*patient, "train.cases_per_round=12", "consult.max_failed_share=0.9") as run:
+        current = play(run, 1)
+    assert 0 < current.metrics["failed"] == 12 - len(current.rollout.trees)
+    assert "OUTAGE" not in str(records(current))
+    assert "a cough" not in str([tree.root.observation for tree in current.rollout.trees])
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, concurrency):
+    config = make_config(f"consult.concurrency={concurrency}", "engine.cache_gb=0.1")
+    asked = []
+
+    class FirstIsSlow:
+        async def respond(self, chart, question, seed):
+            for _ in range(3000 if chart.facts == cases[0].facts and len(asked) < 4 else 0):
+                await asyncio.sleep(0)
+            asked.append(chart.facts == cases[0].facts)
+            return "I do not have a fever."
+
+    with Runtime(sft_folder, config) as runtime:
+        doctor = replace(runtime.doctor, patient=FirstIsSlow())
+        critic = CriticScorer(load_value_model(sft_folder), 5, 0.1)
+        branching = AtpoBranching(config.algorithm, 16)
+        runtime.run(roll_out(cases[:2], 1, doctor, critic, branching, config))
+    assert asked == sorted(asked, reverse=concurrency == 1)
+    assert len(set(asked)) == 2
+
+
+def test_rewards_come_only_at_the_end():
+    start = Consultation(CASE, "", 4)
+    states = [
+        start,
+        start.end("", Ending.ANSWERED, "A"),
+        start.end("", Ending.ANSWERED, "B"),
+        *(start.end("", ending) for ending in Ending if ending is not Ending.ANSWERED),
+    ]
+    own = make_config("reward.correct=1", "reward.wrong=-0.5", "reward.unanswered=-2").reward
+    assert [reward_for(state, make_config().reward) for state in states] == [0, 3, 0, -1, -1, -1]
+    assert [reward_for(state, own) for state in states] == [0, 1, -0.5, -2, -2, -2]
+
+
+def test_rounds_go_through_every_case_before_any_repeats():
+    seen = [case for number in range(1, 9) for case in cases_for_round(range(12), 3, number, 0)]
+    assert sorted(seen[:12]) == sorted(seen[12:]) == list(range(12))
+    assert seen[:12] != seen[12:]
+    assert len(cases_for_round(range(2), 3, 5, 0)) == 2
