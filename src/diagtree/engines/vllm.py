@@ -22,10 +22,13 @@ _CPU_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "TORCHDYNAMO_DISABLE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
 }
 _CPU_OPTIONS = {
     "block_size": 32,
     "distributed_executor_backend": "uni",
+    # A request with a seed kills the CPU engine if its prompt is cut into chunks.
+    "enable_chunked_prefill": False,
     "enforce_eager": True,
     "worker_extension_cls": "diagtree.engines.vllm_cpu_worker.WithoutPrepacking",
 }
@@ -45,6 +48,7 @@ class VllmSampler:
             dtype="float32",
             load_format="safetensors",
             max_model_len=context_tokens,
+            max_num_batched_tokens=max(context_tokens, 4096),
             kv_cache_memory_bytes=int(cache_gb * 2**30),
             enable_prefix_caching=True,
             skip_tokenizer_init=True,
@@ -87,3 +91,5 @@ class VllmSampler:
 
     async def aclose(self) -> None:
         self._engine.shutdown()
+        # Its destructor would shut down again as Python exits, and print a traceback.
+        self._engine.shutdown = lambda: None
