@@ -14,7 +14,7 @@ validation:
   allow_overlap: false
 consult:
   instructions: Ask the patient a question or give the final answer.
-  reply_tokens: 16
+  reply_tokens: 48
   context_tokens: 1024
   concurrency: 512
   max_failed_share: 0.2

@@ -30,7 +30,7 @@ validation:
 consult:
   instructions: >-
     Ask the patient a question or give the final answer.
-  reply_tokens: 16  # a longer reply ends the consultation unanswered
+  reply_tokens: 48  # a longer reply ends the consultation unanswered
   context_tokens: 1024  # so does a longer dialogue
   concurrency: 512  # cases in progress at once
   max_failed_share: 0.2  # of the cases that outages may cost before the stage fails

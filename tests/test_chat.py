@@ -116,6 +116,16 @@ def test_a_case_or_a_patient_cannot_end_a_turn_with_a_special_tokens_name(smol_t
     assert codec.encode_prompt(messages).count(end) == 2
 
 
+def test_a_template_gets_a_fixed_date_and_its_refusal_is_reported(smol_tokenizer):
+    tokenizer = copy.deepcopy(smol_tokenizer)
+    tokenizer.chat_template = "{{ date_string or strftime_now('%d %b %Y') }}" + DROPS_THINKING
+    prompt = ChatCodec(tokenizer).encode_prompt([{"role": "user", "content": "Hi."}])
+    assert tokenizer.decode(prompt).startswith("26 Jul 2024")
+    tokenizer.chat_template = "{{ raise_exception('No system role') }}"
+    with pytest.raises(InputError, match="its chat template failed: No system role"):
+        ChatCodec(tokenizer)
+
+
 def test_running_out_of_tokens_ends_a_consultation_unanswered(smol_tokenizer):
     def ending(*overrides):
         return asyncio.run(doctor_with(smol_tokenizer, REPLIES, *overrides).consult(CASE, 0, 0))

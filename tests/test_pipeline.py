@@ -46,7 +46,7 @@ class Project:
         (folder / ".dvc").mkdir()
         for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
             shutil.copy(ROOT / name, folder / name)
-        (folder / ".dvc/.gitignore").write_text("/tmp\n/cache\n")
+        shutil.copy(ROOT / ".dvc/.gitignore", folder / ".dvc")
         self.environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))},
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
@@ -111,6 +111,7 @@ def first(tmp_path_factory):
 @pytest.fixture(scope="module")
 def users_prefect(tmp_path_factory):
     host = Project(tmp_path_factory.mktemp("prefect"))
+    (host.folder / ".diagtree/prefect").mkdir(parents=True)
     with host.serving("prefect", "server", "start", "--no-ui", health="api/health") as url:
         yield f"{url}/api"
 

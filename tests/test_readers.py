@@ -53,7 +53,8 @@ def test_exams_rubrics_and_the_users_own_fields_are_kept(tmp_path):
         "exams": [{"name": "ECG", "result": "ST depression.", "cost": 40}],
         "key_exams": ["ECG"],
         "rubrics": [{"criterion": "Orders an ECG first.", "points": 10}],
-        "ward": {"number": 4},
+        "origin": {"ward": 4},
+        "keys": ["own"],
     }
     least = {"id": "c2", "opening": "A cough.", "answer": "Asthma"}
     assert read(tmp_path, whole, least) == [whole, least]
@@ -100,12 +101,14 @@ def atpo_with_options(options):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{"id": "c2",', "not a JSON object on one line"),
-        (b"[1, 2]", "expected one JSON object a line"),
-        (b"[" * 100_000, "not a JSON object"),
+        (b'{"id": "c2",', "one whole object on each line"),
+        (b"[1, 2]", "one whole object on each line"),
+        (b"[" * 100_000, "one whole object on each line"),
         (b'{"id": "c2", "id": "c3"}', "'id' is given twice"),
         ('{"opening": "fièvre"}'.encode("latin-1"), "not UTF-8"),
-        (line(RECORD | {"opening": "\ud800"}), "opening"),
+        (line(RECORD | {"note": "\ud800"}), "surrogates not allowed"),
+        (line(RECORD | {"options": {"A": "Flu", "A ": "Asthma"}}), "'A ' is given twice"),
+        (line({"id": "c", "opening": "A cough.", "answer": "A"}), "options (there are none)"),
         (line(RECORD | {"answer": None}), "answer is missing"),
         (line(RECORD | {"answer": "E"}), "'E' is not one of the options A, B"),
         (line(RECORD | {"facts": "No fever."}), "facts"),

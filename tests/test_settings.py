@@ -79,11 +79,16 @@ def test_overrides_stay_in_force_until_a_profile_is_named(conf):
         ("seed=1,2", "exactly one value"),
         ("seed", "key=value"),
         ("version=2", "version"),
+        ("profile=smol model.name=Qwen/Qwen3-0.6B", "add model=hub"),
     ],
 )
 def test_an_unknown_key_or_a_bad_value_is_refused(conf, overrides, cause):
     with pytest.raises(InputError, match=cause):
         compose_settings(conf, overrides.split())
+
+
+def test_a_file_name_needs_no_second_quotes(conf):
+    assert choose(conf, "data.test=données (1).jsonl").data.test == "données (1).jsonl"
 
 
 def test_each_stage_lists_exactly_the_params_that_it_is_given():

@@ -48,6 +48,21 @@ def test_more_epochs_take_more_steps_at_a_rate_that_rises_then_falls(random_fold
     assert long[-1].loss < long[0].loss / 10
 
 
+def test_replies_that_sampling_would_cut_off_are_reported(random_folder, capsys):
+    reports(random_folder, "consult.reply_tokens=3")
+    assert "cut off" not in capsys.readouterr().err
+    reports(random_folder, "consult.reply_tokens=2")
+    assert "6 of 6 dialogues teach a reply that would be cut off" in capsys.readouterr().err
+
+
+def test_a_model_with_contradictory_sampling_settings_can_be_saved(random_folder, tmp_path):
+    folder = shutil.copytree(random_folder, tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"top_p": 0.6, "eos_token_id": [2, 3]}')
+    loading.load_language_model(folder).save_pretrained(tmp_path)
+    saved = json.loads((tmp_path / "generation_config.json").read_text())
+    assert (saved["eos_token_id"], saved.get("top_p")) == ([2, 3], None)
+
+
 def test_a_saved_model_is_a_plain_folder_with_its_embeddings_still_tied(sft_folder):
     model = AutoModelForCausalLM.from_pretrained(sft_folder)
     tokenizer = AutoTokenizer.from_pretrained(sft_folder)

@@ -53,6 +53,14 @@ def test_copies_of_a_case_are_held_out_together_unless_a_validation_file_is_give
     assert sizes(gather(train=train, valid=other)) == [30, 1, 30]
 
 
+def test_cases_that_share_an_id_are_not_parted_by_the_hold_out(tmp_path):
+    records = [RECORD | {"id": f"c{max(n, 9)}", "opening": f"Patient {n}."} for n in range(20)]
+    train = str(write_lines(tmp_path / "train.jsonl", records))
+    for seed in range(5):
+        splits = gather(train=train, valid=train, seed=seed)
+        assert [draft.id for draft in splits.train.drafts].count("c9") == 10
+
+
 def test_stored_splits_read_back_whole(tmp_path):
     splits = gather()
     assert save_splits(splits, tmp_path)["version"] == 1

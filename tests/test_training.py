@@ -14,6 +14,7 @@ from diagtree.engines.runtime import Runtime
 from diagtree.errors import SyncError
 from diagtree.models.loading import load_language_model, load_value_model
 from diagtree.rl.atpo import AtpoBranching
+from diagtree.training.packing import pack_trees
 from diagtree.training.rollout import cases_for_round, reward_for, roll_out
 from diagtree.training.run import TrainingRun
 from helpers import CASE, make_config, read_lines
@@ -80,6 +81,17 @@ def test_a_new_critic_gives_every_state_its_starting_value(training, start):
     with training(f"train.critic_start={start}") as run:
         trees = run.roll_out(1).rollout.trees
     assert {node.value for tree in trees for node in tree.nodes() if not node.terminal} == {start}
+
+
+def test_search_and_credit_use_the_runs_gamma_and_value_window(training):
+    with training("algorithm.gamma=0.5", "algorithm.value_tokens=2") as run:
+        play(run, 1)
+        tree = run.roll_out(2).rollout.trees[0]
+        pack = pack_trees([tree], torch.device("cpu"))
+        values = run._updater.critic(pack).tolist()
+    assert [node.value for node in pack.states] == pytest.approx(values, abs=1e-5)
+    root, child = pack.states[:2]
+    assert child.advantage == 0.5 * child.value - root.value
 
 
 def test_a_stale_sampler_stops_training_unless_the_tolerance_allows_it(training):

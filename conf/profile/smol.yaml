@@ -11,7 +11,7 @@ max_turns: 4
 data:
   train: conf/sets/mediq.yaml
   test: conf/sets/medicalexam.yaml
-  valid_cases: 32
+  valid_cases: 16
 
 consult:
   instructions: |-
@@ -25,7 +25,7 @@ trainer:
   batch_tokens: 1536
 
 sft:
-  dialogues: 200
+  dialogues: 160
   notes: 0
   batch_size: 4
   learning_rate: 0.0002
@@ -36,10 +36,10 @@ loss:
 
 train:
   rounds: 6
-  cases_per_round: 6
+  cases_per_round: 4
   leaf_budget: 8
   paths_per_step: 16
   actor_learning_rate: 0.000005
   critic_learning_rate: 0.00005
   critic_start: 0.0
-  validate_every: 5
+  validate_every: 2

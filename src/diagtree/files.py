@@ -11,6 +11,8 @@ import yaml
 
 from diagtree.errors import InputError
 
+_JSON_LINES = "expected JSON Lines, with one whole object on each line"
+
 
 def read_text(path: Path) -> str:
     try:
@@ -36,20 +38,21 @@ def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             continue
         try:
             record = json.loads(line, object_pairs_hook=_without_repeated_keys)
+            json.dumps(record, ensure_ascii=False).encode()  # refuses half of a surrogate pair
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-            raise InputError(f"{path}:{number}: not a JSON object on one line: {cause}") from None
+            raise InputError(f"{path}:{number}: {_JSON_LINES}: {cause}") from None
         if not isinstance(record, dict):
-            raise InputError(f"{path}:{number}: expected one JSON object a line")
+            raise InputError(f"{path}:{number}: {_JSON_LINES}")
         yield number, record
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for key, value in pairs:
-        if key in record:
+        if key.strip() in record:
             raise ValueError(f"the key {key!r} is given twice")
-        record[key] = value
+        record[key.strip()] = value
     return record
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from hashlib import blake2b
+from string import ascii_letters
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -11,6 +12,7 @@ from diagtree.errors import InputError, explain
 from diagtree.text import fold
 
 Text = Annotated[str, Field(min_length=1)]
+_LETTERS = frozenset(ascii_letters)
 
 
 class Fields(BaseModel):
@@ -56,7 +58,7 @@ class Draft(Fields):
     key_exams: tuple[str, ...] | None = None
     rubrics: tuple[Rubric, ...] = ()
     version: Literal[1] = 1
-    origin: str = Field(default="", exclude=True)
+    read_from: str = Field(default="", exclude=True)
     """The file and line that the record came from, for messages."""
 
     def record(self) -> dict[str, Any]:
@@ -64,10 +66,14 @@ class Draft(Fields):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def where(self) -> str:
-        return f"{self.origin} (case {self.id})" if self.id else self.origin
+        return f"{self.read_from} (case {self.id})" if self.id else self.read_from
 
     def answer_is_an_option(self) -> bool:
-        return not self.options or self.answer in self.options
+        """A lone letter is no diagnosis: without options, they were given under another name."""
+        return self.answer in self.options if self.options else self.answer not in _LETTERS
+
+    def option_keys(self) -> str:
+        return ", ".join(self.options) or "(there are none)"
 
     def options_differ(self) -> bool:
         return len(set(map(fold, self.options.values()))) == len(self.options)
@@ -89,14 +95,14 @@ class Case(Draft):
                 raise ValueError(f"{name} is missing")
         if not self.answer_is_an_option():
             raise ValueError(
-                f"the answer {self.answer!r} is not one of the options {', '.join(self.options)}"
+                f"the answer {self.answer!r} is not one of the options {self.option_keys()}"
             )
         return self
 
     @classmethod
     def from_draft(cls, draft: Draft) -> Self:
         try:
-            return cls.model_validate(dict(draft))
+            return cls.model_validate(dict(iter(draft)))
         except ValidationError as error:
             raise InputError(f"{draft.where()}: {explain(error)}") from None
 

@@ -90,5 +90,5 @@ class Clinic(Settings):
                 statement(words, rng.random() < self.likelihood(truth, symptom))
                 for symptom, words in self.symptoms.items()
             ),
-            origin="the clinic",
+            read_from="the clinic",
         )

@@ -51,7 +51,7 @@ class _MediqRecord(BaseModel):
             options=self.options,
             answer=self.answer_idx,
             facts=_without_bullets(self.facts),
-            origin=origin,
+            read_from=origin,
         )
 
 
@@ -73,7 +73,7 @@ class _AtpoRecord(BaseModel):
     data_source: str | None = None
     index: int | str | None = None
 
-    def draft(self, set_name: str, line: int, origin: str) -> Draft:
+    def draft(self, set_name: str, place: int, origin: str) -> Draft:
         message = next((turn.content for turn in self.prompt if turn.role == "user"), "")
         parts = _ATPO_PROMPT.fullmatch(message)
         if parts is None:
@@ -82,7 +82,7 @@ class _AtpoRecord(BaseModel):
             options = ast.literal_eval(parts[3])
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise InputError(f"{origin}: what follows 'Options:' is not a dictionary") from None
-        number = line - 1 if self.index is None else self.index
+        number = place if self.index is None else self.index
         return Draft(
             id=f"atpo-{self.data_source or set_name}-{number}",
             opening=parts[1],
@@ -90,7 +90,7 @@ class _AtpoRecord(BaseModel):
             options=options,
             answer=self.ground_truth.answer,
             facts=_without_bullets(self.extra_info.atomic_facts),
-            origin=origin,
+            read_from=origin,
         )
 
 
@@ -111,27 +111,27 @@ def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
 
 
 def _read_record(
-    record: dict[str, Any], set_name: str, line: int, origin: str
+    record: dict[str, Any], set_name: str, place: int, origin: str
 ) -> tuple[Draft, str | None]:
-    if "opening" not in record and record.keys() & {"prompt", "ground_truth"}:
+    if "opening" not in record and "extra_info" in record:
         atpo = _AtpoRecord.model_validate(record)
-        draft = atpo.draft(set_name, line, origin)
+        draft = atpo.draft(set_name, place, origin)
         return draft, _flaw(draft, atpo.ground_truth.answer_info)
-    if "opening" not in record and record.keys() & {"context", "answer_idx"}:
+    if "opening" not in record and "answer_idx" in record:
         mediq = _MediqRecord.model_validate(record)
         draft = mediq.draft(set_name, origin)
         return draft, _flaw(draft, mediq.answer)
-    return Draft.model_validate({**record, "origin": origin}), None
+    return Draft.model_validate({**record, "read_from": origin}), None
 
 
 def read_drafts(path: Path, shown_as: str | None = None) -> Reading:
     """Every record of a file, unchecked but for its types. Says what it sets aside."""
     reading = Reading()
     name = shown_as or str(path)
-    for line, record in read_jsonl(path):
+    for place, (line, record) in enumerate(read_jsonl(path)):
         origin = f"{name}:{line}"
         try:
-            draft, flaw = _read_record(record, Path(name).stem, line, origin)
+            draft, flaw = _read_record(record, Path(name).stem, place, origin)
         except ValidationError as error:
             raise InputError(f"{origin}: {explain(error)}") from None
         if flaw:

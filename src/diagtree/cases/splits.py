@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -108,6 +109,9 @@ def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
     size = min(wanted, ceil(MAX_HELD_OUT_SHARE * len(distinct)), len(distinct) // 2)
     held = set(random.Random(derive_seed(seed, "valid")).sample(distinct, size))
     train, valid = CaseSet("train", pool.source, []), CaseSet("valid", pool.source, [])
+    # So do cases that share an id, or the data suite would not see them together.
+    ids = Counter(draft.id for draft in pool.drafts)
+    held -= {draft.fingerprint() for draft in pool.drafts if draft.id and ids[draft.id] > 1}
     for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
         (valid if fingerprint in held else train).drafts.append(draft)
     return train, valid
@@ -118,7 +122,9 @@ def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:
     files = {folder / "train.jsonl": splits.train, folder / "valid.jsonl": splits.valid}
     files |= {folder / "test" / f"{test.name}.jsonl": test for test in splits.tests}
     for path, case_set in files.items():
-        write_jsonl(path, ({**draft.record(), "origin": draft.origin} for draft in case_set.drafts))
+        write_jsonl(
+            path, ({**draft.record(), "read_from": draft.read_from} for draft in case_set.drafts)
+        )
     write_json(
         folder / "test" / "sets.json",
         {

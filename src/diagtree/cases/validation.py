@@ -95,7 +95,7 @@ def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:
         "id": escape(draft.id) or None,
         "opening": draft.opening or None,
         "answer": draft.answer or None,
-        "options": ", ".join(draft.options),
+        "options": draft.option_keys(),
         "answer_is_an_option": not draft.answer or draft.answer_is_an_option(),
         "options_differ": draft.options_differ(),
         "also_in": also_in and escape(also_in.where()),

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from diagtree.consult.consultation import Message
@@ -73,9 +74,14 @@ class ChatCodec:
         return f"<think>{text}" if self._opens_thinking else text
 
     def _render(self, messages: list[Message]) -> str:
-        text: str = self._tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True
-        )
+        try:
+            # Without a date, Llama 3's template writes today's, and no run would repeat.
+            text: str = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, date_string="26 Jul 2024"
+            )
+        except TemplateError as error:
+            name = self._tokenizer.name_or_path
+            raise InputError(f"{name}: its chat template failed: {error}") from None
         return text
 
     def _encode_text(self, text: str) -> Tokens:

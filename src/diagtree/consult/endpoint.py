@@ -54,6 +54,7 @@ class ChatEndpoint:
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"${config.api_key_env} holds a character that no key has")
         self._config = config
+        self._has_answered = False
         self._slots = asyncio.Semaphore(config.concurrency)
         self._client = httpx.AsyncClient(
             base_url=config.url,
@@ -104,11 +105,15 @@ class ChatEndpoint:
         )
         if response.is_server_error or response.status_code in (408, 409, 429):
             raise _PassingError(status, response.headers.get("Retry-After", ""))
+        if self._has_answered and response.status_code in (400, 413, 422):
+            # The settings work, so this case is at fault: too long, or caught by a filter.
+            raise OutageError(f"{config.url}: {status}")
         if not response.is_success:
             raise InputError(
                 f"{config.url}: {status}. Check the address, the model name {config.model!r}, "
                 f"max_tokens, and the key in ${config.api_key_env}"
             )
+        self._has_answered = True
         try:
             choice = _Completion.model_validate_json(response.content).choices[0]
         except ValidationError:

@@ -14,16 +14,20 @@ from diagtree.text import fold
 # the words inside it ("or", "hepatitis B") cannot be mistaken for anything else.
 _FIRST_MARK = 0xE000
 _MARK = "[\ue000-\uf8ff]"
-_LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|[{}$]")
+_LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|\\[()\[\]]|[{}$\u2600-\u27bf\ufe0f]")
 _LEAD_IN = re.compile(
     r"^(?:[\s\"'(\[<>#:\u2022\u201c-]|(?:the|correct|best|most|likely|answer|diagnosis|option"
-    r"|choice|letter|is|it's|it|an)\b)*"
+    r"|choice|letter|i choose|is|it's|it|an)\b)*"
 )
-_EXPLANATION = re.compile(r"[.!]\s|\b(?:because|since|given|due to|which|as|based on)\b")
+_EXPLANATION = re.compile(r"[.!]\s|\b(?:because|since|given|due to|which|as(?! well)|based on)\b")
 _HEDGE = re.compile(
-    r"\?|\b(?:or|either|maybe|perhaps|possibly|not|unsure|versus|vs|might|could|except)\b"
+    r"\?|\b(?:or|either|maybe|perhaps|possibly|not|unsure|versus|vs|might|could|except|as well"
+    r"|unlikely|wrong|incorrect|wait|actually)\b"
 )
-_ALTERNATIVE = r"\b(?:or|maybe|perhaps|possibly|alternatively|also|(?:could|might|may) be)\b\W*"
+_ALTERNATIVE = (
+    r"\b(?:or|maybe|perhaps|possibly|alternatively|also|(?:could|might|may) be|actually|wait"
+    r"|rather(?! than)|i mean|answer is)\b[\s,:(]*(?:it's |it is )?"
+)
 
 
 def named_option(answer: str, options: Mapping[str, str]) -> str | None:
@@ -98,7 +102,8 @@ class _Reader:
 
     def alternatives(self, text: str) -> set[str]:
         offered = re.findall(
-            rf"{_ALTERNATIVE}(?:option\W*|an? )?({_MARK}|(?:{self._letter})(?!\s*\w))", text
+            rf"{_ALTERNATIVE}(?:option\W*|an? )?({_MARK}|(?:{self._letter})\b(?!(?<=[ai]) \w))",
+            text,
         )
         return {self._marks.get(name) or self._letters[name] for name in offered}
 

@@ -12,8 +12,10 @@ _OPENED_IN_PROMPT = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECAS
 _MARKUP = re.compile(r"```\w*|[*`]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])")
 _COLON = r"[ \t]*[:\uff1a]"
 _ANSWER = re.compile(
-    rf"\bfinal[ _]answer(?:[ \t]+is\b(?:{_COLON})?|{_COLON}|[ \t]*$)", re.IGNORECASE | re.MULTILINE
+    rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$",
+    re.IGNORECASE | re.MULTILINE,
 )
+_ANSWER_IN_PROSE = re.compile(r"\bfinal answer is\b", re.IGNORECASE)
 _QUESTION = re.compile(rf"\bquestion(?:[ \t]*\d+)?{_COLON}", re.IGNORECASE)
 
 
@@ -45,4 +47,6 @@ def parse_reply(reply: str) -> Question | Answer | None:
         return Answer(text[answers[-1].end() :].strip())
     if (marker := _QUESTION.search(text)) and (rest := text[marker.end() :].strip()):
         return Question(rest.splitlines()[0].strip())
+    if answers := list(_ANSWER_IN_PROSE.finditer(text)):
+        return Answer(text[answers[-1].end() :].strip())
     return None

@@ -44,10 +44,10 @@ class Doctor:
             )
         return State(consultation, context)
 
-    def check_fit(self, cases: Iterable[Case]) -> None:
+    def check_fit(self, cases: Iterable[Case], *, all_facts: bool = False) -> None:
         """Refuses an over-long case now, and not when its turn comes."""
         for case in cases:
-            self.begin(case)
+            self.begin(case, case.facts if all_facts else ())
 
     async def take_turn(self, state: State, temperature: float, seed: int, start: str = "") -> Step:
         """Samples a reply, which begins with `start`, and gets the response to it."""

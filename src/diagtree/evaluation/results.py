@@ -44,7 +44,8 @@ class Evaluation:
         temperature = self._config.evaluate.temperature
         with Runtime(model, self._config) as runtime:
             doctor = runtime.doctor
-            doctor.check_fit(case for _, cases in self._tests for case in cases)
+            for _, cases in self._tests:
+                doctor.check_fit(cases, all_facts=references)
             for test, cases in self._tests:
                 notify(f"evaluate: {name} on {len(cases)} cases of {test.name}")
                 finished = runtime.run(consult_on(cases, doctor, temperature, name))

@@ -14,6 +14,7 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForTokenClassification,
     AutoTokenizer,
+    GenerationConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
@@ -105,7 +106,13 @@ def _load(
 
 
 def load_language_model(folder: Path) -> PreTrainedModel:
-    return _load(AutoModelForCausalLM, folder)[0]
+    """Without its publisher's sampling settings: we train with none, and some cannot be saved."""
+    model = _load(AutoModelForCausalLM, folder)[0]
+    tokens = ("bos_token_id", "eos_token_id")
+    model.generation_config = GenerationConfig(
+        **{name: getattr(model.generation_config, name) for name in tokens}
+    )
+    return model
 
 
 def load_value_model(folder: Path, start: float = 0.0) -> PreTrainedModel:

@@ -4,6 +4,7 @@ Overrides are kept in `conf/chosen.yaml`, the last entry of the defaults list. D
 folder under `dvc exp run`, so every route sees the same settings.
 """
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
     for group, options in groups.items():
         if group in chosen and chosen[group] not in options:
             raise InputError(f"{group}={chosen[group]}: choose from {', '.join(options)}")
+    if "model.name" in chosen and chosen.get("model") != "hub":
+        raise InputError("model.name: add model=hub, or another model's revision would be used")
     try:
         document = OmegaConf.create()
         if choices := [{f"override /{key}": chosen[key]} for key in chosen if key in groups]:
@@ -81,16 +84,16 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
 def _parse(overrides: Sequence[str]) -> dict[str, Any]:
     parsed = {}
     for text in overrides:
-        key = text.partition("=")[0]
+        key, equals, value = text.partition("=")
         try:
             override = OverridesParser.create().parse_override(text)
         except HydraException:
-            raise InputError(
-                f"{key}: write an override as key=value. A value with special characters needs "
-                "quotes that reach diagtree: \"key='a (b), c'\""
-            ) from None
+            if not (equals and re.fullmatch(r"[\w.]+", key)):
+                raise InputError(f"{key}: write an override as key=value") from None
+            parsed[key] = value  # text that Hydra takes only in quotes, such as données.jsonl
+            continue
         if override.is_delete() or override.is_sweep_override():
-            raise InputError(f"{key}: an override must give exactly one value")
+            raise InputError(f"{key}: an override must give exactly one value; quote a comma")
         parsed[override.key_or_group] = override.value()
     return parsed
 

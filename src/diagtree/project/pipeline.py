@@ -27,6 +27,8 @@ def run_pipeline(overrides: Sequence[str]) -> None:
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
+    if "data.train" in composition.overrides and "data.test" not in composition.overrides:
+        notify(f"data.test is not set, so the models are tested on {composition.config.data.test}")
 
     if subprocess.run([*_DVC, "status", "--quiet"], check=False).returncode == 0:
         notify("Every stage is up to date.")

@@ -12,7 +12,7 @@ from diagtree.config import SftStage
 from diagtree.consult.chat import ChatCodec
 from diagtree.consult.dialogues import Dialogue
 from diagtree.errors import InputError
-from diagtree.progress import progress_bar
+from diagtree.progress import notify, progress_bar
 from diagtree.rl.tree import Node, Tree
 from diagtree.seeds import derive_seed
 from diagtree.training.heads import Actor
@@ -55,6 +55,7 @@ def fine_tune(
 ) -> Iterator[SftReport]:
     """Trains `model` in place, reporting at intervals and at the end."""
     sft = config.sft
+    _warn_of_long_replies(chains, config.consult.reply_tokens)
     rng = random.Random(derive_seed(config.seed, "sft"))
     order = [chain for _ in range(sft.epochs) for chain in rng.sample(chains, len(chains))]
     steps = [order[at : at + sft.batch_size] for at in range(0, len(order), sft.batch_size)]
@@ -76,6 +77,15 @@ def fine_tune(
                 bar.set_postfix(loss=fmean(losses), refresh=False)
                 yield SftReport(done + 1, fmean(losses), sft.learning_rate * ramp)
                 losses.clear()
+
+
+def _warn_of_long_replies(chains: Sequence[Tree], limit: int) -> None:
+    longest = [max(len(node.reply_tokens) for node in chain.nodes()) for chain in chains]
+    if too_long := sum(length > limit for length in longest):
+        notify(
+            f"warning: {too_long} of {len(chains)} dialogues teach a reply that would be cut off "
+            f"and count as unanswered; consult.reply_tokens={max(longest)} would fit them all"
+        )
 
 
 def _loss(actor: nn.Module, batch: tuple[Pack, Tensor]) -> Tensor:
