@@ -40,7 +40,7 @@ loss:
   kl: 0.03
   value_clip: 0.5
 train:
-  rounds: 200
+  rounds: 120
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
@@ -49,7 +49,7 @@ train:
   critic_learning_rate: 0.001
   critic_start: 1.5
   logprob_tolerance: 0.01
-  validate_every: 20
+  validate_every: 10
   saved_trees: 4
 evaluate:
   temperature: 0.0

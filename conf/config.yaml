@@ -61,7 +61,7 @@ loss:
   value_clip: 0.5
 
 train:
-  rounds: 200  # the critic's warm-up included
+  rounds: 120  # the critic's warm-up included
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
@@ -72,7 +72,7 @@ train:
   # wrecks its features to learn that mean, and never recovers.
   critic_start: 1.5
   logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer
-  validate_every: 20  # rounds; the last round is validated too
+  validate_every: 10  # rounds; the last round is validated too
   saved_trees: 4  # of each round
 
 evaluate:
