@@ -231,7 +231,8 @@ def test_a_bad_setting_or_a_missing_file_is_refused_before_any_work(project):
     ]:
         [message] = project.call("diagtree", "run", override, status=1).splitlines()
         assert cause in message
-    assert project.call("git", "status", "--short", "--ignored", "--", ":!*.pyc") == ""
+    assert project.call("git", "status", "--short") == ""
+    assert not (project.folder / "outputs").exists()
 
 
 def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(project):
