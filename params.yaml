@@ -73,13 +73,13 @@ engine:
 algorithm:
   kind: atpo
   candidates: 4
-  alpha: 0.7
-  tau: 1.2
+  alpha: 0.3
+  tau: 1.5
   bypass: 0.1
   gamma: 1.0
   variance_momentum: 0.4
   variance_sd_floor: 0.01
-  visits_at: child
+  visits_at: state
   critic_warmup: 3
   value_tokens: 5
 profile: quick

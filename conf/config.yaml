@@ -5,7 +5,7 @@ defaults:
   - teacher: scripted
   - patient: facts
   - engine: embedded
-  - algorithm: atpo_released
+  - algorithm: atpo
   - profile: quick
   - chosen
 

@@ -82,7 +82,7 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
 
 
 def _parse(overrides: Sequence[str]) -> dict[str, Any]:
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for text in overrides:
         key, equals, value = text.partition("=")
         try:
