@@ -63,14 +63,19 @@ def weights(model):
 def test_the_critic_warms_up_then_each_update_reaches_the_sampler(
     rounds, engine, sft_folder, tmp_path
 ):
-    played = rounds(f"engine={engine}", "train.actor_learning_rate=0.01", "train.temperature=0.7")
+    played = rounds(
+        f"engine={engine}",
+        "train.actor_learning_rate=0.01",
+        "train.temperature=0.7",
+        f"consult.instructions={'x' * 64}",  # vLLM caches only whole blocks of 32 tokens
+    )
     metrics = [current.metrics for current in played]
     assert [row["actor_steps"] for row in metrics] == [0, 1, 1]
     assert metrics[0]["kl"] == metrics[1]["kl"] == 0
     assert metrics[2]["kl"] > 0.01
     assert max(row["logprob_gap"] for row in metrics) < 1e-3
     assert len({current.rollout.trees[0].root.value for current in played}) == 3
-    assert min(row["cache_hit_rate"] for row in metrics) > 0
+    assert min(row["cache_hit_rate"] for row in metrics) > 0.5
     saved = load_language_model(tmp_path / "model")
     assert not torch.equal(weights(saved), weights(load_language_model(sft_folder)))
     assert load_value_model(tmp_path / "critic").score.weight.any()
