@@ -68,6 +68,20 @@ def random_model(model_type, seed=0, **changes):
     return AutoModelForCausalLM.from_config(config).eval()
 
 
+def weights(model):
+    import torch
+
+    return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+
+
+def count_tokens(model):
+    counts = []
+    model.get_input_embeddings().register_forward_hook(
+        lambda _, inputs, __: counts.append(inputs[0].numel())
+    )
+    return counts
+
+
 def plain_logprobs(model, prompt, reply, temperature=1.0):
     """One ordinary forward pass over one whole sequence."""
     import torch

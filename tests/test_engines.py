@@ -20,6 +20,7 @@ from diagtree.errors import InputError, SyncError
 from diagtree.models.loading import load_language_model, load_value_model
 from helpers import (
     VOCABULARY,
+    count_tokens,
     paths,
     plain_logprobs,
     plain_value,
@@ -138,14 +139,6 @@ def test_a_cache_that_cannot_be_reset_raises(engine):
     weights = random_model("qwen3")
     with pytest.raises(SyncError, match="cannot be reset"):
         engine.run(load_during_a_request())
-
-
-def count_tokens(model):
-    counts = []
-    model.get_input_embeddings().register_forward_hook(
-        lambda _, inputs, __: counts.append(inputs[0].numel())
-    )
-    return counts
 
 
 def test_siblings_share_one_batched_pass_over_their_prompt(random_folder):

@@ -9,15 +9,11 @@ from diagtree.models.loading import load_language_model
 from diagtree.training.heads import Actor
 from diagtree.training.learner import Learner
 from diagtree.training.packing import pack_trees
-from helpers import random_tree
+from helpers import random_tree, weights
 
 
 def loss_of(actor, pack):
     return -actor(pack).logprobs.sum() / 100
-
-
-def weights(module):
-    return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
 
 
 def start(folder, zero_stage=0, max_grad_norm=1.0):

@@ -12,6 +12,7 @@ from diagtree.training.heads import Actor
 from diagtree.training.packing import group_by_paths, pack_batches, pack_trees, tree_tokens
 from diagtree.training.update import Updater
 from helpers import (
+    count_tokens,
     make_config,
     paths,
     plain_logprobs,
@@ -135,11 +136,7 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
 
 def test_each_token_reaches_the_model_once_in_an_update(random_folder):
     updater, trees = Updater(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
-    seen = {"actor": [], "critic": []}
-    for name, lengths in seen.items():
-        getattr(updater, name).model.get_input_embeddings().register_forward_hook(
-            lambda _, inputs, __, lengths=lengths: lengths.append(inputs[0].numel())
-        )
+    seen = {name: count_tokens(getattr(updater, name).model) for name in ("actor", "critic")}
     updater.update(trees, train_actor=True)
     packed = sum(map(tree_tokens, trees)) - 3 * 3  # three tokens start all four prompts
     assert seen == {"actor": [packed, packed], "critic": [packed]}

@@ -17,7 +17,7 @@ from diagtree.rl.atpo import AtpoBranching
 from diagtree.training.packing import pack_trees
 from diagtree.training.rollout import cases_for_round, reward_for, roll_out
 from diagtree.training.run import TrainingRun
-from helpers import CASE, make_config, read_lines
+from helpers import CASE, make_config, read_lines, weights
 
 SMALL = ["train.rounds=3", "train.cases_per_round=6", "algorithm.critic_warmup=1"]
 
@@ -53,10 +53,6 @@ def rounds(training):
 
 def records(current):
     return [tree.record(current.number) for tree in current.rollout.trees]
-
-
-def weights(model):
-    return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
 
 
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("vllm", marks=pytest.mark.vllm)])
