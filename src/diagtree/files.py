@@ -38,7 +38,8 @@ def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             continue
         try:
             record = json.loads(line, object_pairs_hook=_without_repeated_keys)
-            json.dumps(record, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+            if "\\u" in line:  # only an escape can give half of a surrogate pair
+                json.dumps(record, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"{path}:{number}: {_JSON_LINES}: {cause}") from None

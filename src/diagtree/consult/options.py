@@ -16,7 +16,7 @@ _FIRST_MARK = 0xE000
 _MARK = "[\ue000-\uf8ff]"
 _LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|\\[()\[\]]|[{}$\u2600-\u27bf\ufe0f]")
 _LEAD_IN = re.compile(
-    r"^(?:[\s\"'(\[<>#:\u2022\u201c-]|(?:the|correct|best|most|likely|answer|diagnosis|option"
+    r"^(?:[\s\"'(\[<>#:\u2022-]|(?:the|correct|best|most|likely|answer|diagnosis|option"
     r"|choice|letter|i choose|is|it's|it|an)\b)*"
 )
 _EXPLANATION = re.compile(r"[.!]\s|\b(?:because|since|given|due to|which|as(?! well)|based on)\b")
@@ -74,7 +74,7 @@ class _Reader:
         if re.match(rf"a {_MARK}", text):  # an article, if not the label of that very option
             text = text[2:]
         label = re.match(
-            rf"({self._letter})(?:[.)\]>:,;\"'\u201d]+(?!\d)|\s*$|\s+(?=[-\u2013\u2014(]|{_MARK}"
+            rf"({self._letter})(?:[.)\]>:,;\"']+(?!\d)|\s*$|\s+(?=[-\u2013\u2014(]|{_MARK}"
             rf"|(?:because|since|is|as)\b))",
             text,
         )

@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from diagtree.config import Config, FileTeacherConfig, HubModel, LocalModel
+from diagtree.engines.installed import check_installed
 from diagtree.errors import DiagtreeError, InputError
 from diagtree.progress import notify
 from diagtree.project.compose import CHOSEN, compose_settings
@@ -52,5 +52,4 @@ def _check_inputs(config: Config) -> None:
         raise InputError(f"model.path: there is no folder {config.model.path}")
     if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
         raise InputError(f"for a folder, use model=local model.path={config.model.name}")
-    if config.engine.kind == "vllm" and find_spec("vllm") is None:
-        raise InputError("engine=vllm needs vLLM, which is not installed: see docs/engines.md")
+    check_installed(config.engine)
