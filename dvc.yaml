@@ -14,8 +14,11 @@ stages:
       - src/diagtree/cases/case.py
       - src/diagtree/cases/clinic.py
       - src/diagtree/cases/downloads.py
+      - src/diagtree/cases/formats
+      - src/diagtree/cases/knowledge.py
       - src/diagtree/cases/readers.py
       - src/diagtree/cases/splits.py
+      - src/diagtree/consult/replies.py
       - src/diagtree/files.py
       - src/diagtree/seeds.py
       - src/diagtree/text.py
@@ -39,25 +42,70 @@ stages:
       - flows/validate.py
       - tasks/validate.py
       - src/diagtree/cases
+      - src/diagtree/consult/replies.py
       - src/diagtree/files.py
       - src/diagtree/seeds.py
       - src/diagtree/text.py
     outs:
       - outputs/validate/passed.json
       - outputs/validate/data_docs
+      - outputs/validate/leaks.jsonl
     metrics:
       - outputs/validate/metrics.json
+
+  world_model:
+    desc: Train the world model, and score the lab's simulator on held-out records.
+    cmd: PATH="$PATH:.venv/bin" diagtree stage world_model
+    params: [seed, threads, judge, model, lab, trainer, world_model, fidelity]
+    deps:
+      - outputs/prepare/train.jsonl
+      - outputs/prepare/valid.jsonl
+      - outputs/validate/passed.json
+      - ${watch.model}
+      - ${watch.lab}
+      - ${watch.synonyms}
+      - flows/world_model.py
+      - tasks/fitting.py
+      - tasks/world_model.py
+      - src/diagtree/cases
+      - src/diagtree/concurrency.py
+      - src/diagtree/consult
+      - src/diagtree/engines
+      - src/diagtree/evaluation/distributions.py
+      - src/diagtree/evaluation/fidelity.py
+      - src/diagtree/evaluation/intervals.py
+      - src/diagtree/files.py
+      - src/diagtree/models
+      - src/diagtree/rl/tree.py
+      - src/diagtree/seeds.py
+      - src/diagtree/store.py
+      - src/diagtree/text.py
+      - src/diagtree/training/fitting.py
+      - src/diagtree/training/heads.py
+      - src/diagtree/training/learner.py
+      - src/diagtree/training/packing.py
+      - src/diagtree/training/world_model.py
+    outs:
+      - outputs/world_model/model
+      - outputs/world_model/loss.csv
+      - outputs/world_model/samples.jsonl
+    metrics:
+      - outputs/world_model/metrics.json
 
   sft:
     desc: Fine-tune the starting model on a teacher's dialogues.
     cmd: PATH="$PATH:.venv/bin" diagtree stage sft
-    params: [seed, threads, max_turns, consult, patient, model, teacher, trainer, sft]
+    params:
+      [seed, threads, judge, actions, max_turns, consult, patient, exams, model, teacher, trainer,
+       sft]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/validate/passed.json
       - ${watch.model}
       - ${watch.dialogues}
+      - ${watch.synonyms}
       - flows/sft.py
+      - tasks/fitting.py
       - tasks/sft.py
       - src/diagtree/cases
       - src/diagtree/concurrency.py
@@ -66,7 +114,9 @@ stages:
       - src/diagtree/models
       - src/diagtree/rl/tree.py
       - src/diagtree/seeds.py
+      - src/diagtree/store.py
       - src/diagtree/text.py
+      - src/diagtree/training/fitting.py
       - src/diagtree/training/heads.py
       - src/diagtree/training/learner.py
       - src/diagtree/training/packing.py
@@ -80,26 +130,30 @@ stages:
       - outputs/sft/loss.csv: {x: step, y: loss, title: SFT loss}
 
   train:
-    desc: Run ATPO, and keep the checkpoint that does best on the validation cases.
+    desc: Run RL, and keep the checkpoint that does best on the validation cases.
     cmd: PATH="$PATH:.venv/bin" diagtree stage train
     params:
-      [seed, threads, max_turns, consult, patient, engine, trainer, algorithm, loss, reward, train]
+      [seed, threads, judge, actions, max_turns, consult, patient, exams, lab, engine, trainer,
+       algorithm, loss, reward, train]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
       - outputs/validate/passed.json
       - outputs/sft/model
+      - outputs/world_model/model
+      - ${watch.lab}
+      - ${watch.synonyms}
       - flows/train.py
       - tasks/train.py
       - src/diagtree/cases
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/engines
-      - src/diagtree/evaluation/protocols.py
       - src/diagtree/files.py
       - src/diagtree/models
       - src/diagtree/rl
       - src/diagtree/seeds.py
+      - src/diagtree/store.py
       - src/diagtree/text.py
       - src/diagtree/training
     outs:
@@ -116,12 +170,16 @@ stages:
   evaluate:
     desc: Evaluate both models on the test sets, beside the reference lines.
     cmd: PATH="$PATH:.venv/bin" diagtree stage evaluate
-    params: [seed, threads, max_turns, consult, patient, engine, evaluate]
+    params:
+      [seed, threads, judge, actions, max_turns, consult, patient, exams, lab, engine, evaluate]
     deps:
       - outputs/prepare/test
       - outputs/validate/passed.json
       - outputs/sft/model
       - outputs/train/model
+      - outputs/world_model/model
+      - ${watch.lab}
+      - ${watch.synonyms}
       - flows/evaluate.py
       - tasks/evaluate.py
       - src/diagtree/cases
@@ -131,7 +189,10 @@ stages:
       - src/diagtree/evaluation
       - src/diagtree/files.py
       - src/diagtree/models
+      - src/diagtree/nested.py
+      - src/diagtree/report/plots.py
       - src/diagtree/seeds.py
+      - src/diagtree/store.py
       - src/diagtree/text.py
     outs:
       - outputs/evaluate/transcripts.jsonl
@@ -141,3 +202,4 @@ stages:
     plots:
       - outputs/evaluate/accuracy.csv:
           {template: bar_horizontal, x: accuracy, y: line, title: Test accuracy}
+      - outputs/evaluate/accuracy_cost.png

@@ -1,38 +1,96 @@
 version: 1
 seed: 0
 threads: 1
-max_turns: 4
+max_turns: 5
 data:
   train: conf/sets/clinic.yaml
   valid: conf/sets/clinic.yaml
   test: conf/sets/clinic.yaml
   seed: 0
   valid_cases: 600
-  clinic_train_cases: 12000
+  clinic_train_cases: 8000
   clinic_test_cases: 1000
+  rubric_field: rubrics
 validation:
   allow_overlap: false
 consult:
-  instructions: Ask the patient a question or give the final answer.
+  instructions:
+    ask: 'You are a doctor. The patient knows more than you have been told.
+
+      To learn more, reply "Question:" and one question. To decide, reply "Final Answer:"
+      and one answer.'
+    order: 'You are a doctor. Order exams one at a time until you can name the diagnosis.
+
+      To order an exam, reply in this form:
+
+      Current diagnosis: <the likeliest so far>
+
+      Based on the patient''s initial presentation, the following investigation(s)
+      should be performed: <one exam>
+
+      Reason: <why>
+
+      To finish, reply in this form:
+
+      The available information is sufficient to make a diagnosis.
+
+
+      Diagnosis: <one diagnosis>
+
+      Reason: <why>'
+    both: 'You are a doctor. Order exams one at a time until you can name the diagnosis.
+
+      To order an exam, reply in this form:
+
+      Current diagnosis: <the likeliest so far>
+
+      Based on the patient''s initial presentation, the following investigation(s)
+      should be performed: <one exam>
+
+      Reason: <why>
+
+      To finish, reply in this form:
+
+      The available information is sufficient to make a diagnosis.
+
+
+      Diagnosis: <one diagnosis>
+
+      Reason: <why>
+
+      You may also ask the patient, by replying "Question:" and one question.'
   reply_tokens: 48
   context_tokens: 1024
   concurrency: 512
   max_failed_share: 0.2
+exams:
+  budget: null
+  default_price: 0.0
 trainer:
   zero_stage: 0
   batch_tokens: 4096
   max_grad_norm: 1.0
+world_model:
+  records: null
+  epochs: 3
+  batch_size: 16
+  learning_rate: 0.005
+  warmup: 0.03
+  decay: cosine
+fidelity:
+  cases: 600
+  embedder: null
+  concurrency: 64
+  max_failed_share: 0.2
 sft:
-  dialogues: 30000
+  dialogues: 24000
   notes: 10000
   epochs: 1
   batch_size: 32
   learning_rate: 0.003
+  warmup: 0.05
+  decay: linear
   answer_weight: 3.0
-reward:
-  correct: 3.0
-  wrong: 0.0
-  unanswered: -1.0
 loss:
   clip_low: 0.2
   clip_high: 0.28
@@ -40,24 +98,35 @@ loss:
   kl: 0.03
   value_clip: 0.5
 train:
-  rounds: 120
+  rounds: 110
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
   paths_per_step: 64
-  actor_learning_rate: 0.0005
-  critic_learning_rate: 0.001
-  critic_start: 1.5
+  actor_learning_rate: 0.0003
+  warmup_rounds: 20
+  critic_learning_rate: 0.0005
+  critic_start: 0.9
   logprob_tolerance: 0.01
   validate_every: 10
   saved_trees: 4
 evaluate:
   temperature: 0.0
+  max_turns: null
   max_cases: null
   references: true
+  single_turn: true
+  use_lab: false
+  endpoint:
+    api_key_env: OPENAI_API_KEY
+    timeout: 300.0
+    retries: 4
+    concurrency: 32
 watch:
   model: outputs/prepare/train.jsonl
   dialogues: outputs/prepare/train.jsonl
+  lab: outputs/prepare/train.jsonl
+  synonyms: outputs/prepare/train.jsonl
 model:
   kind: tiny
   layers: 2
@@ -67,6 +136,24 @@ teacher:
   kind: scripted
 patient:
   kind: facts
+lab:
+  kind: world_model
+  use_record: true
+  temperature: 1.0
+  max_tokens: 64
+  context_tokens: 1024
+  cache_gb: 0.25
+judge:
+  kind: lexical
+reward:
+  correct: 1.0
+  wrong: 0.0
+  unanswered: 0.0
+  finished: 0.1
+  exam_f1: 0.5
+  price: 0.0001
+  turn: 0.005
+  unsafe: 0.5
 engine:
   kind: embedded
   cache_gb: 2.0
@@ -82,4 +169,5 @@ algorithm:
   visits_at: state
   critic_warmup: 3
   value_tokens: 5
+actions: both
 profile: quick

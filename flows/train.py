@@ -5,15 +5,15 @@ from prefect import flow
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.progress import progress_bar
-from diagtree.project.layout import CASES, SFT, TRAIN
+from diagtree.project.layout import CASES, SFT, TRAIN, WORLD_MODEL
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.train import finish, publish, roll_out, start, update, validate
 
 
 @flow(validate_parameters=False)
 def train(config: TrainStage, tracker: Tracker) -> None:
-    with Runtime(SFT / "model", config) as runtime:
-        run = start(runtime, SFT / "model", CASES, TRAIN, config)
+    with Runtime(config.threads) as runtime:
+        run = start(runtime, SFT / "model", WORLD_MODEL / "model", CASES, TRAIN, config)
         with progress_bar("train", config.train.rounds, "round") as bar:
             for number in range(1, config.train.rounds + 1):
                 current = roll_out(run, number)

@@ -8,12 +8,13 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.cases.splits import load_tests
 from diagtree.config import EvaluateStage
 from diagtree.evaluation.results import Evaluation
+from diagtree.files import write_csv
 from diagtree.project.tracking import Tracker
 
 
 @task(cache_policy=NO_CACHE)
-def start(cases: Path, config: EvaluateStage) -> Evaluation:
-    return Evaluation(load_tests(cases), config)
+def start(cases: Path, world_model: Path, folder: Path, config: EvaluateStage) -> Evaluation:
+    return Evaluation(load_tests(cases), config, folder, world_model)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="evaluate-{name}")
@@ -28,7 +29,16 @@ def bayesian_doctor(evaluation: Evaluation) -> None:
 
 @task(cache_policy=NO_CACHE)
 def save_results(evaluation: Evaluation, folder: Path, tracker: Tracker) -> None:
-    metrics = evaluation.save(folder)
+    metrics = evaluation.save()
+    write_csv(
+        folder / "accuracy.csv",
+        [
+            {"line": f"{model} on {name}", "accuracy": scores["accuracy"]}
+            for model, sets in metrics.items()
+            for name, scores in sets.items()
+        ],
+    )
     for run in (tracker, tracker.parent):
         run.log_metrics(metrics)
     tracker.log_file(folder / "metrics.json")
+    tracker.log_file(folder / "accuracy_cost.png")

@@ -9,15 +9,15 @@ from diagtree.cases.splits import load_cases
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.project.tracking import Tracker
-from diagtree.training.run import Round, TrainingRun
+from diagtree.training.run import Inputs, Round, TrainingRun
 
 
 @task(cache_policy=NO_CACHE)
 def start(
-    runtime: Runtime, model: Path, cases: Path, folder: Path, config: TrainStage
+    runtime: Runtime, model: Path, world_model: Path, cases: Path, folder: Path, config: TrainStage
 ) -> TrainingRun:
     train, valid = load_cases(cases / "train.jsonl"), load_cases(cases / "valid.jsonl")
-    return TrainingRun(runtime, model, train, valid, folder, config)
+    return TrainingRun(runtime, Inputs(model, world_model, train, valid), folder, config)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="roll_out-{number}")

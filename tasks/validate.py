@@ -1,5 +1,6 @@
 """Tasks of the `validate` stage."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from prefect import task
@@ -8,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.cases.splits import load_splits
 from diagtree.cases.validation import validate
 from diagtree.config import ValidationConfig
-from diagtree.files import write_json
+from diagtree.files import write_json, write_jsonl
 from diagtree.project.tracking import Tracker
 
 
@@ -22,6 +23,8 @@ def run_suite(cases: Path, folder: Path, config: ValidationConfig, tracker: Trac
         docs=folder / "data_docs",
     )
     counts = {"problems": len(findings.problems), "overlap_allowed": len(findings.tolerated)}
+    counts["give_diagnosis_away"] = len(findings.leaks)
+    write_jsonl(folder / "leaks.jsonl", map(asdict, findings.leaks))
     write_json(folder / "metrics.json", counts)
     tracker.log_metrics(counts)
     tracker.log_file(folder / "data_docs")

@@ -57,28 +57,65 @@ def random_folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def sft_folder(tmp_path_factory, cases):
-    """A tiny model that has mostly learnt the reply format."""
+def taught_model(folder, cases, *overrides):
     import asyncio
 
     from diagtree.consult.chat import ChatCodec
     from diagtree.consult.teachers import teach
     from diagtree.models import loading
-    from diagtree.models.tiny import create_tiny_model
+    from diagtree.models.tiny import chat_tokenizer, create_tiny_model
     from diagtree.training.sft import as_chain, fine_tune
 
-    config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8")
-    folder = tmp_path_factory.mktemp("sft")
+    config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8", *overrides)
     loading.prepare_torch(1)
     dialogues = asyncio.run(teach(cases, config))
-    create_tiny_model(config.model, (m for d in dialogues for m in d.messages), 1024, 0, folder)
-    model, tokenizer = loading.load_language_model(folder), loading.load_tokenizer(folder)
-    codec = ChatCodec(tokenizer)
+    tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
+    model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
     list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
     loading.save_model(model, tokenizer, folder / "trained")
     (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
     return folder / "trained"
+
+
+@pytest.fixture(scope="session")
+def sft_folder(tmp_path_factory, cases):
+    """A tiny model that has mostly learnt to ask and answer."""
+    return taught_model(tmp_path_factory.mktemp("sft"), cases, "actions=ask")
+
+
+@pytest.fixture(scope="session")
+def agent_folder(tmp_path_factory, cases):
+    """One that orders exams too."""
+    return taught_model(tmp_path_factory.mktemp("agent"), cases)
+
+
+@pytest.fixture(scope="session")
+def world_folder(tmp_path_factory, clinic):
+    """A tiny world model that has roughly learnt the clinic's results."""
+    from itertools import islice
+
+    from diagtree.consult.chat import WorldCodec
+    from diagtree.models import loading
+    from diagtree.models.tiny import create_tiny_model, train_tokenizer
+    from diagtree.training.fitting import fit
+    from diagtree.training.world_model import add_separator, as_texts, pieces_of
+
+    config, records = make_config(), list(islice(clinic.generate("train", 0), 1500))
+    loading.prepare_torch(1)
+    tokenizer = train_tokenizer(pieces_of(records), 4096)
+    model = create_tiny_model(config.model, tokenizer, 1024, 0)
+    add_separator(model, tokenizer, 0)
+    chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
+    list(fit(model, chains, config.world_model, config.trainer, label="world_model", seed=0))
+    loading.save_model(model, tokenizer, folder := tmp_path_factory.mktemp("world"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def own_cache_and_no_backoff(tmp_path, monkeypatch):
+    """Verdicts stay out of the user's cache, and retries do not wait."""
+    monkeypatch.setattr("diagtree.consult.llm_judge.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr("diagtree.consult.endpoint._BACKOFF", lambda state: 0)
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,20 @@
 """Builders and plain reference implementations that the tests share."""
 
+import asyncio
 import json
 import os
 import random
+import socket
+import subprocess
 import threading
+from contextlib import aclosing, contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
 import pytest
+from tenacity import retry, stop_after_delay, wait_fixed
 
 from diagtree.cases.case import Case
 from diagtree.rl.tree import Node, Tree
@@ -24,6 +30,44 @@ RECORD = {
     "facts": ["The pain comes on exertion.", "He denies having a fever."],
 }
 CASE = Case(**RECORD)
+EXAM_RECORD = {
+    "id": "e1",
+    "opening": "A 30-year-old woman has pain in the lower right abdomen.",
+    "answer": "Appendicitis",
+    "exams": [
+        {"name": "Complete blood count", "result": "Hemoglobin: 13\nLeukocytes: 15", "cost": 20},
+        {"name": "Abdominal ultrasound", "result": "A thick, blind-ending loop.", "cost": 180},
+        {"name": "Abdominal CT", "result": "Fat stranding.", "cost": 600},
+    ],
+    "key_exams": ["Complete blood count", "Abdominal ultrasound"],
+    "unsafe_exams": ["Abdominal CT"],
+}
+EXAM_CASE = Case(**EXAM_RECORD)
+DIAGBENCH = {
+    "note_id": 7,
+    "case_summary": "A man has a cough.",
+    "final_diagnosis": "Pneumonia",
+    "recommended_exam_names": ["Chest X-ray, PA view", "Complete blood count"],
+    "key_pertinent_results_dict": {"Auscultation": "Crackles."},
+    "raw_data": {
+        "text": "Cough for a week.\nPhysical Exam: Crackles.\nDischarge diagnosis: pneumonia",
+        "events": [
+            {"data": {"label": "Complete blood count", "lab_data": "WBC: Numeric Value: 15"}},
+            {"data": {"label": "Chest X-ray, PA view", "lab_data": "Consolidation."}},
+        ],
+    },
+    "stepwise_diagnostic_reasoning_timeline_list": [
+        "Step 1:\nCurrent diagnosis: Bronchitis\nThis should be performed: Chest X-ray, PA view\n"
+        "Reason: To see the lungs.\n\nTest result: Consolidation.",
+        "Current diagnosis: Infection\nMore is needed: CBC\nTest result: Leukocytes raised.",
+        "The available information is sufficient to make a diagnosis.\n\nDiagnosis: Pneumonia\n"
+        "Reason: RATIONALE-CANARY",
+    ],
+    "rubrics": [
+        {"criterion": "Orders a chest X-ray.", "points": 6},
+        {"criterion": "Asks about smoking.", "points": 2},
+    ],
+}
 
 
 def unavailable(reason):
@@ -35,6 +79,51 @@ def make_config(*overrides):
     from diagtree.project.compose import compose_settings
 
     return compose_settings(ROOT / "conf", ["profile=quick", *overrides]).config
+
+
+def order(exam):
+    from diagtree.consult.replies import write_order
+
+    return write_order(exam, "", "", first=True)
+
+
+def diagnose(diagnosis):
+    from diagtree.consult.replies import write_diagnosis
+
+    return write_diagnosis(diagnosis, "")
+
+
+def in_world(work, *overrides, simulator=None, cases=()):
+    """Runs `work(world)` in an environment with these settings, and closes it."""
+    from diagtree.consult.environment import Environment
+
+    async def run():
+        world = Environment.open(make_config(*overrides), simulator).priced_by(cases)
+        async with aclosing(world):
+            return await work(world)
+
+    return asyncio.run(run())
+
+
+class ScriptedDoctor:
+    """Gives its replies in turn, and then the last for ever."""
+
+    def __init__(self, *replies):
+        self.replies = replies
+
+    async def consult(self, state, patient, workup, seed):
+        while not state.ended:
+            reply = self.replies[min(len(state.turns), len(self.replies) - 1)]
+            with workup.in_turn() as lab:
+                state = await state.step(reply, patient, lab, seed)
+        return state
+
+
+async def consult(world, case, *replies):
+    from diagtree.consult.environment import begin
+
+    start = begin(case, world.config)
+    return await ScriptedDoctor(*replies).consult(start, world.patient, world.workup(case, 0), 0)
 
 
 def write_lines(path, records):
@@ -134,8 +223,24 @@ def tokens_of(nodes):
     return [token for node in nodes for token in node.reply_tokens + node.observation_tokens]
 
 
+@contextmanager
+def serving(command, health, **options):
+    """Runs a server on a free loopback port, and gives its address once it answers."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], **options)
+    try:
+        stop = stop_after_delay(300) | (lambda _: server.poll() is not None)
+        patient_get = retry(stop=stop, wait=wait_fixed(0.5))(httpx.get)
+        patient_get(f"http://127.0.0.1:{port}/{health}").raise_for_status()
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
 class ScriptedServer(ThreadingHTTPServer):
-    """A chat endpoint on loopback. `reply` maps a request to text or (status, body, headers)."""
+    """An endpoint on loopback. `reply` maps a request to text or (status, body, headers)."""
 
     request_queue_size = 128
 
@@ -170,9 +275,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.keys.append(self.headers["Authorization"])
-        reply = self.server.reply(request) if self.path == "/v1/chat/completions" else (404, "", {})
+        route = "/v1/completions" if "prompt" in request else "/v1/chat/completions"
+        reply = self.server.reply(request) if self.path == route else (404, "", {})
         if isinstance(reply, str):
-            reply = 200, json.dumps({"choices": [{"message": {"content": reply}}]}), {}
+            choice = {"text": reply} if "prompt" in request else {"message": {"content": reply}}
+            reply = 200, json.dumps({"choices": [choice]}), {}
         status, body, headers = reply
         self.send_response(status)
         for name, value in headers.items():

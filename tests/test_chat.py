@@ -1,7 +1,7 @@
 """Tokens in, tokens out: what is trained on is what was sampled."""
 
-import asyncio
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,18 +9,18 @@ import torch
 from diagtree.consult.chat import ChatCodec
 from diagtree.consult.consultation import Ending
 from diagtree.consult.dialogues import Dialogue
-from diagtree.consult.patients import FactsPatient
-from diagtree.engines.doctor import Doctor
+from diagtree.consult.environment import begin
+from diagtree.engines.doctor import LocalDoctor
 from diagtree.engines.sampler import Sample
 from diagtree.errors import InputError
-from diagtree.evaluation.protocols import answer_at_once, consult_on
+from diagtree.evaluation.protocols import answer_at_once, end_to_end, single_turns
 from diagtree.models.loading import PLAIN_TEMPLATE
-from diagtree.models.tiny import train_tokenizer
-from diagtree.rl.atpo import AtpoBranching
+from diagtree.models.tiny import chat_tokenizer
+from diagtree.rl.atpo import Atpo
 from diagtree.training.packing import pack_trees
 from diagtree.training.rollout import roll_out
-from diagtree.training.sft import as_chain
-from helpers import CASE, make_config, paths, tokens_of
+from diagtree.training.sft import as_chain, count_cut
+from helpers import CASE, EXAM_CASE, in_world, make_config, paths, tokens_of
 
 DROPS_THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}{{ '\\n' }}"
@@ -69,14 +69,27 @@ def tokenizer(request, smol_tokenizer):
 def doctor_with(tokenizer, replies=REPLIES, *overrides):
     if tokenizer.chat_template == OPENS_THINKING:
         replies = [reply.removeprefix("<think>") for reply in replies]
-    config = make_config("consult.reply_tokens=64", *overrides)
-    return Doctor(Spelling(tokenizer, replies), ChatCodec(tokenizer), FactsPatient(), config)
+    limits = make_config("consult.reply_tokens=64", *overrides).consult
+    return LocalDoctor(Spelling(tokenizer, replies), ChatCodec(tokenizer), limits, 0.0)
+
+
+def evaluated(doctor):
+    def work(world):
+        return end_to_end(begin(CASE, world.config), doctor, world, 0)
+
+    return in_world(
+        work, "consult.instructions.ask=Ask the patient a question or give the final answer."
+    )
 
 
 def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenizer):
     doctor = doctor_with(tokenizer)
-    sampler, chain = doctor.sampler, AtpoBranching(doctor.config.algorithm, leaf_budget=1)
-    [tree] = asyncio.run(roll_out([CASE], 1, doctor, Indifferent(), chain, doctor.config)).trees
+    sampler, chain = doctor.sampler, Atpo(make_config().algorithm, leaf_budget=1)
+    [tree] = in_world(
+        lambda world: roll_out([CASE], 1, doctor, world, Indifferent(), chain, world.config),
+        "actions=ask",
+        "consult.instructions.ask=Ask the patient a question or give the final answer.",
+    ).trees
     [path] = paths(tree)
     assert list(sampler.replies[0][:-1]) != tokenizer.encode(REPLIES[0])
     assert [tuple(tokens_of(path[:turn])) for turn in (1, 2, 3)] == sampler.prompts
@@ -87,14 +100,13 @@ def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenize
     assert pack.tokens.tolist() == [*sampler.prompts[-1], *sampler.replies[-1]]
     assert pack.tokens[pack.reply_places].tolist() == [t for r in sampler.replies for t in r]
 
-    evaluated = doctor_with(tokenizer)
-    asyncio.run(consult_on([CASE], evaluated, 0.0, "test"))
-    assert evaluated.sampler.prompts == sampler.prompts
+    evaluated(again := doctor_with(tokenizer))
+    assert again.sampler.prompts == sampler.prompts
 
 
 def test_a_dialogue_reads_as_the_models_own_template_would_write_it(smol_tokenizer):
     doctor = doctor_with(smol_tokenizer)
-    messages = asyncio.run(doctor.consult(CASE, 0.0, 0)).messages()
+    messages = evaluated(doctor).messages
     written = smol_tokenizer.apply_chat_template(messages, tokenize=False).rstrip()
     sampled = doctor.sampler.prompts[-1] + doctor.sampler.replies[-1]
     assert smol_tokenizer.decode(sampled) == written
@@ -128,28 +140,68 @@ def test_a_template_gets_a_fixed_date_and_its_refusal_is_reported(smol_tokenizer
 
 def test_running_out_of_tokens_ends_a_consultation_unanswered(smol_tokenizer):
     def ending(*overrides):
-        return asyncio.run(doctor_with(smol_tokenizer, REPLIES, *overrides).consult(CASE, 0, 0))
+        return evaluated(doctor_with(smol_tokenizer, REPLIES, *overrides))
 
-    assert ending().ended is Ending.ANSWERED
-    assert ending("consult.reply_tokens=20").ended is Ending.TOKEN_LIMIT
-    assert ending("consult.context_tokens=150").ended is Ending.TOKEN_LIMIT
+    assert ending().ended == Ending.ANSWERED
+    assert ending("consult.reply_tokens=20").ended == Ending.TOKEN_LIMIT
+    assert ending("consult.context_tokens=150").ended == Ending.TOKEN_LIMIT
     with pytest.raises(InputError, match=r"case c1.*consult\.context_tokens=80"):
         ending("consult.context_tokens=80")
 
 
 @pytest.mark.parametrize("all_facts", [False, True])
 def test_answering_at_once_cannot_ask(smol_tokenizer, all_facts):
-    doctor = doctor_with(smol_tokenizer, [" A"], "consult.instructions=Be brief.")
-    [finished] = asyncio.run(answer_at_once([CASE], doctor, 0.0, "test", all_facts=all_facts))
+    doctor = doctor_with(smol_tokenizer, [" A"])
+
+    def work(world):
+        start = begin(CASE, world.config)
+        start = replace(start, shown=start.hidden()) if all_facts else start
+        return answer_at_once(start, doctor, world.judge, 0)
+
+    assert in_world(work, "consult.instructions.ask=Be brief.").correct
     prompt = smol_tokenizer.decode(doctor.sampler.prompts[0])
-    assert finished.correct
     assert prompt.endswith("Final Answer:")
     assert "Be brief." in prompt
     assert (CASE.facts[0] in prompt) == all_facts
 
 
+def test_a_local_models_single_turns_are_begun_for_it_and_counted_if_too_long(smol_tokenizer):
+    def turns(*overrides):
+        replies = [" Flu\nneeded: CBC", " Flu\nneeded: CBC", " Appendicitis"]
+        doctor = doctor_with(smol_tokenizer, replies, *overrides)
+        done = in_world(lambda w: single_turns(begin(EXAM_CASE, w.config), doctor, w.judge, 0))
+        return done, [smol_tokenizer.decode(prompt) for prompt in doctor.sampler.prompts]
+
+    done, prompts = turns()
+    assert [turn.correct for turn in done] == [True, False, True]
+    written = smol_tokenizer.apply_chat_template(
+        done[1].messages[:-1], tokenize=False, add_generation_prompt=True
+    )
+    assert prompts[1] == f"{written}Current diagnosis:"
+    assert prompts[2].endswith("sufficient to make a diagnosis.\n\nDiagnosis:")
+    room = len(smol_tokenizer.encode(prompts[1]))
+    done, prompts = turns(f"consult.context_tokens={room}")
+    assert [turn.ended for turn in done] == ["answered", "token_limit", "token_limit"]
+    assert len(prompts) == 1
+
+
+def test_a_long_dialogue_is_cut_after_a_reply_and_keeps_its_opening(smol_tokenizer):
+    doctor = doctor_with(smol_tokenizer)
+    dialogue = Dialogue("here", evaluated(doctor).messages)
+    whole = as_chain(dialogue, doctor.codec, 1024)
+    tokens = tokens_of(whole.nodes())
+    assert count_cut([as_chain(dialogue, doctor.codec, len(tokens))]) == 0
+    cut = as_chain(dialogue, doctor.codec, len(tokens) - 1)
+    assert count_cut([cut]) == 1
+    assert tokens_of(cut.nodes()) == [*tokens_of(whole.nodes()[:2]), *whole.nodes()[2].reply_tokens]
+    with pytest.raises(InputError, match="here: its prompt and first reply have"):
+        as_chain(dialogue, doctor.codec, len(whole.root.observation_tokens))
+
+
 def test_the_tiny_tokenizer_makes_a_recurring_clause_one_token_and_can_write_any_text():
-    tokenizer = train_tokenizer([{"role": "user", "content": "I have a fever."}] * 9, 600)
+    system = {"role": "system", "content": "Ask. Then: answer."}
+    tokenizer = chat_tokenizer([system, {"role": "user", "content": "I have a fever."}] * 9, 600)
     assert len(tokenizer.encode("\nI have a fever.")) == 1
-    for text in ["I have a rash , 39.5 °C!", "\u53d1\u70ed\u3002 \n\tx"]:
+    assert len(tokenizer.encode("\nAsk. Then: answer.")) == 1
+    for text in ["I have a rash , 39.5 °C!", "\u53d1\u70ed\u3002 \n\tx", "\nAsk. Then: answer.!"]:
         assert tokenizer.decode(tokenizer.encode(text)) == text

@@ -4,30 +4,40 @@ import pytest
 import torch
 
 from diagtree.cases.splits import CaseSet
-from diagtree.consult.consultation import Consultation, Ending, Turn
-from diagtree.evaluation.metrics import gain, paired_difference, score, wilson_interval
+from diagtree.consult.environment import begin
+from diagtree.evaluation.intervals import mean, paired_difference, wilson_interval
+from diagtree.evaluation.metrics import gain, score
+from diagtree.evaluation.protocols import end_to_end
 from diagtree.evaluation.results import Evaluation
-from diagtree.project.table import print_results
-from helpers import CASE, make_config, read_lines
+from diagtree.report.table import print_results
+from helpers import CASE, ScriptedDoctor, in_world, make_config, read_lines
 
 
-def ended(case_id, answer, observation="No."):
-    state = Consultation(CASE.model_copy(update={"id": case_id}), "", 4).add(Turn("?", observation))
-    return state.end("", Ending.ANSWERED if answer else Ending.TURN_LIMIT, answer)
+def ended(case_id, answer, fact="No fever."):
+    case = CASE.model_copy(update={"id": case_id, "facts": (fact,)})
+    doctor = ScriptedDoctor("Question: Any fever?", f"Final Answer: {answer}")
+    return [in_world(lambda world: end_to_end(begin(case, world.config), doctor, world, 0))]
 
 
 @pytest.fixture
 def evaluate(sft_folder, clinic, cases, tmp_path):
     def run(*overrides, references=False):
-        tests = [CaseSet("clinic", "", cases[:30], clinic), CaseSet("[own]", "", cases[30:35])]
-        evaluation = Evaluation(tests, make_config("engine.cache_gb=0.1", *overrides))
+        tests = [CaseSet("clinic", "", cases[:30], clinic), CaseSet("[own]", "", cases, sample=5)]
+        config = make_config("actions=ask", "engine.cache_gb=0.1", *overrides)
+        evaluation = Evaluation(tests, config, tmp_path, tmp_path / "no_world_model")
         evaluation.add_model("sft", sft_folder, references=references)
         evaluation.add_model("trained", sft_folder, references=False)
         if references:
             evaluation.add_bayesian_doctor()
-        return evaluation.save(tmp_path), read_lines(tmp_path / "transcripts.jsonl")
+        return evaluation.save(), read_lines(tmp_path / "transcripts.jsonl")
 
     return run
+
+
+def test_a_means_interval_is_near_the_normal_one_and_one_value_has_none():
+    # 0 to 99 have a deviation of 28.9, so the mean of 49.5 is good to 1.96 * 2.89.
+    assert mean("x", range(100))["x_ci"] == pytest.approx((43.8, 55.2), abs=0.6)
+    assert (mean("x", [3]), mean("x", [])) == ({"x": 3, "x_ci": None}, {"x": None, "x_ci": None})
 
 
 def test_wilsons_interval():
@@ -45,19 +55,21 @@ def test_the_paired_interval_matches_newcombes_example_and_is_never_a_point():
 
 def test_scores_count_unparsed_answers_as_wrong_and_outages_apart():
     finished = [
-        ended("a", "A", "It is ANGINA."),
+        ended("a", "A", "My fever is ANGINA."),
         ended("b", "B"),
         ended("c", None),
         ended("d", "A"),
     ]
-    assert score(finished, attempted=5) == {
+    scores = score(finished, attempted=5)
+    assert scores["accuracy_ci"] == wilson_interval(2, 4)
+    assert {name: value for name, value in scores.items() if not name.endswith("_ci")} == {
         "cases": 4,
         "accuracy": 0.5,
-        "accuracy_ci": wilson_interval(2, 4),
         "turns": 2,
         "unparsed": 0.25,
         "leak_rate": 0.25,
         "failed": 1,
+        "over_long": 0,
     }
     assert (
         gain(finished, [ended("b", "A"), ended("a", "A"), ended("z", "B")])["gain_over_sft"] == -0.5
@@ -78,12 +90,12 @@ def test_the_results_list_the_models_then_the_references(evaluate, tmp_path, cap
         lines = [line for line in transcripts if (line["model"], line["set"]) == (model, "clinic")]
         assert sum(line["correct"] for line in lines) / 30 == sets["clinic"]["accuracy"]
     fields = ["model", "set", "protocol", "case", "messages", "answer", "correct", "ended"]
-    assert list(transcripts[0]) == fields
+    assert list(transcripts[0]) == [*fields, "leaked"]
 
-    print_results(tmp_path / "metrics.json")
+    print_results(metrics)
     table = capsys.readouterr().out
     assert "[own]: 5 cases" in table
-    assert "trained - sft: +0.0 points" in table
+    assert "trained - sft: 0.0 (" in table
 
 
 def test_the_temperature_and_the_case_limit_take_effect(evaluate):
@@ -100,7 +112,8 @@ def test_an_outage_is_counted_as_failed_and_not_as_wrong(evaluate, server):
     metrics, transcripts = evaluate(*patient, "consult.max_failed_share=1")
     scores = metrics["sft"]["clinic"]
     assert 0 < scores["failed"] == 30 - scores["cases"]
-    assert not any("of a cough" in line["messages"][1]["content"] for line in transcripts)
+    asked = [line["messages"] for line in transcripts if len(line["messages"]) > 3]
+    assert not any("of a cough" in messages[1]["content"] for messages in asked)
 
 
 def test_threads_sets_torchs_threads(evaluate):

@@ -137,7 +137,7 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
 def test_each_token_reaches_the_model_once_in_an_update(random_folder):
     updater, trees = Updater(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
     seen = {name: count_tokens(getattr(updater, name).model) for name in ("actor", "critic")}
-    updater.update(trees, train_actor=True)
+    updater.update(trees, actor_rate=0.001)
     packed = sum(map(tree_tokens, trees)) - 3 * 3  # three tokens start all four prompts
     assert seen == {"actor": [packed, packed], "critic": [packed]}
     assert 2 * packed < sum(len(tokens_of(path)) for tree in trees for path in paths(tree))

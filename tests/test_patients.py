@@ -10,18 +10,13 @@ import pytest
 
 from diagtree.cases.clinic import question_about, statement
 from diagtree.concurrency import run_each
-from diagtree.consult import endpoint
+from diagtree.config import Limits
 from diagtree.consult.consultation import Chart, Consultation
 from diagtree.consult.patients import CANNOT_ANSWER, FactsPatient, make_patient
 from diagtree.errors import InputError, OutageError
 from helpers import CASE, make_config
 
 CHART = Chart(CASE.opening, CASE.facts)
-
-
-@pytest.fixture(autouse=True)
-def no_backoff(monkeypatch):
-    monkeypatch.setattr(endpoint, "_BACKOFF", lambda state: 0)
 
 
 def with_patient(server, work, **settings):
@@ -57,7 +52,8 @@ def test_the_facts_patient_gives_one_fact_or_says_that_it_cannot(question, respo
 
 def test_the_facts_patient_answers_every_question_of_the_clinic_truly(clinic, cases):
     for case in cases[:5]:
-        for name, present in clinic.findings(case).items():
+        for name in clinic.symptoms:
+            present = clinic.evidence(case)[name] == "yes"
             words = clinic.symptoms[name]
             response = look_up(Chart(case.opening, case.facts), question_about(words))
             assert response == statement(words, present)
@@ -67,7 +63,9 @@ def test_the_answer_and_the_patients_thoughts_stay_private(server):
     case = CASE.model_copy(update={"options": {}, "answer": "GOLD-CANARY"})
     server.script("<think>THOUGHT-CANARY</think>\n**Patient:** No fever.\nDoctor: It is angina.")
     reply = "<think>DOCTOR-CANARY</think>Question: Any fever?"
-    state = with_patient(server, lambda p: Consultation(case, "Diagnose.", 4).step(reply, p, 0))
+    state = with_patient(
+        server, lambda p: Consultation(case, "Diagnose.", 4).step(reply, p, None, 0)
+    )
 
     assert state.turns[0].observation == "No fever."
     assert "GOLD-CANARY" not in json.dumps(state.messages())
@@ -171,9 +169,17 @@ def test_cases_lost_to_an_outage_are_dropped_until_they_pass_the_allowed_share()
         return number
 
     def run(share):
-        limits = {"label": "round", "concurrency": 3, "max_failed_share": share}
-        return asyncio.run(run_each(work, range(8), **limits))
+        limits = Limits(concurrency=3, max_failed_share=share)
+        return asyncio.run(run_each(work, range(8), "round", limits))
 
     assert run(0.25) == [1, 2, 3, 5, 6, 7]
     with pytest.raises(OutageError, match="2 of 8 cases failed: down"):
         run(0.2)
+
+
+def test_a_dead_endpoint_is_given_up_on_early_whatever_share_may_fail():
+    async def work(number):
+        raise OutageError("down")
+
+    with pytest.raises(OutageError, match="stopped after 20 of 1000"):
+        asyncio.run(run_each(work, range(1000), "", Limits(concurrency=2, max_failed_share=1.0)))

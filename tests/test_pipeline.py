@@ -4,37 +4,45 @@ import json
 import os
 import re
 import shutil
-import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import httpx
 import pytest
 import yaml
 from mlflow import MlflowClient
-from tenacity import retry, stop_after_delay, wait_fixed
 
 from diagtree.files import sha256
-from helpers import RECORD, ROOT, read_lines, write_lines
+from helpers import DIAGBENCH, RECORD, ROOT, read_lines, serving, write_lines
 
 pytestmark = pytest.mark.pipeline
 
 BIN = Path(sys.executable).parent
-STAGES = ["prepare", "validate", "sft", "train", "evaluate"]
+STAGES = ["prepare", "validate", "world_model", "sft", "train", "evaluate"]
 LONG_PROMPT = "Ask " + "x" * 10_000
 TOY = [
     "profile=quick",
     "data.clinic_train_cases=200",
     "data.clinic_test_cases=30",
+    "data.valid_cases=40",
+    "world_model.records=150",
+    "fidelity.cases=35",
     "sft.dialogues=600",
     "sft.notes=100",
     "sft.batch_size=8",
     "train.rounds=5",
     "train.cases_per_round=6",
-    f"consult.instructions={LONG_PROMPT}",
+    f"consult.instructions.both={LONG_PROMPT}",
+]
+SMALL_PAPER = [
+    "engine=embedded",
+    "threads=1",
+    "consult.context_tokens=1024",
+    "consult.reply_tokens=24",
+    "train.cases_per_round=2",
 ]
 
 
@@ -79,19 +87,8 @@ class Project:
         children = [r for r in runs if r.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
         return parent, {run.info.run_name: run for run in reversed(children)}
 
-    @contextmanager
     def serving(self, *command, health):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        address = ["--host", "127.0.0.1", "--port", str(port)]
-        server = subprocess.Popen([*command, *address], cwd=self.folder, env=self.environment)
-        try:
-            patient_get = retry(stop=stop_after_delay(180), wait=wait_fixed(0.5))(httpx.get)
-            patient_get(f"http://127.0.0.1:{port}/{health}").raise_for_status()
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
-            server.wait()
+        return serving(command, health, cwd=self.folder, env=self.environment)
 
 
 def stages_run(output):
@@ -126,7 +123,11 @@ def project(tmp_path, users_prefect):
 def test_a_run_starts_one_server_goes_through_every_stage_and_prints_the_results(first):
     assert stages_run(first.output) == STAGES
     assert first.output.count("Starting a local Prefect server") == 1
-    assert re.search(r"train: 100%.*clinic: 30 cases.*trained - sft", first.output, re.DOTALL)
+    printed = r"train: 100%.*World model: 35 held-out.*clinic: 30 cases.*exam F1.*trained - sft"
+    assert re.search(printed, first.output, re.DOTALL)
+    assert first.read("outputs/world_model/metrics.json")["training"]["records"] == 150
+    assert first.read("outputs/train/metrics.json")["lab"] == "record, then world_model"
+    assert first.metrics["trained"]["clinic"]["lab"] == "record"
     assert list(first.metrics)[:4] == ["sft", "trained", "at_once", "all_facts"]
     outputs = first.folder / "outputs"
     assert len(list(outputs.glob("train/trees/round-000?.jsonl"))) == 5
@@ -175,14 +176,14 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage(first):
 def test_a_long_prompt_is_logged_whole_as_an_artifact(first, tmp_path):
     client = MlflowClient(first.tracking_uri)
     saved = client.download_artifacts(first.runs[0].info.run_id, "params.yaml", str(tmp_path))
-    assert yaml.safe_load(Path(saved).read_text())["consult"]["instructions"] == LONG_PROMPT
+    assert yaml.safe_load(Path(saved).read_text())["consult"]["instructions"]["both"] == LONG_PROMPT
 
 
 def test_a_second_run_does_nothing_and_dvc_shows_metrics_and_plots(first):
     assert "Data and pipelines are up to date" in first.call("dvc", "repro")
     assert "Every stage is up to date" in first.call("diagtree", "run")
     assert "outputs/evaluate/metrics.json" in first.call("dvc", "metrics", "show", "--json")
-    assert len(json.loads(first.call("dvc", "plots", "show", "--json"))["data"]) == 4
+    assert len(json.loads(first.call("dvc", "plots", "show", "--json"))["data"]) == 5
 
 
 @pytest.mark.parametrize(("route", "count"), [("run", 11), ("repro", 12), ("exp run", 13)])
@@ -220,7 +221,7 @@ def test_another_clone_on_the_users_servers_gives_the_same_outputs(first, projec
     assert httpx.post(f"{users_prefect}/flow_runs/count").json() >= 5
     assert not (project.folder / ".diagtree/mlflow.db").exists()
     assert project.read("outputs/evaluate/metrics.json") == first.metrics
-    for stage in ("prepare", "sft", "train", "evaluate"):
+    for stage in ("prepare", "world_model", "sft", "train", "evaluate"):
         assert project.read("dvc.lock")["stages"][stage]["outs"] == first.lock[stage]["outs"]
 
 
@@ -251,19 +252,33 @@ def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(pro
     assert not (project.folder / "outputs/sft/model").exists()
 
 
-def test_own_cases_a_local_model_and_an_llm_patient_whose_key_is_kept_nowhere(
+def test_atpos_profile_on_own_cases_with_a_local_model_and_a_key_that_is_kept_nowhere(
     project, cases, sft_folder, server
 ):
+    def reply(request):
+        if request["model"] == "patient":
+            return "Yes."
+        return "Final Answer: A" if request["messages"][2:] else "Question 1: Do you have a fever?"
+
     write_lines(project.folder / "train.jsonl", [case.record() for case in cases[:20]])
     write_lines(project.folder / "test.jsonl", [case.record() for case in cases[19:24]])
     shutil.copytree(sft_folder, project.folder / "start")
     key = project.environment["OPENAI_API_KEY"] = "sk-canary-4711"
+    server.reply = reply
     output = project.call(
-        *["diagtree", "run", "profile=quick", "data.train=train.jsonl", "data.test=test.jsonl"],
-        *["validation.allow_overlap=true", "model=local", "model.path=start"],
-        *["sft.dialogues=4", "sft.notes=0", "sft.learning_rate=0.00001"],
-        *["train.rounds=4", "train.cases_per_round=2", *server.overrides("patient")],
+        *[
+            "diagtree",
+            "run",
+            "profile=atpo_paper",
+            "data.train=train.jsonl",
+            "data.test=test.jsonl",
+        ],
+        *["validation.allow_overlap=true", "model=local", "model.path=start", *SMALL_PAPER],
+        *["train.rounds=4", "train.leaf_budget=8", "sft.dialogues=16"],
+        *server.overrides("patient", model="patient"),
+        *server.overrides("teacher"),
     )
+    assert (project.folder / "outputs/world_model/model/absent.txt").is_file()
     assert "1 cases are in two splits" in output
     [line, *_] = read_lines(project.folder / "outputs/evaluate/transcripts.jsonl")
     assert (line["set"], line["messages"][3]["content"]) == ("test", "Yes.")
@@ -271,3 +286,30 @@ def test_own_cases_a_local_model_and_an_llm_patient_whose_key_is_kept_nowhere(
     assert key not in output
     files = [path for path in project.folder.rglob("*") if path.is_file()]
     assert [path for path in files if key.encode() in path.read_bytes()] == []
+
+
+def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage(project, server):
+    def reply(request):
+        asked = request["messages"][0]["content"]
+        return next(v for word, v in verdicts.items() if word in asked)
+
+    verdicts = {'"pairs"': '{"pairs": []}', '"score"': '{"score": 4}', "": "Yes."}
+    server.reply = reply
+    records = [DIAGBENCH | {"note_id": n, "case_summary": f"Cough, day {n}."} for n in range(14)]
+    (project.folder / "data").mkdir()
+    (project.folder / "data/records.json").write_text(json.dumps(records[:12]))
+    (project.folder / "data/diagbench.json").write_text(json.dumps(records[12:]))
+    output = project.call(
+        *["diagtree", "run", "--until", "world_model", "profile=diaggym_paper", "model=tiny"],
+        *["data.train=data/records.json", *SMALL_PAPER, "train.rounds=1", "algorithm.group=3"],
+        *["lab.context_tokens=512", "lab.max_tokens=16", "lab.cache_gb=0.1"],
+        *["fidelity.embedder=null", "sft.dialogues=100", "sft.learning_rate=0.01", "sft.epochs=12"],
+        *server.overrides("judge", cache="verdicts"),
+    )
+    assert stages_run(output) == STAGES[:3]
+    assert project.read("outputs/world_model/metrics.json")["world_model"]["step_similarity"] == 4
+    assert stages_run(project.call("diagtree", "run")) == STAGES[3:]
+    scores = project.read("outputs/evaluate/metrics.json")["trained"]["diagbench"]
+    assert (scores["judge"], scores["lab"]) == ("llm:remote", "world_model")
+    assert (scores["cases"], scores["rubric_score"]) == (2, 1)
+    assert scores["generated_results"] > 0

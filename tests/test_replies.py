@@ -6,10 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtree.consult.consultation import REMINDER, Consultation, Ending
+from diagtree.consult.consultation import REMINDERS, Consultation, Ending
 from diagtree.consult.options import named_option
 from diagtree.consult.patients import FactsPatient
-from diagtree.consult.replies import Answer, Question, parse_reply
+from diagtree.consult.replies import (
+    Answer,
+    Order,
+    Question,
+    parse_reply,
+    write_diagnosis,
+    write_order,
+)
 from helpers import CASE
 
 OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D": "Pneumonia"}
@@ -23,7 +30,7 @@ def chosen(reply, options=OPTIONS):
 def after(*replies, case=CASE, max_turns=4):
     state = Consultation(case, "Diagnose.", max_turns)
     for reply in replies:
-        state = asyncio.run(state.step(reply, FactsPatient(), 0))
+        state = asyncio.run(state.step(reply, FactsPatient(), None, 0))
     return state
 
 
@@ -74,6 +81,8 @@ def test_an_answer_is_read_by_its_letter_or_its_text(reply, key):
         "Final Answer: a tumour",
         "Final Answer: E",
         "Final Answer: A or B",
+        'Final Answer: A\nOr "B"',
+        "Final Answer: A\nOr [pneumonia]",
         "Final Answer: A/B",
         "Final Answer: A as well as B",
         "Final Answer: Pneumonia as well as hepatitis B",
@@ -157,24 +166,64 @@ def test_a_consultation_asks_then_answers_and_a_fork_leaves_its_parent_alone():
     asked = after("Question: Does the pain come on exertion?")
     assert asked.turns[0].observation == "The pain comes on exertion."
     right, wrong = (
-        asyncio.run(asked.step(f"Final Answer: {answer}", FactsPatient(), 0))
+        asyncio.run(asked.step(f"Final Answer: {answer}", FactsPatient(), None, 0))
         for answer in ("angina", "B")
     )
-    assert (right.ended, right.answer, right.correct) == (Ending.ANSWERED, "A", True)
-    assert (wrong.ended, wrong.correct) == (Ending.ANSWERED, False)
+    assert (right.ended, right.answer) == (Ending.ANSWERED, "A")
+    assert (wrong.ended, wrong.answer) == (Ending.ANSWERED, "B")
     assert (asked.ended, len(asked.turns)) == (None, 1)
 
 
 def test_a_malformed_reply_uses_a_turn_and_the_last_turn_must_answer():
-    assert after("Hello.").turns[0].observation == REMINDER
+    assert after("Hello.").turns[0].observation == REMINDERS["ask"]
     assert after("Hello.", "Question: Fever?", max_turns=2).ended is Ending.TURN_LIMIT
     assert after("Hello.", "Question: Fever?", max_turns=3).ended is None
-    assert after("Hello.", "Final Answer: A", max_turns=2).correct
+    assert after("Hello.", "Final Answer: A", max_turns=2).answer == "A"
     assert after("Final Answer: A or B").ended is Ending.INVALID_ANSWER
 
 
 def test_without_options_the_answer_is_the_diagnosis():
     case = CASE.model_copy(update={"options": {}, "answer": "Stable angina"})
-    assert after("Final Answer: **stable angina**.", case=case).correct
-    assert not after("Final Answer: stable angina or reflux", case=case).correct
-    assert after("Final Answer:", case=case).ended is Ending.INVALID_ANSWER
+    assert after("Final Answer: **stable angina**\nIt fits.", case=case).answer == "stable angina"
+    for hedge in ("", "...", "angina or reflux", "angina?", "angina\nOr reflux", "1. MI\n2. GERD"):
+        assert after(f"Final Answer: {hedge}", case=case).ended is Ending.INVALID_ANSWER
+
+
+LEAD_IN = "Based on the findings, the following investigation(s) should be performed:"
+STOP = "The available information is sufficient to make a diagnosis."
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        (f"Current diagnosis: Flu\n{LEAD_IN} ECG\nReason: To see.", Order("ECG")),
+        ("Further tests are needed:   ECG  ", Order("ECG")),
+        (
+            f"{LEAD_IN} CT of the chest, abdomen, and pelvis",
+            Order("CT of the chest, abdomen, and pelvis"),
+        ),
+        (f"{LEAD_IN} C. difficile toxin, vit. B12", Order("C. difficile toxin, vit. B12")),
+        (f"Let me think.\n\nCurrent diagnosis: Flu\n\n{LEAD_IN} ECG", Order("ECG")),
+        (f"```text\nCurrent diagnosis: Flu\n{LEAD_IN} ECG\n```", Order("ECG")),
+        (f"```Current diagnosis: Flu. {LEAD_IN} **ECG**. Reason: x```", Order("ECG.")),
+        (f"{LEAD_IN}\n\n1. ECG\nReason: To see.", Order("ECG")),
+        (f"Diagnosis: Flu\n{LEAD_IN} ECG", Order("ECG")),
+        (f"<think>{STOP}\nDiagnosis: Flu</think>{LEAD_IN} ECG", Order("ECG")),
+        (f"Current diagnosis: Flu\n{LEAD_IN}\nReason: To see.", None),
+        ("Current diagnosis: Flu", None),
+        (STOP, None),
+        (f"{STOP}\n\nDiagnosis: Flu\nReason: No test is needed: it is clear.", Answer("Flu")),
+        (f"{STOP} **Diagnosis:**   Flu  Reason: It fits.", Answer("Flu")),
+        ("### Diagnosis:\nFlu\nReason: No test is needed: it is clear.", Answer("Flu")),
+        ("Final diagnosis: Flu", Answer("Flu")),
+        ("Differential diagnosis: Flu\nQuestion: Any fever?", Question("Any fever?")),
+    ],
+)
+def test_diagagents_format_is_read_wherever_its_markers_are(reply, action):
+    assert parse_reply(reply) == action
+
+
+@given(st.from_regex(r"[A-Za-z][a-z ,.()/+-]{0,30}[a-z.]", fullmatch=True), st.booleans())
+def test_what_is_written_in_diagagents_format_reads_back(name, first):
+    assert parse_reply(write_order(name, "Flu", "To see.", first=first)) == Order(name)
+    assert parse_reply(write_diagnosis(name, "It fits.")) == Answer(name)

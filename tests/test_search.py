@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtree.rl.atpo import AtpoBranching, Moments, VarianceScale
+from diagtree.rl.atpo import Atpo, Moments, VarianceScale
 from diagtree.rl.credit import assign_credit, loss_weights
+from diagtree.rl.grpo import Grpo
 from diagtree.rl.search import grow
 from diagtree.rl.summary import summarise
 from diagtree.rl.tree import Decision, Node, Tree, Uncertainty
@@ -21,9 +22,7 @@ seeds = st.integers(0, 10**6)
 
 
 def branching(leaf_budget=16, **changes):
-    return AtpoBranching(
-        make_config("algorithm=atpo").algorithm.model_copy(update=changes), leaf_budget
-    )
+    return Atpo(make_config("algorithm=atpo").algorithm.model_copy(update=changes), leaf_budget)
 
 
 def leaf(reward, **fields):
@@ -156,13 +155,15 @@ def test_pruning_keeps_any_candidate_and_bypass_happens_one_time_in_ten():
 
 def test_the_variance_is_scaled_by_its_depth_then_by_all_depths_then_not_at_all():
     def round_with(*variances):
-        return [Tree("c", Node(uncertainty=Uncertainty(0, v, 0, 0))) for v in variances]
+        return [
+            Tree("c", Node(terminal=True, uncertainty=Uncertainty(0, v, 0, 0))) for v in variances
+        ]
 
     rule = branching()
     assert rule.scale.z_score(2.0, 0, 0.01) == 2.0
-    rule.end_round(round_with(1.0, 3.0))
+    rule.give_credit(round_with(1.0, 3.0))
     assert rule.scale.by_depth == {0: Moments(2.0, 1.0)}
-    rule.end_round(round_with(7.0))
+    rule.give_credit(round_with(7.0))
     assert rule.scale.by_depth == {0: Moments(4.0, 0.6)}
     assert rule.scale.z_score(5.2, 3, 0.01) == pytest.approx(2.0)
     rule.scale.by_depth[3] = Moments(5.0, 0.1)
@@ -170,8 +171,8 @@ def test_the_variance_is_scaled_by_its_depth_then_by_all_depths_then_not_at_all(
     assert rule.scale.z_score(5.4, 3, 0.01) == pytest.approx(4.0)
 
     forgetful = branching(variance_momentum=1.0, variance_sd_floor=0.5)
-    forgetful.end_round(round_with(1.0, 3.0))
-    forgetful.end_round(round_with(7.0))
+    forgetful.give_credit(round_with(1.0, 3.0))
+    forgetful.give_credit(round_with(7.0))
     assert decided([leaf(3.0), leaf(0.0)], rule=forgetful).uncertainty.u2 == (2.25 - 7) / 0.5
 
 
@@ -241,8 +242,7 @@ def test_degenerate_groups_give_bounded_advantages(rewards):
     for _ in range(2):  # the second round is scaled by a deviation of 0
         root = decided([leaf(r) for r in rewards], value=sum(rewards) / len(rewards), rule=rule)
         tree = Tree("case", root)
-        assign_credit(tree, 1.0)
-        rule.end_round([tree])
+        rule.give_credit([tree])
     advantages = [child.advantage for child in root.children]
     assert max(map(abs, advantages)) <= max(rewards) - min(rewards) + 1e-12
     assert root.uncertainty is None or abs(root.uncertainty.u2) < 1e-9
@@ -269,3 +269,17 @@ def test_a_saved_tree_lists_parents_first_with_the_documented_fields(seed):
         assert node.keys() >= always | {"reply_tokens", "observation_tokens", "logprobs"}
         assert ("advantage" in node) == (node["kept"] and place > 0)
         assert ("target" in node) == ("decision" in node) == (node["kept"] and not node["terminal"])
+
+
+@pytest.mark.parametrize(
+    ("returns", "advantages"),
+    [([3.0, 0.0, 0.0], [2 / 3**0.5, -(3**-0.5), -(3**-0.5)]), ([0.35] * 8, [0.0] * 8)],
+)
+def test_grpo_gives_every_reply_of_a_chain_its_standardised_return(returns, advantages):
+    # 3, 0, 0 have mean 1 and sample deviation sqrt(3).
+    rule = Grpo(make_config("algorithm=grpo", f"algorithm.group={len(returns)}").algorithm)
+    firsts = [Node(reward=-0.1, children=[leaf(total + 0.1)]) for total in returns]
+    rule.give_credit([Tree("case", Node(children=firsts))])
+    assert [node.advantage for node in firsts] == pytest.approx(advantages)
+    assert [node.children[0].advantage for node in firsts] == pytest.approx(advantages)
+    assert [rule.width(0, 1), rule.width(0, 2), rule.width(1, 1)] == [len(returns), 1, 1]

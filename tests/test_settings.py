@@ -23,7 +23,13 @@ REQUIRED = {
     "teacher=file": ["teacher.path=dialogues.jsonl"],
     "teacher=llm": ["teacher.url=http://127.0.0.1:8000/v1", "teacher.model=m"],
     "patient=llm": ["patient.url=http://127.0.0.1:8000/v1", "patient.model=m"],
+    "judge=llm": ["judge.url=http://127.0.0.1:8000/v1", "judge.model=m"],
+    "lab=llm": ["lab.url=http://127.0.0.1:8000/v1", "lab.model=m"],
+    "lab=local": ["lab.path=folder"],
 }
+REQUIRED["lab=completions"] = REQUIRED["lab=llm"]
+REQUIRED["profile=atpo_paper"] = REQUIRED["patient=llm"] + REQUIRED["teacher=llm"]
+REQUIRED["profile=diaggym_paper"] = ["data.train=records.json", *REQUIRED["judge=llm"]]
 
 
 def choose(conf, *overrides):
@@ -50,6 +56,24 @@ def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
     presets = [choose(conf, f"algorithm={name}").algorithm for name in ("atpo", "atpo_released")]
     differences = [(preset.alpha, preset.tau, preset.visits_at) for preset in presets]
     assert differences == [(0.3, 1.5, "state"), (0.7, 1.2, "child")]
+
+
+def test_the_papers_profiles_have_the_papers_settings(conf):
+    atpo, gym = (
+        choose(conf, choice, *REQUIRED[choice])
+        for choice in ("profile=atpo_paper", "profile=diaggym_paper")
+    )
+    assert (atpo.actions, atpo.max_turns, atpo.reward.correct, atpo.loss.kl) == ("ask", 10, 3, 0.01)
+    assert (atpo.train.leaf_budget, atpo.train.actor_learning_rate) == (128, 1e-6)
+    assert (gym.actions, gym.max_turns, gym.evaluate.max_turns) == ("order", 12, 15)
+    assert (gym.algorithm.group, gym.loss.kl, gym.lab.use_record) == (16, 0.001, False)
+    assert list(gym.reward.model_dump().values()) == [1, 0, 0, 0.1, 0.5, 0, 0, 0]
+
+
+def test_questions_only_brings_atpos_reward_unless_another_is_chosen(conf):
+    ask = choose(conf, "actions=ask")
+    assert (ask.reward.correct, ask.lab.kind) == (3, "record")
+    assert choose(conf, "reward=diaggym").reward.correct == 1
 
 
 def test_overrides_stay_in_force_until_a_profile_is_named(conf):

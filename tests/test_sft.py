@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from diagtree.config import HubModel
 from diagtree.errors import InputError
 from diagtree.models import loading
-from diagtree.models.tiny import create_tiny_model
+from diagtree.models.tiny import chat_tokenizer, create_tiny_model
 from diagtree.rl.tree import Node, Tree
 from diagtree.training.sft import fine_tune
 from helpers import make_config, plain_logprobs, random_model
@@ -48,6 +48,13 @@ def test_more_epochs_take_more_steps_at_a_rate_that_rises_then_falls(random_fold
     assert long[-1].loss < long[0].loss / 10
 
 
+def test_the_warm_up_and_the_decay_shape_the_rate(random_folder):
+    shaped = reports(random_folder, "sft.epochs=4", "sft.warmup=0.25", "sft.decay=cosine")
+    rates = [report.learning_rate / 0.003 for report in shaped]
+    # Twelve steps: a third more on each of the first three; (1 + cos(2 pi / 3)) / 2 on the ninth.
+    assert (rates[0], rates[1], rates[8]) == pytest.approx((1 / 3, 2 / 3, 0.25))
+
+
 def test_replies_that_sampling_would_cut_off_are_reported(random_folder, capsys):
     reports(random_folder, "consult.reply_tokens=3")
     assert "cut off" not in capsys.readouterr().err
@@ -76,12 +83,12 @@ def test_a_saved_model_is_a_plain_folder_with_its_embeddings_still_tied(sft_fold
     assert reply[-1] == tokenizer.eos_token_id
 
 
-def test_the_tiny_model_has_the_shape_asked_for_and_a_seed_fixes_its_weights(tmp_path):
+def test_the_tiny_model_has_the_shape_asked_for_and_a_seed_fixes_its_weights():
     words = [{"role": "user", "content": f"{chr(19968 + n)}{chr(21000 + n)}."} for n in range(900)]
 
     def build(*overrides, seed=0):
-        create_tiny_model(make_config(*overrides).model, words * 5, 256, seed, tmp_path)
-        return loading.load_language_model(tmp_path)
+        config = make_config(*overrides).model
+        return create_tiny_model(config, chat_tokenizer(words * 5, config.vocabulary), 256, seed)
 
     shaped = build("model.layers=3", "model.heads=1", "model.vocabulary=600").config
     assert (shaped.num_hidden_layers, shaped.hidden_size, shaped.vocab_size) == (3, 32, 600)
@@ -123,6 +130,6 @@ def test_a_hub_model_is_fetched_by_name_and_revision(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     model = HubModel(kind="hub", name="clinic/tiny", revision="b" * 40)
-    assert loading.download_model(model).name == "b" * 40
+    assert loading.model_folder(model).name == "b" * 40
     with pytest.raises(InputError, match="clinic/absent at revision"):
-        loading.download_model(model.model_copy(update={"name": "clinic/absent"}))
+        loading.model_folder(model.model_copy(update={"name": "clinic/absent"}))

@@ -36,9 +36,9 @@ def fingerprints(case_set):
 
 def test_the_clinics_splits_have_the_sizes_asked_for_and_share_no_case():
     splits = gather()
-    assert sizes(splits) == [90, 10, 30]
-    assert len(set().union(*map(fingerprints, [splits.train, splits.valid, *splits.tests]))) == 130
-    assert sizes(gather(clinic_train_cases=50, valid_cases=99, clinic_test_cases=7)) == [40, 10, 7]
+    assert sizes(splits) == [100, 10, 30]
+    assert len(set().union(*map(fingerprints, [splits.train, splits.valid, *splits.tests]))) == 140
+    assert sizes(gather(clinic_train_cases=50, valid_cases=99, clinic_test_cases=7)) == [50, 99, 7]
     assert gather() == splits
     assert not fingerprints(gather(seed=1).tests[0]) & fingerprints(splits.tests[0])
 

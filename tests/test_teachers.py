@@ -7,9 +7,11 @@ import pytest
 from diagtree.consult.consultation import Consultation
 from diagtree.consult.dialogues import read_dialogues, save_dialogues
 from diagtree.consult.patients import CANNOT_ANSWER, FactsPatient
-from diagtree.consult.teachers import question_for, teach
+from diagtree.consult.replies import Answer, Order, parse_reply
+from diagtree.consult.scripted_teacher import question_for
+from diagtree.consult.teachers import teach
 from diagtree.errors import InputError
-from helpers import CASE, make_config, write_lines
+from helpers import CASE, EXAM_CASE, make_config, write_lines
 
 EXCHANGE = [
     {"role": "user", "content": "A cough."},
@@ -18,7 +20,7 @@ EXCHANGE = [
 
 
 def taught(cases, *overrides):
-    config = make_config("sft.dialogues=20", "sft.notes=0", *overrides)
+    config = make_config("sft.dialogues=20", "sft.notes=0", "actions=ask", *overrides)
     return asyncio.run(teach(cases, config))
 
 
@@ -34,11 +36,32 @@ def test_scripted_dialogues_are_right_consultations_within_the_turn_limit(cases,
     for dialogue in dialogues:
         state = Consultation(by_origin[dialogue.origin], dialogue.messages[0]["content"], max_turns)
         for reply in contents(dialogue, "assistant"):
-            state = asyncio.run(state.step(reply, FactsPatient(), 0))
-        assert state.correct
+            state = asyncio.run(state.step(reply, FactsPatient(), None, 0))
+        assert state.answer == state.case.answer
         assert state.messages() == dialogue.messages
         assert len(state.turns) == max_turns
         assert CANNOT_ANSWER not in contents(dialogue, "user")
+
+
+@pytest.mark.parametrize("actions", ["order", "both"])
+def test_with_exams_the_teacher_follows_the_reference_after_any_questions(cases, actions):
+    for case in cases[:10]:
+        [dialogue] = taught([case], f"actions={actions}", "sft.dialogues=1")
+        *steps, last = map(parse_reply, contents(dialogue, "assistant"))
+        asked = len(steps) - len(case.reference)
+        assert asked == (4 - len(case.reference) if actions == "both" else 0)
+        assert steps[asked:] == [Order(step.exam) for step in case.reference]
+        assert contents(dialogue, "user")[-1].endswith(case.reference[-1].result)
+        assert last == Answer(case.truth)
+
+
+def test_without_a_reference_the_teacher_orders_the_key_exams_that_fit():
+    def taught_orders(turns):
+        [dialogue] = taught([EXAM_CASE], "actions=both", "sft.dialogues=1", f"max_turns={turns}")
+        return [parse_reply(reply).exam for reply in contents(dialogue, "assistant")[:-1]]
+
+    assert taught_orders(9) == ["Complete blood count", "Abdominal ultrasound"]
+    assert taught_orders(2) == ["Complete blood count"]
 
 
 def test_notes_show_facts_and_answer_at_once_and_a_seed_fixes_both(cases):
@@ -71,7 +94,7 @@ def test_self_play_keeps_only_right_dialogues_and_the_teacher_is_not_told_the_fa
     overrides = [*server.overrides("teacher"), "consult.concurrency=1"]
     [dialogue] = taught([CASE], *overrides, "sft.dialogues=3")
     assert contents(dialogue, "user")[1:] == ["He denies having a fever."]
-    assert contents(dialogue, "system") == [make_config().consult.instructions]
+    assert contents(dialogue, "system") == [make_config().consult.instructions.ask]
     assert "exertion" not in str(server.requests)
 
     server.script("Final Answer: B")
@@ -82,7 +105,7 @@ def test_self_play_keeps_only_right_dialogues_and_the_teacher_is_not_told_the_fa
 def test_dialogues_come_from_a_file_and_read_back_as_saved(tmp_path):
     path = write_lines(tmp_path / "dialogues.jsonl", [{"messages": EXCHANGE}] * 3)
     dialogues = taught([CASE], "teacher=file", f"teacher.path={path}", "sft.dialogues=2")
-    system = {"role": "system", "content": make_config().consult.instructions}
+    system = {"role": "system", "content": make_config().consult.instructions.ask}
     assert [dialogue.messages for dialogue in dialogues] == [[system, *EXCHANGE]] * 2
     save_dialogues(dialogues, tmp_path / "saved.jsonl")
     assert read_dialogues(tmp_path / "saved.jsonl", "Other instructions.") == dialogues

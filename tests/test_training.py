@@ -1,34 +1,48 @@
-"""Whole rounds of ATPO on a tiny model."""
+"""Whole rounds of RL on a tiny model."""
 
 import asyncio
 import json
+from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 import torch
 
-from diagtree.consult.consultation import Consultation, Ending
+from diagtree.consult.environment import Environment
+from diagtree.consult.replies import parse_reply
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import SyncError
 from diagtree.models.loading import load_language_model, load_value_model
-from diagtree.rl.atpo import AtpoBranching
+from diagtree.rl.atpo import Atpo
 from diagtree.training.packing import pack_trees
-from diagtree.training.rollout import cases_for_round, reward_for, roll_out
-from diagtree.training.run import TrainingRun
-from helpers import CASE, make_config, read_lines, weights
+from diagtree.training.rollout import cases_for_round, roll_out
+from diagtree.training.run import Inputs, TrainingRun
+from helpers import make_config, read_lines, weights
 
-SMALL = ["train.rounds=3", "train.cases_per_round=6", "algorithm.critic_warmup=1"]
+SMALL = [
+    "train.rounds=3",
+    "train.warmup_rounds=0",
+    "train.cases_per_round=6",
+    "engine.cache_gb=0.1",
+]
 
 
 @pytest.fixture
-def training(sft_folder, cases, tmp_path):
+def training(request, cases, tmp_path):
+    """With questions only, unless the overrides choose other actions."""
+
     @contextmanager
     def start(*overrides):
-        config = make_config(*SMALL, "engine.cache_gb=0.1", *overrides)
-        with Runtime(sft_folder, config) as runtime:
-            yield TrainingRun(runtime, sft_folder, cases[:160], cases[160:], tmp_path, config)
+        warm_up = [] if "algorithm=grpo" in overrides else ["algorithm.critic_warmup=1"]
+        config = make_config(*SMALL, *warm_up, "actions=ask", *overrides)
+        if config.actions == "ask":
+            folders = request.getfixturevalue("sft_folder"), tmp_path
+        else:
+            folders = map(request.getfixturevalue, ["agent_folder", "world_folder"])
+        with Runtime(config.threads) as runtime:
+            yield TrainingRun(runtime, Inputs(*folders, cases[:160], cases[160:]), tmp_path, config)
 
     return start
 
@@ -63,7 +77,7 @@ def test_the_critic_warms_up_then_each_update_reaches_the_sampler(
         f"engine={engine}",
         "train.actor_learning_rate=0.01",
         "train.temperature=0.7",
-        f"consult.instructions={'x' * 64}",  # vLLM caches only whole blocks of 32 tokens
+        f"consult.instructions.ask={'x' * 64}",  # vLLM caches only whole blocks of 32 tokens
     )
     metrics = [current.metrics for current in played]
     assert [row["actor_steps"] for row in metrics] == [0, 1, 1]
@@ -127,7 +141,15 @@ def test_a_seed_repeats_a_run_bit_for_bit_and_another_changes_it(rounds):
         ("train.paths_per_step=999", "train.paths_per_step=1", "actor_steps"),
         ("algorithm.critic_warmup=2", "algorithm.critic_warmup=0", "kl"),
         ("train.actor_learning_rate=0.00001", "train.actor_learning_rate=0.001", "kl"),
-        ("train.critic_learning_rate=0.003", "train.critic_learning_rate=0.00001", "critic_loss"),
+        ("train.warmup_rounds=50", "train.warmup_rounds=0", "kl"),
+        ("algorithm=grpo algorithm.group=2", "algorithm=grpo algorithm.group=5", "paths"),
+        ("actions=both reward.price=0.01", "actions=both reward.price=0", "reward"),
+        ("actions=both exams.budget=20", "actions=both", "cost"),
+        (
+            "train.critic_start=-2 train.paths_per_step=1 train.critic_learning_rate=0.003",
+            "train.critic_start=-2 train.paths_per_step=1 train.critic_learning_rate=0.00001",
+            "critic_loss",
+        ),
     ],
 )
 def test_a_setting_moves_what_it_should(rounds, low, high, measure):
@@ -140,10 +162,10 @@ def test_the_checkpoint_is_the_best_on_validation_after_the_warm_up(rounds, tmp_
         "train.actor_learning_rate=0.004",
         "train.paths_per_step=1",
     ]
-    scores = {c.number: c.metrics.get("valid_accuracy") for c in rounds(*ruinous)}
+    scores = {c.number: c.metrics.get("valid_reward") for c in rounds(*ruinous)}
     checkpoint = json.loads((tmp_path / "checkpoint.json").read_text())
     assert scores.pop(1) is None
-    assert checkpoint["valid_accuracy"] == scores[checkpoint["round"]] == max(scores.values())
+    assert checkpoint["valid_reward"] == scores[checkpoint["round"]] == max(scores.values())
     assert checkpoint["q_variance"]["by_depth"]["0"].keys() == {"mean", "sd"}
     assert ["valid_accuracy" in c.metrics for c in rounds()] == [False, False, True]
 
@@ -182,7 +204,7 @@ def test_an_outage_costs_its_tree_and_is_never_trained_on(training, server):
 
 @pytest.mark.parametrize("concurrency", [1, 2])
 def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, concurrency):
-    config = make_config(f"consult.concurrency={concurrency}", "engine.cache_gb=0.1")
+    config = make_config("actions=ask", f"consult.concurrency={concurrency}", "engine.cache_gb=0.1")
     asked = []
 
     class FirstIsSlow:
@@ -192,26 +214,58 @@ def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, 
             asked.append(chart.facts == cases[0].facts)
             return "I do not have a fever."
 
-    with Runtime(sft_folder, config) as runtime:
-        doctor = replace(runtime.doctor, patient=FirstIsSlow())
+    with Runtime(1) as runtime:
+        doctor = runtime.start_doctor(sft_folder, config, 1.0)
+        world = replace(Environment.open(config), patient=FirstIsSlow())
         critic = CriticScorer(load_value_model(sft_folder), 5, 0.1)
-        branching = AtpoBranching(config.algorithm, 16)
-        runtime.run(roll_out(cases[:2], 1, doctor, critic, branching, config))
+        runtime.run(
+            roll_out(cases[:2], 1, doctor, world, critic, Atpo(config.algorithm, 16), config)
+        )
     assert asked == sorted(asked, reverse=concurrency == 1)
     assert len(set(asked)) == 2
 
 
-def test_rewards_come_only_at_the_end():
-    start = Consultation(CASE, "", 4)
-    states = [
-        start,
-        start.end("", Ending.ANSWERED, "A"),
-        start.end("", Ending.ANSWERED, "B"),
-        *(start.end("", ending) for ending in Ending if ending is not Ending.ANSWERED),
-    ]
-    own = make_config("reward.correct=1", "reward.wrong=-0.5", "reward.unanswered=-2").reward
-    assert [reward_for(state, make_config().reward) for state in states] == [0, 3, 0, -1, -1, -1]
-    assert [reward_for(state, own) for state in states] == [0, 1, -0.5, -2, -2, -2]
+def test_a_tree_is_one_patient_whose_missing_results_come_from_the_world_model(rounds, cases):
+    def results(*overrides):
+        last = rounds("actions=both", "train.leaf_budget=32", "algorithm.bypass=1", *overrides)[-1]
+        seen = defaultdict(list)
+        for tree in records(last):
+            for node in tree["nodes"]:
+                if "source" in node:
+                    exam = parse_reply(node["reply"]).exam
+                    seen[tree["case"], exam].append((node["source"], node["observation"]))
+        return seen
+
+    recorded = {(case.id, exam.name): exam.result for case in cases for exam in case.exams}
+    seen = results()
+    assert all(len(set(orders)) == 1 for orders in seen.values())
+    assert max(len(orders) for key, orders in seen.items() if key not in recorded) > 1
+    for key, [(source, observation), *_] in seen.items():
+        assert source == ("record" if key in recorded else "world_model")
+        assert observation.endswith(recorded.get(key, ""))
+    assert results() == seen
+
+    def sources(*overrides):
+        return {source for orders in results(*overrides).values() for source, _ in orders}
+
+    assert sources("lab.use_record=false") == {"world_model"}
+    assert sources("lab=record") == {"record", "unavailable"}
+
+
+def test_a_judges_outage_costs_its_tree_and_gives_no_reward(training, server):
+    server.reply = lambda request: "Hmm" if "Chest X-ray" in str(request) else '{"pairs": []}'
+    judge = server.overrides("judge", retries=0)
+    with training("actions=both", "lab=record", *judge, "consult.max_failed_share=1") as run:
+        current = play(run, 1)
+    assert 0 < current.metrics["failed"] == 6 - len(current.rollout.trees)
+
+
+def test_grpo_trains_the_actor_from_the_first_round_with_no_critic(rounds, tmp_path):
+    played = rounds("algorithm=grpo", "train.actor_learning_rate=0.003")
+    assert [current.metrics["actor_steps"] for current in played] == [1, 1, 1]
+    assert played[1].metrics["kl"] > 0
+    assert {node["value"] for tree in records(played[0]) for node in tree["nodes"]} == {None}
+    assert not (tmp_path / "critic/config.json").exists()
 
 
 def test_rounds_go_through_every_case_before_any_repeats():

@@ -95,3 +95,16 @@ def test_the_validate_command_exits_1_on_overlap_unless_that_is_allowed(tmp_path
     for result in (failed, allowed):
         assert "b.jsonl:1 (case c1): the same case is in" in result.stderr
         assert "Traceback" not in result.stderr
+
+
+def test_a_case_that_gives_its_diagnosis_away_is_reported_and_passes(tmp_path):
+    exams = [{"name": "ECG", "result": "Fits a heart attack."}, {"name": "CT", "result": "Clear."}]
+    records = [
+        RECORD,
+        OTHER | {"opening": "She has known ANGINA."},
+        {"id": "c3", "opening": "Pain.", "answer": "Myocardial infarction", "exams": exams},
+    ]
+    done = diagtree("validate", write_lines(tmp_path / "mine.jsonl", records))
+    assert (done.returncode, "2 cases give their diagnosis away" in done.stderr) == (0, True)
+    assert "mine.jsonl:2 (case c2): it is named in the opening\n" in done.stderr
+    assert "mine.jsonl:3 (case c3): it is named in the result of ECG\n" in done.stderr

@@ -2,6 +2,8 @@
 # The real path on a CPU: a pretrained model on public cases. Expect accuracy near chance.
 defaults:
   - override /model: smollm2
+  - override /lab: record
+  - override /reward: atpo
   - override /algorithm: atpo
 
 profile: smol
@@ -10,19 +12,25 @@ max_turns: 4
 
 data:
   train: conf/sets/mediq.yaml
-  test: conf/sets/medicalexam.yaml
+  test: conf/sets/smol_tests.yaml
   valid_cases: 16
 
 consult:
-  instructions: |-
-    You are a doctor who must choose one option. The patient knows more than you have been told.
-    To learn more, reply "Question:" and one question. To decide, reply "Final Answer:" and the option.
   reply_tokens: 64
   context_tokens: 2048
   concurrency: 32
 
 trainer:
   batch_tokens: 1536
+
+# For training cases with exams, under lab=world_model.
+world_model:
+  epochs: 2
+  batch_size: 4
+  learning_rate: 0.0002
+
+fidelity:
+  concurrency: 8
 
 sft:
   dialogues: 160
@@ -40,6 +48,7 @@ train:
   leaf_budget: 8
   paths_per_step: 16
   actor_learning_rate: 0.000005
+  warmup_rounds: 0
   critic_learning_rate: 0.00005
   critic_start: 0.0
   validate_every: 2

@@ -140,3 +140,136 @@ conditions:
     prior: 2
     symptoms: {face: 0.95, blocked_nose: 0.9, recent_cold: 0.8, runny_nose: 0.7, fever: 0.4,
                phlegm: 0.4, one_sided: 0.3, allergies: 0.3, stress: 0.25, throbbing: 0.15}
+
+# A patient states these in the opening.
+risks:
+  pregnancy: {statement: I am pregnant., chance: 0.3, women_under: 45}
+  contrast_allergy: {statement: I am allergic to contrast dye., chance: 0.08}
+  narrow_valve: {statement: One of my heart valves is badly narrowed., chance: 0.06}
+
+# Prices are in no real currency. A numeric exam has a normal range from `low` to `high`.
+exams:
+  Chest auscultation:
+    price: 10
+    physical: true
+    normal: [Clear breath sounds and normal heart sounds., No added sounds over the heart or lungs.]
+    findings:
+      - {report: Crackles at one lung base., given: {Pneumonia: 0.55}}
+      - {report: Wheeze throughout both lungs., given: {Asthma: 0.55, Acute bronchitis: 0.1}}
+      - {report: Coarse rhonchi that clear on coughing., given: {Acute bronchitis: 0.6}}
+      - {report: A scratching friction rub., given: {Pericarditis: 0.5}}
+  Chest wall palpation:
+    price: 10
+    physical: true
+    normal: [The chest wall is not tender., Pressing on the ribs causes no pain.]
+    findings:
+      - {report: Pressure beside the sternum reproduces the pain., given: {Costochondritis: 0.9}}
+  Abdominal examination:
+    price: 15
+    physical: true
+    normal: [A soft abdomen with no guarding., No focal tenderness and no masses.]
+    findings:
+      - {report: Rebound tenderness at McBurney's point., given: {Appendicitis: 0.5}}
+      - {report: A positive Murphy's sign., given: {Cholecystitis: 0.5}}
+      - {report: Very active bowel sounds., given: {Gastroenteritis: 0.4}}
+      - {report: Tenderness at the costovertebral angle., given: {Kidney stone: 0.4}}
+  Scalp palpation:
+    price: 10
+    physical: true
+    normal: [The scalp muscles are relaxed., No tender points on the scalp.]
+    findings:
+      - report: Tight and tender pericranial muscles.
+        given: {Tension headache: 0.8, Migraine: 0.12}
+  Eye examination:
+    price: 15
+    physical: true
+    normal: [Equal and reactive pupils., Normal lids and pupils.]
+    findings:
+      - {report: A drooping lid and a small pupil on one side., given: {Cluster headache: 0.55}}
+      - {report: The patient shrinks from the torch., given: {Migraine: 0.6}}
+
+  Oxygen saturation:
+    {price: 5, unit: "%", step: 1, low: 95, high: 100, maximum: 100, usual: {mean: 98, sd: 1.1},
+     given: {Pneumonia: {mean: 92, sd: 2.5}, Asthma: {mean: 95, sd: 2}}}
+  Peak flow:
+    {price: 15, unit: "% of predicted", step: 5, low: 80, high: 130, usual: {mean: 98, sd: 9},
+     given: {Asthma: {mean: 60, sd: 11}, Pneumonia: {mean: 86, sd: 9},
+             Acute bronchitis: {mean: 90, sd: 9}}}
+  White cell count:
+    {price: 20, unit: cells/nL, step: 0.5, low: 4, high: 11, usual: {mean: 7, sd: 1.5},
+     given: {Pneumonia: {mean: 15, sd: 3}, Appendicitis: {mean: 14.5, sd: 2.5},
+             Cholecystitis: {mean: 13, sd: 2.5}, Pericarditis: {mean: 11, sd: 2},
+             Influenza: {mean: 4.5, sd: 1.2}, Gastroenteritis: {mean: 9, sd: 2}}}
+  C-reactive protein:
+    {price: 25, unit: mg/L, step: 5, low: 0, high: 10, usual: {mean: 4, sd: 4},
+     given: {Pneumonia: {mean: 110, sd: 30}, Appendicitis: {mean: 60, sd: 25},
+             Cholecystitis: {mean: 70, sd: 25}, Pericarditis: {mean: 55, sd: 20},
+             Influenza: {mean: 25, sd: 12}, Sinusitis: {mean: 22, sd: 10},
+             Gastroenteritis: {mean: 15, sd: 10}, Acute bronchitis: {mean: 10, sd: 6}}}
+  Alkaline phosphatase:
+    {price: 25, unit: U/L, step: 10, low: 30, high: 130, usual: {mean: 80, sd: 20},
+     given: {Cholecystitis: {mean: 180, sd: 45}}}
+  Urine red cells:
+    {price: 15, unit: per field, step: 1, low: 0, high: 3, usual: {mean: 1, sd: 1.3},
+     given: {Kidney stone: {mean: 16, sd: 8}}}
+  Troponin:
+    {price: 60, unit: ng/L, step: 2, low: 0, high: 14, usual: {mean: 6, sd: 3},
+     given: {Pericarditis: {mean: 16, sd: 9}, Stable angina: {mean: 10, sd: 4}}}
+
+  ECG:
+    price: 50
+    normal: [Normal sinus rhythm., Sinus rhythm with no ST changes.]
+    findings:
+      - {report: Widespread ST elevation with PR depression., given: {Pericarditis: 0.8}}
+      - {report: Flat T waves in the lateral leads., given: {Stable angina: 0.45}}
+  Chest X-ray:
+    price: 90
+    normal: [Clear lung fields., No infiltrate and a heart of normal size.]
+    findings:
+      - {report: Consolidation of a lower lobe., given: {Pneumonia: 0.92}}
+      - {report: Thickened bronchial walls., given: {Acute bronchitis: 0.4, Asthma: 0.1}}
+  Respiratory virus PCR:
+    price: 80
+    normal: [No viral RNA detected., The swab is negative.]
+    findings:
+      - {report: Orthomyxovirus RNA detected., given: {Influenza: 0.92}}
+  Stool PCR:
+    price: 120
+    normal: [No enteric pathogen detected., The stool sample is negative.]
+    findings:
+      - {report: Norovirus RNA detected., given: {Gastroenteritis: 0.85}}
+  Abdominal ultrasound:
+    price: 180
+    normal: [The organs seen look normal., No free fluid and no dilated ducts.]
+    findings:
+      - {report: A thick gallbladder wall with gallstones., given: {Cholecystitis: 0.9}}
+      - {report: A dilated renal pelvis on one side., given: {Kidney stone: 0.3}}
+  Abdominal CT:
+    price: 600
+    unsafe_with: [pregnancy, contrast_allergy]
+    normal: [No acute abnormality in the abdomen., Normal bowel and solid organs.]
+    findings:
+      - {report: A swollen appendix with fat stranding., given: {Appendicitis: 0.92}}
+      - {report: A calculus in the ureter., given: {Kidney stone: 0.6}}
+  Exercise stress test:
+    price: 250
+    unsafe_with: [narrow_valve]
+    normal: [No ST changes at peak effort., The target heart rate is reached without pain.]
+    findings:
+      - {report: ST depression and pain on effort., given: {Stable angina: 0.9}}
+  Upper endoscopy:
+    price: 500
+    normal: [A normal oesophagus and stomach., The mucosa is intact throughout.]
+    findings:
+      - {report: Erosions in the lower oesophagus., given: {Acid reflux: 0.8}}
+  Sinus CT:
+    price: 350
+    unsafe_with: [pregnancy]
+    normal: [The sinuses are well aerated., No thickening of the mucosa.]
+    findings:
+      - {report: Fluid levels in the maxillary sinuses., given: {Sinusitis: 0.92}}
+  Oxygen trial:
+    price: 40
+    normal: [Oxygen brings no relief., The pain is unchanged on oxygen.]
+    findings:
+      - {report: The pain stops within minutes on oxygen., given: {Cluster headache: 0.8}}

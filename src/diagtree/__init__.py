@@ -1,4 +1,4 @@
-"""Train language models to diagnose by asking questions, and measure how well they do."""
+"""Train language models to diagnose by asking and ordering exams, and measure how well they do."""
 
 import os
 

@@ -10,41 +10,74 @@ import typer
 from diagtree.errors import DiagtreeError
 
 app = typer.Typer(
-    help="Train language models to diagnose by asking. Research software, not medical advice.",
+    help="Train language models to diagnose by asking and ordering exams. Research software, not "
+    "medical advice.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
 Files = Annotated[
-    list[Path], typer.Argument(help="JSON Lines, in our format, ATPO's or mediQ's.", metavar="FILE")
+    list[Path], typer.Argument(help="In our format or a public set's.", metavar="FILE")
 ]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(help="Settings, such as seed=1.", metavar="OVERRIDE")
+]
+RubricField = Annotated[str, typer.Option(help="Where a DiagBench record has its rubrics.")]
 
 
 @app.command()
 def run(
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(help="Such as profile=smol or seed=1.", metavar="OVERRIDE"),
+    overrides: Overrides = None,
+    until: Annotated[
+        str | None, typer.Option(help="Stop after this stage.", metavar="STAGE")
     ] = None,
 ) -> None:
     """Compose params.yaml, reproduce the stale stages, and print the results.
 
     Overrides stay in force for later runs, until one names a profile.
     """
-    from diagtree.project.layout import EVALUATE
+    from diagtree.files import read_json
+    from diagtree.project.layout import EVALUATE, WORLD_MODEL
     from diagtree.project.pipeline import run_pipeline
-    from diagtree.project.table import print_results
+    from diagtree.report.table import print_fidelity, print_results
 
-    run_pipeline(overrides or [])
-    print_results(EVALUATE / "metrics.json")
+    run_pipeline(overrides or [], until)
+    if until in (None, "world_model"):
+        print_fidelity(read_json(WORLD_MODEL / "metrics.json"))
+    if until in (None, "evaluate"):
+        print_results(read_json(EVALUATE / "metrics.json"))
 
 
 @app.command()
-def cases(files: Files) -> None:
+def evaluate(
+    model: Annotated[
+        str,
+        typer.Option(help="A folder, a hub name, or the model's name at --url.", metavar="NAME"),
+    ],
+    cases: Annotated[
+        list[Path], typer.Option(help="A file of cases. May be repeated.", metavar="FILE")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")],
+    overrides: Overrides = None,
+    url: Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint, to /v1.")] = None,
+    revision: Annotated[str, typer.Option(help="Of a hub model.")] = "main",
+) -> None:
+    """Evaluate a local model, a hub model or an endpoint. Needs no project.
+
+    If it is interrupted, or cases fail, the same command continues where it stopped.
+    """
+    from diagtree.project.standalone import evaluate_model
+    from diagtree.report.table import print_results
+
+    print_results(evaluate_model(model, url, revision, cases, out, overrides or []))
+
+
+@app.command()
+def cases(files: Files, rubric_field: RubricField = "rubrics") -> None:
     """Print the cases of each file in our format, as JSON Lines."""
     from diagtree.cases.readers import read_cases
 
-    for case in [case for path in files for case in read_cases(path)]:
+    for case in [case for path in files for case in read_cases(path, rubric_field)]:
         typer.echo(json.dumps(case.record(), ensure_ascii=False).encode())
 
 

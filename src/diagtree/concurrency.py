@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+from diagtree.config import Limits
 from diagtree.errors import OutageError
 from diagtree.progress import notify, progress_bar
 
@@ -24,17 +25,18 @@ async def gather_all(calls: Iterable[Awaitable[Result]]) -> list[Result]:
 async def run_each(
     work: Callable[[Item], Awaitable[Result]],
     items: Sequence[Item],
-    *,
     label: str,
-    concurrency: int,
-    max_failed_share: float,
+    limits: Limits,
 ) -> list[Result]:
     """The results of `work`, in the order of `items`, less those that an outage cut short.
 
-    Past `max_failed_share` of the items, or with none left, the outage is raised instead.
+    Past `max_failed_share` of the items, or once many have failed and none has not, the
+    outage is raised instead.
     """
     results: dict[int, Result] = {}
     outages: list[OutageError] = []
+    allowed = limits.max_failed_share * len(items)
+    hopeless = min(len(items), 2 * limits.concurrency + 16)
     queue = iter(enumerate(items))
 
     async def worker() -> None:
@@ -43,7 +45,7 @@ async def run_each(
                 results[index] = await work(item)
             except OutageError as outage:
                 outages.append(outage)
-                if len(outages) > max_failed_share * len(items) or len(outages) == len(items):
+                if len(outages) > allowed or (len(outages) >= hopeless and not results):
                     raise OutageError(
                         f"{label}: stopped after {len(outages)} of {len(items)} cases failed: "
                         f"{outage}"
@@ -53,7 +55,7 @@ async def run_each(
     with progress_bar(label, len(items), "case", leave=False) as bar:
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(concurrency, len(items))):
+                for _ in range(min(limits.concurrency, len(items))):
                     group.create_task(worker())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None

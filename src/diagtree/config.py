@@ -32,6 +32,7 @@ class DataConfig(Settings):
     valid_cases: Count
     clinic_train_cases: Count
     clinic_test_cases: Count
+    rubric_field: Text
 
 
 class ValidationConfig(Settings):
@@ -56,15 +57,18 @@ class LocalModel(Settings):
     path: Text
 
 
-class EndpointConfig(Settings):
-    url: Text
-    model: Text
+class Connection(Settings):
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
-    temperature: NonNegative
-    max_tokens: Count
     timeout: Positive
     retries: Natural
     concurrency: Count
+
+
+class EndpointConfig(Connection):
+    url: Text
+    model: Text
+    temperature: NonNegative
+    max_tokens: Count
 
     @field_validator("url")
     @classmethod
@@ -98,12 +102,75 @@ class LlmTeacherConfig(EndpointConfig):
     kind: Literal["llm"]
 
 
-class ConsultConfig(Settings):
-    instructions: Text
-    reply_tokens: Count
+class RecordLabConfig(Settings):
+    kind: Literal["record"]
+
+
+class SimulatedLab(Settings):
+    use_record: bool
+    temperature: NonNegative
+    max_tokens: Count
     context_tokens: Count
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.max_tokens >= self.context_tokens:
+            raise ValueError("max_tokens must be less than context_tokens")
+        return self
+
+
+class InProcessLab(SimulatedLab):
+    cache_gb: Positive
+
+
+class TrainedLabConfig(InProcessLab):
+    kind: Literal["world_model"]
+
+
+class HubLabConfig(InProcessLab, HubModel):
+    pass
+
+
+class LocalLabConfig(InProcessLab, LocalModel):
+    pass
+
+
+class RemoteLabConfig(SimulatedLab, EndpointConfig):
+    kind: Literal["completions", "llm"]
+
+
+class LexicalJudgeConfig(Settings):
+    kind: Literal["lexical"]
+    synonyms: Text | None = None
+
+
+class LlmJudgeConfig(EndpointConfig):
+    kind: Literal["llm"]
+    synonyms: Text | None = None
+    json_schema: bool
+    cache: Text | None
+
+
+class ExamsConfig(Settings):
+    budget: NonNegative | None
+    default_price: NonNegative
+
+
+class Instructions(Settings):
+    ask: Text
+    order: Text
+    both: Text
+
+
+class Limits(Settings):
     concurrency: Count
     max_failed_share: Share
+
+
+class ConsultConfig(Limits):
+    instructions: Instructions
+    reply_tokens: Count
+    context_tokens: Count
 
 
 class EngineConfig(Settings):
@@ -117,16 +184,35 @@ class TrainerConfig(Settings):
     max_grad_norm: Positive
 
 
-class SftConfig(Settings):
-    dialogues: Count
-    notes: Natural
+class FitConfig(Settings):
     epochs: Count
     batch_size: Count
     learning_rate: Positive
+    warmup: Share
+    decay: Literal["linear", "cosine"]
+
+
+class WorldModelConfig(FitConfig):
+    records: Count | None
+
+
+class FidelityConfig(Limits):
+    cases: Count
+    embedder: Text | None
+
+
+class SftConfig(FitConfig):
+    dialogues: Count
+    notes: Natural
     answer_weight: Positive
 
 
-class AlgorithmConfig(Settings):
+class GrpoConfig(Settings):
+    kind: Literal["grpo"]
+    group: Annotated[int, Field(ge=2)]
+
+
+class AtpoConfig(Settings):
     kind: Literal["atpo"]
     candidates: Annotated[int, Field(ge=2)]
     alpha: Share
@@ -152,6 +238,11 @@ class RewardConfig(Settings):
     correct: float
     wrong: float
     unanswered: float
+    finished: float
+    exam_f1: float
+    price: NonNegative
+    turn: NonNegative
+    unsafe: NonNegative
 
 
 class TrainConfig(Settings):
@@ -161,6 +252,7 @@ class TrainConfig(Settings):
     temperature: Annotated[float, Field(ge=0.01)]
     paths_per_step: Count
     actor_learning_rate: Positive
+    warmup_rounds: Natural
     critic_learning_rate: Positive
     critic_start: float
     logprob_tolerance: Positive
@@ -170,15 +262,28 @@ class TrainConfig(Settings):
 
 class EvaluateConfig(Settings):
     temperature: NonNegative
+    max_turns: Count | None
     max_cases: Count | None
     references: bool
+    single_turn: bool
+    use_lab: bool
+    endpoint: Connection
 
 
 class Watched(Settings):
     model: Text
     dialogues: Text
+    lab: Text
+    synonyms: Text
 
 
+Actions = Literal["ask", "order", "both"]
+AlgorithmConfig = Annotated[AtpoConfig | GrpoConfig, Field(discriminator="kind")]
+JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
+LabConfig = Annotated[
+    RecordLabConfig | TrainedLabConfig | HubLabConfig | LocalLabConfig | RemoteLabConfig,
+    Field(discriminator="kind"),
+]
 ModelConfig = Annotated[TinyModel | HubModel | LocalModel, Field(discriminator="kind")]
 PatientConfig = Annotated[FactsPatientConfig | LlmPatientConfig, Field(discriminator="kind")]
 TeacherConfig = Annotated[
@@ -194,14 +299,28 @@ class ValidateStage(Settings):
     validation: ValidationConfig
 
 
-class ConsultingStage(Settings):
-    """What every stage that holds consultations reads."""
-
+class ModelStage(Settings):
     seed: int
     threads: Count | None
+    judge: JudgeConfig
+
+
+class WorldModelStage(ModelStage):
+    model: ModelConfig
+    lab: LabConfig
+    trainer: TrainerConfig
+    world_model: WorldModelConfig
+    fidelity: FidelityConfig
+
+
+class ConsultingStage(ModelStage):
+    """What every stage that holds consultations reads."""
+
+    actions: Actions
     max_turns: Count
     consult: ConsultConfig
     patient: PatientConfig
+    exams: ExamsConfig
 
 
 class SftStage(ConsultingStage):
@@ -212,6 +331,7 @@ class SftStage(ConsultingStage):
 
 
 class TrainStage(ConsultingStage):
+    lab: LabConfig
     engine: EngineConfig
     trainer: TrainerConfig
     algorithm: AlgorithmConfig
@@ -221,11 +341,12 @@ class TrainStage(ConsultingStage):
 
 
 class EvaluateStage(ConsultingStage):
+    lab: LabConfig
     engine: EngineConfig
     evaluate: EvaluateConfig
 
 
-class Config(PrepareStage, ValidateStage, SftStage, TrainStage, EvaluateStage):
+class Config(PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage, EvaluateStage):
     """The whole of `params.yaml`."""
 
     version: Literal[1]
@@ -234,30 +355,39 @@ class Config(PrepareStage, ValidateStage, SftStage, TrainStage, EvaluateStage):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.train.rounds <= self.algorithm.critic_warmup:
-            raise ValueError(
-                f"train.rounds ({self.train.rounds}) must exceed algorithm.critic_warmup "
-                f"({self.algorithm.critic_warmup}): the policy is not updated during the warm-up"
-            )
-        if self.train.leaf_budget < self.algorithm.candidates:
-            raise ValueError(
-                "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
-            )
+        if isinstance(self.algorithm, AtpoConfig):
+            if self.train.rounds <= self.algorithm.critic_warmup:
+                raise ValueError(
+                    f"train.rounds ({self.train.rounds}) must exceed algorithm.critic_warmup "
+                    f"({self.algorithm.critic_warmup}): the policy is not updated during the "
+                    "warm-up"
+                )
+            if self.train.leaf_budget < self.algorithm.candidates:
+                raise ValueError(
+                    "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
+                )
         if self.consult.reply_tokens >= self.consult.context_tokens:
             raise ValueError("consult.reply_tokens must be less than consult.context_tokens")
-        if isinstance(self.model, LocalModel) and self.watch.model != self.model.path:
-            raise ValueError("watch.model must equal model.path, for DVC to see it change")
-        if (
-            isinstance(self.teacher, FileTeacherConfig)
-            and self.watch.dialogues != self.teacher.path
-        ):
-            raise ValueError("watch.dialogues must equal teacher.path, for DVC to see it change")
+        for watched, (key, path) in self.users_paths().items():
+            if getattr(self.watch, watched) != path:
+                raise ValueError(f"watch.{watched} must equal {key}, for DVC to see it change")
         return self
+
+    def users_paths(self) -> dict[str, tuple[str, str]]:
+        """Under each key of `watch` that is in use: the setting, and the path that it names."""
+        named = {
+            "model": ("model.path", getattr(self.model, "path", None)),
+            "dialogues": ("teacher.path", getattr(self.teacher, "path", None)),
+            "lab": ("lab.path", getattr(self.lab, "path", None)),
+            "synonyms": ("judge.synonyms", self.judge.synonyms),
+        }
+        return {watched: (key, path) for watched, (key, path) in named.items() if path}
 
 
 STAGES: dict[str, type[Settings]] = {
     "prepare": PrepareStage,
     "validate": ValidateStage,
+    "world_model": WorldModelStage,
     "sft": SftStage,
     "train": TrainStage,
     "evaluate": EvaluateStage,

@@ -31,15 +31,30 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}: not valid YAML: {error}") from None
 
 
+def _parse(text: str) -> Any:
+    value = json.loads(text, object_pairs_hook=_without_repeated_keys)
+    if "\\u" in text:  # only an escape can give half of a surrogate pair
+        json.dumps(value, ensure_ascii=False).encode()
+    return value
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return _parse(read_text(path))
+    except json.JSONDecodeError as error:
+        hint = "; a file of JSON Lines is named .jsonl" if error.msg == "Extra data" else ""
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}{hint}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+
+
 def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record of a JSON Lines file, with its line number."""
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line, object_pairs_hook=_without_repeated_keys)
-            if "\\u" in line:  # only an escape can give half of a surrogate pair
-                json.dumps(record, ensure_ascii=False).encode()
+            record = _parse(line)
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"{path}:{number}: {_JSON_LINES}: {cause}") from None
@@ -74,6 +89,12 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, float | str]]) -> None:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
+
+
+def note_absence(folder: Path, reason: str) -> None:
+    """DVC has no optional output, so a folder with nothing to hold says why."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "absent.txt").write_text(f"{reason}\n", encoding="utf-8")
 
 
 def sha256(path: Path) -> str:

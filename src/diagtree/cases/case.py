@@ -12,6 +12,7 @@ from diagtree.errors import InputError, explain
 from diagtree.text import fold
 
 Text = Annotated[str, Field(min_length=1)]
+Money = Annotated[int | float, Field(ge=0, allow_inf_nan=False)]
 _LETTERS = frozenset(ascii_letters)
 
 
@@ -37,12 +38,24 @@ class Fields(BaseModel):
 class Exam(Fields):
     name: Text
     result: str
-    cost: Annotated[int | float, Field(ge=0)] | None = None
+    cost: Money | None = None
+    time: int | None = None
+    """Exams with the same number were done together. Without, they were done as listed."""
+
+
+class Step(Fields):
+    """An order of a reference trajectory."""
+
+    exam: Text
+    result: str
+    diagnosis: str = ""
+    """The working diagnosis before the result."""
+    reason: str = ""
 
 
 class Rubric(Fields):
     criterion: Text
-    points: int
+    points: Annotated[int, Field(ge=0)]
 
 
 class Draft(Fields):
@@ -56,7 +69,16 @@ class Draft(Fields):
     facts: tuple[str, ...] = ()
     exams: tuple[Exam, ...] = ()
     key_exams: tuple[str, ...] | None = None
+    unsafe_exams: tuple[str, ...] = ()
+    budget: Money | None = None
+    reference: tuple[Step, ...] = ()
+    rationale: str = ""
+    """The reference's reason for the diagnosis."""
     rubrics: tuple[Rubric, ...] = ()
+    labelled_by: str = ""
+    """Where the key exams, the reference and the rubrics come from."""
+    profile: str = ""
+    """What a world model is told of the patient, if not the opening and the facts."""
     version: Literal[1] = 1
     read_from: str = Field(default="", exclude=True)
     """The file and line that the record came from, for messages."""
@@ -64,6 +86,11 @@ class Draft(Fields):
     def record(self) -> dict[str, Any]:
         """The case as it is stored."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def truth(self) -> str:
+        """The right answer in words."""
+        return self.options.get(self.answer, self.answer)
 
     def where(self) -> str:
         return f"{self.read_from} (case {self.id})" if self.id else self.read_from
@@ -107,6 +134,21 @@ class Case(Draft):
             raise InputError(f"{draft.where()}: {explain(error)}") from None
 
     @property
-    def truth(self) -> str:
-        """The right answer in words."""
-        return self.options.get(self.answer, self.answer)
+    def has_exams(self) -> bool:
+        return bool(self.exams or self.key_exams or self.reference)
+
+    def key_exam_names(self) -> tuple[str, ...]:
+        """Each once. Unless the case lists them, they are every recorded exam."""
+        names = (exam.name for exam in self.exams) if self.key_exams is None else self.key_exams
+        return tuple({fold(name): name for name in names}.values())
+
+    def trajectory(self) -> tuple[Step, ...]:
+        """The reference's orders or, without any, the recorded key exams."""
+        if self.reference:
+            return self.reference
+        first = {fold(exam.name): exam for exam in reversed(self.exams)}
+        recorded = filter(None, (first.get(fold(name)) for name in self.key_exam_names()))
+        return tuple(Step(exam=exam.name, result=exam.result) for exam in recorded)
+
+    def patient_profile(self) -> str:
+        return self.profile or "\n".join([self.opening, *self.facts])

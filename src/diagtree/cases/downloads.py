@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pooch
 from pydantic import Field
 
-from diagtree.config import Settings
+from diagtree.config import Count, Settings
 from diagtree.errors import InputError, OutageError
 from diagtree.files import sha256
 
@@ -19,6 +19,7 @@ class Download(Settings):
     name: str
     url: str
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    sample: Count | None = None
 
     @property
     def file_name(self) -> str:

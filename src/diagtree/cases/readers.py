@@ -1,22 +1,27 @@
-"""Readers for our format, ATPO's and mediQ's. All three are JSON Lines."""
+"""Reading a file of cases. Each record's format is recognised by its fields."""
 
-import ast
-import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from diagtree.cases.case import Case, Draft
+from diagtree.cases.formats.agentclinic import AgentClinicRecord
+from diagtree.cases.formats.diagbench import DiagBenchRecord
+from diagtree.cases.formats.medrbench import MedRBenchRecord
+from diagtree.cases.formats.questions import AtpoRecord, MediqRecord
 from diagtree.errors import InputError, explain
-from diagtree.files import read_jsonl
+from diagtree.files import read_json, read_jsonl
 from diagtree.progress import notify
 from diagtree.text import fold
 
-_BULLET = re.compile(r"^\s*(?:\d+\.\s+|-(?!\d)\s*)")
-_ATPO_PROMPT = re.compile(r"(.*?)\nProblem: (.*)\nOptions: (\{.*\})\s*", re.DOTALL)
+RUBRIC_FIELD = "rubrics"
+_MARKS_OF_ONE_RECORD = frozenset(
+    ["opening", "extra_info", "answer_idx", "OSCE_Examination", "generate_case", "case_summary"]
+)
 
 
 @dataclass(frozen=True)
@@ -34,70 +39,6 @@ class Reading:
     set_aside: list[SetAside] = field(default_factory=list)
 
 
-class _MediqRecord(BaseModel):
-    id: int | str
-    question: str
-    context: list[str]
-    options: dict[str, str]
-    answer: str
-    answer_idx: str
-    facts: list[str]
-
-    def draft(self, set_name: str, origin: str) -> Draft:
-        return Draft(
-            id=f"mediq-{set_name}-{self.id}",
-            opening=self.context[0] if self.context else "",
-            question=self.question,
-            options=self.options,
-            answer=self.answer_idx,
-            facts=_without_bullets(self.facts),
-            read_from=origin,
-        )
-
-
-class _AtpoRecord(BaseModel):
-    class Message(BaseModel):
-        role: str
-        content: str
-
-    class Truth(BaseModel):
-        answer: str
-        answer_info: str | None = None
-
-    class Extra(BaseModel):
-        atomic_facts: list[str]
-
-    prompt: list[Message]
-    ground_truth: Truth
-    extra_info: Extra
-    data_source: str | None = None
-    index: int | str | None = None
-
-    def draft(self, set_name: str, place: int, origin: str) -> Draft:
-        message = next((turn.content for turn in self.prompt if turn.role == "user"), "")
-        parts = _ATPO_PROMPT.fullmatch(message)
-        if parts is None:
-            raise InputError(f"{origin}: the user message lacks 'Problem:' or 'Options:'")
-        try:
-            options = ast.literal_eval(parts[3])
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            raise InputError(f"{origin}: what follows 'Options:' is not a dictionary") from None
-        number = place if self.index is None else self.index
-        return Draft(
-            id=f"atpo-{self.data_source or set_name}-{number}",
-            opening=parts[1],
-            question=parts[2],
-            options=options,
-            answer=self.ground_truth.answer,
-            facts=_without_bullets(self.extra_info.atomic_facts),
-            read_from=origin,
-        )
-
-
-def _without_bullets(facts: list[str]) -> tuple[str, ...]:
-    return tuple(_BULLET.sub("", fact) for fact in facts)
-
-
 def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
     """Why a record of a public set cannot be used, if it cannot."""
     if not draft.opening:
@@ -110,28 +51,54 @@ def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
     return None
 
 
+def _records(path: Path, name: str) -> Iterator[tuple[str, str | None, Any]]:
+    """Each record, with where it is and any key that it stands under."""
+    if Path(name).suffix.lower() != ".json":
+        yield from ((f"{name}:{line}", None, record) for line, record in read_jsonl(path))
+        return
+    document = read_json(path)
+    if isinstance(document, dict) and not document.keys() & _MARKS_OF_ONE_RECORD:
+        yield from ((f"{name}, record {key}", key, value) for key, value in document.items())
+        return
+    records = document if isinstance(document, list) else [document]
+    yield from ((f"{name}, record {n}", None, record) for n, record in enumerate(records, start=1))
+
+
 def _read_record(
-    record: dict[str, Any], set_name: str, place: int, origin: str
+    record: dict[str, Any], set_name: str, label: int | str, origin: str, rubric_field: str
 ) -> tuple[Draft, str | None]:
-    if "opening" not in record and "extra_info" in record:
-        atpo = _AtpoRecord.model_validate(record)
-        draft = atpo.draft(set_name, place, origin)
-        return draft, _flaw(draft, atpo.ground_truth.answer_info)
-    if "opening" not in record and "answer_idx" in record:
-        mediq = _MediqRecord.model_validate(record)
-        draft = mediq.draft(set_name, origin)
-        return draft, _flaw(draft, mediq.answer)
-    return Draft.model_validate({**record, "read_from": origin}), None
+    """`label` is the record's key, or else its place in the file."""
+    if "opening" not in record:
+        if "extra_info" in record:
+            atpo = AtpoRecord.model_validate(record)
+            draft = atpo.draft(set_name, label, origin)
+            return draft, _flaw(draft, atpo.ground_truth.answer_info)
+        if "answer_idx" in record:
+            mediq = MediqRecord.model_validate(record)
+            draft = mediq.draft(set_name, origin)
+            return draft, _flaw(draft, mediq.answer)
+        if "OSCE_Examination" in record:
+            return AgentClinicRecord.model_validate(record).draft(set_name, label, origin), None
+        if "generate_case" in record:
+            return MedRBenchRecord.model_validate(record).draft(label, origin), None
+        if record.keys() & {"case_summary", "final_diagnosis"}:
+            fields = {**record, "rubrics": record.get(rubric_field)}
+            return DiagBenchRecord.model_validate(fields).draft(label, origin), None
+    named = {"id": label} if isinstance(label, str) else {}
+    return Draft.model_validate({**named, **record, "read_from": origin}), None
 
 
-def read_drafts(path: Path, shown_as: str | None = None) -> Reading:
+def read_drafts(
+    path: Path, shown_as: str | None = None, rubric_field: str = RUBRIC_FIELD
+) -> Reading:
     """Every record of a file, unchecked but for its types. Says what it sets aside."""
     reading = Reading()
     name = shown_as or str(path)
-    for place, (line, record) in enumerate(read_jsonl(path)):
-        origin = f"{name}:{line}"
+    for place, (origin, key, record) in enumerate(_records(path, name)):
+        if not isinstance(record, dict):
+            raise InputError(f"{origin}: expected an object")
         try:
-            draft, flaw = _read_record(record, Path(name).stem, place, origin)
+            draft, flaw = _read_record(record, Path(name).stem, key or place, origin, rubric_field)
         except ValidationError as error:
             raise InputError(f"{origin}: {explain(error)}") from None
         if flaw:
@@ -145,9 +112,9 @@ def read_drafts(path: Path, shown_as: str | None = None) -> Reading:
     return reading
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path, rubric_field: str = RUBRIC_FIELD) -> list[Case]:
     """The cases of a file in any supported format."""
-    cases = [Case.from_draft(draft) for draft in read_drafts(path).drafts]
+    cases = [Case.from_draft(draft) for draft in read_drafts(path, None, rubric_field).drafts]
     if not cases:
         raise InputError(f"{path}: there are no cases")
     return cases

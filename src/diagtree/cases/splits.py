@@ -3,12 +3,11 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from math import ceil
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -21,11 +20,20 @@ from diagtree.errors import InputError, explain
 from diagtree.files import read_jsonl, read_text, read_yaml, write_json, write_jsonl
 from diagtree.seeds import derive_seed
 
+AnyCase = TypeVar("AnyCase", bound=Draft)
+
 FORMAT_VERSION = 1
 MAX_HELD_OUT_SHARE = 0.2
 _RECIPE: TypeAdapter[Clinic | Downloads] = TypeAdapter(
     Annotated[Clinic | Downloads, Field(discriminator="kind")]
 )
+
+
+def sample_of(cases: Sequence[AnyCase], limit: int | None, name: str) -> list[AnyCase]:
+    """A sample that is the same in every run, in the cases' order."""
+    size = min(len(cases), limit or len(cases))
+    places = random.Random(derive_seed("sample", name)).sample(range(len(cases)), size)
+    return [cases[place] for place in sorted(places)]
 
 
 @dataclass
@@ -35,9 +43,11 @@ class CaseSet:
     drafts: list[Draft]
     clinic: Clinic | None = None
     """The knowledge base that generated the set, if one did."""
+    sample: int | None = None
+    """How many of its cases to use, if not all."""
 
-    def cases(self) -> list[Case]:
-        return [Case.from_draft(draft) for draft in self.drafts]
+    def chosen(self, limit: int | None) -> list[Draft]:
+        return sample_of(sample_of(self.drafts, self.sample, self.name), limit, self.name)
 
 
 @dataclass
@@ -60,34 +70,47 @@ def read_recipe(path: Path) -> Clinic | Downloads:
         raise InputError(f"{path}: {explain(error)}") from None
 
 
-def gather_splits(config: DataConfig) -> Splits:
-    set_aside: list[SetAside] = []
-    generated: set[str] = set()
+class Gatherer:
+    """Turns sources into sets of cases. No case that it generates repeats another."""
 
-    def gather(source: str, split: str, clinic_cases: int) -> list[CaseSet]:
+    def __init__(self, config: DataConfig) -> None:
+        self.set_aside: list[SetAside] = []
+        self._config = config
+        self._generated: set[str] = set()
+
+    def sets(self, source: str, split: str, clinic_cases: int) -> list[CaseSet]:
         path = Path(source)
         if not is_recipe(path):
-            readings = {path.stem: read_drafts(path)}
-        elif isinstance(recipe := read_recipe(path), Downloads):
-            readings = {
-                file.name: read_drafts(fetch(file), file.file_name) for file in recipe.files
-            }
-        else:
-            cases = _unseen(recipe.generate(split, config.seed), clinic_cases, generated)
-            return [CaseSet(path.stem, source, cases, recipe)]
-        set_aside.extend(item for reading in readings.values() for item in reading.set_aside)
-        return [CaseSet(name, source, reading.drafts) for name, reading in readings.items()]
+            return [CaseSet(path.stem, source, self._read(path))]
+        if isinstance(recipe := read_recipe(path), Downloads):
+            return [
+                CaseSet(f.name, source, self._read(fetch(f), f.file_name), sample=f.sample)
+                for f in recipe.files
+            ]
+        cases = _unseen(recipe.generate(split, self._config.seed), clinic_cases, self._generated)
+        return [CaseSet(path.stem, source, cases, recipe)]
 
-    def joined(source: str, split: str, clinic_cases: int) -> CaseSet:
-        parts = gather(source, split, clinic_cases)
-        return CaseSet(split, source, [draft for part in parts for draft in part.drafts])
+    def joined(self, source: str, split: str, clinic_cases: int) -> CaseSet:
+        parts = self.sets(source, split, clinic_cases)
+        drafts = [draft for part in parts for draft in part.chosen(None)]
+        return CaseSet(split, source, drafts, parts[0].clinic if parts else None)
 
-    train = joined(config.train, "train", config.clinic_train_cases)
-    if Path(config.valid).resolve() == Path(config.train).resolve():
+    def _read(self, path: Path, shown_as: str | None = None) -> list[Draft]:
+        reading = read_drafts(path, shown_as, self._config.rubric_field)
+        self.set_aside += reading.set_aside
+        return reading.drafts
+
+
+def gather_splits(config: DataConfig) -> Splits:
+    gatherer = Gatherer(config)
+    train = gatherer.joined(config.train, "train", config.clinic_train_cases)
+    # A clinic generates its validation cases: held-out ones would have partial records.
+    if Path(config.valid).resolve() == Path(config.train).resolve() and not train.clinic:
         train, valid = _hold_out(train, config.valid_cases, config.seed)
     else:
-        valid = joined(config.valid, "valid", config.valid_cases)
-    return Splits(train, valid, gather(config.test, "test", config.clinic_test_cases), set_aside)
+        valid = gatherer.joined(config.valid, "valid", config.valid_cases)
+    tests = gatherer.sets(config.test, "test", config.clinic_test_cases)
+    return Splits(train, valid, tests, gatherer.set_aside)
 
 
 def _unseen(cases: Iterable[Case], wanted: int, seen: set[str]) -> list[Draft]:
@@ -106,7 +129,7 @@ def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
     """Splits by content, so that copies of a case stay on one side."""
     fingerprints = [draft.fingerprint() for draft in pool.drafts]
     distinct = list(dict.fromkeys(fingerprints))
-    size = min(wanted, ceil(MAX_HELD_OUT_SHARE * len(distinct)), len(distinct) // 2)
+    size = min(wanted, max(int(MAX_HELD_OUT_SHARE * len(distinct)), 1), len(distinct) // 2)
     held = set(random.Random(derive_seed(seed, "valid")).sample(distinct, size))
     train, valid = CaseSet("train", pool.source, []), CaseSet("valid", pool.source, [])
     # So do cases that share an id, or the data suite would not see them together.
@@ -128,7 +151,11 @@ def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:
     write_json(
         folder / "test" / "sets.json",
         {
-            test.name: {"source": test.source, "clinic": test.clinic and test.clinic.model_dump()}
+            test.name: {
+                "source": test.source,
+                "clinic": test.clinic and test.clinic.model_dump(),
+                "sample": test.sample,
+            }
             for test in splits.tests
         },
     )
@@ -160,6 +187,7 @@ def load_tests(folder: Path) -> list[CaseSet]:
             about["source"],
             _load_drafts(folder / "test" / f"{name}.jsonl"),
             about["clinic"] and Clinic.model_validate(about["clinic"]),
+            about["sample"],
         )
         for name, about in json.loads(read_text(folder / "test" / "sets.json")).items()
     ]

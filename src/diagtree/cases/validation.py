@@ -17,6 +17,7 @@ from great_expectations.data_context.types.base import (
 )
 
 from diagtree.cases.case import Draft
+from diagtree.cases.names import built_in_names
 from diagtree.cases.splits import CaseSet
 from diagtree.errors import InputError
 from diagtree.progress import notify
@@ -38,11 +39,15 @@ class Problem:
 class Findings:
     problems: list[Problem]
     tolerated: list[Problem]
+    leaks: list[Problem]
+    """Cases that give their diagnosis away. Real results often do, so they stop nothing."""
 
     def report(self) -> None:
         """Tells the user of what was tolerated, and raises the problems."""
         if self.tolerated:
             notify(f"{len(self.tolerated)} cases are in two splits:\n{_listing(self.tolerated)}")
+        if self.leaks:
+            notify(f"{len(self.leaks)} cases give their diagnosis away:\n{_listing(self.leaks)}")
         if self.problems:
             raise InputError(f"the cases failed validation:\n{_listing(self.problems)}")
 
@@ -85,10 +90,22 @@ def _expectations() -> list[Any]:
         gxe.ExpectColumnValuesToBeNull(
             column="also_in", **about("overlap", "the same case is in {other}")
         ),
+        gxe.ExpectColumnValuesToBeNull(
+            column="named_in", severity="warning", **about("leak", "it is named in {leak}")
+        ),
     ]
 
 
+def _leak(draft: Draft) -> str | None:
+    """The parts of a case that name its diagnosis."""
+    parts = [("the opening", draft.opening)]
+    parts += [(f"the result of {exam.name}", exam.result) for exam in draft.exams]
+    mentions = built_in_names().mentions
+    return ", ".join(part for part, text in parts if mentions(text, draft.truth)) or None
+
+
 def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:
+    leak = _leak(draft)
     return {
         "where": draft.where(),
         # Data Docs put the values that fail a check into their page as they are.
@@ -100,6 +117,8 @@ def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:
         "options_differ": draft.options_differ(),
         "also_in": also_in and escape(also_in.where()),
         "other": also_in and also_in.where(),
+        "named_in": leak and escape(leak),
+        "leak": leak,
     }
 
 
@@ -163,9 +182,11 @@ def validate(
                 found += _problems(result, case_set, table)
     if docs:
         context.build_data_docs()
-    tolerated = [problem for problem in found if allow_overlap and problem.check == "overlap"]
-    refused = [problem for problem in found if not (allow_overlap and problem.check == "overlap")]
-    return Findings(refused, tolerated)
+    findings = Findings([], [], [])
+    allowed = {"leak": findings.leaks} | ({"overlap": findings.tolerated} if allow_overlap else {})
+    for problem in found:
+        allowed.get(problem.check, findings.problems).append(problem)
+    return findings
 
 
 def _problems(result: Any, case_set: CaseSet, table: pd.DataFrame) -> list[Problem]:

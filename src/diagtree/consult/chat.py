@@ -8,11 +8,13 @@ extends the one before it, even under a template that rewrites history, as Qwen3
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from diagtree.consult.consultation import Message
+from diagtree.consult.world_text import END_OF_TEXT, SEPARATOR
 from diagtree.errors import InputError
 
 Tokens = tuple[int, ...]
@@ -90,3 +92,32 @@ class ChatCodec:
     def _as_text(self, text: str) -> str:
         """Breaks up any special token's name, so that a case or a patient cannot end a turn."""
         return self._special.sub(lambda name: f"{name[0][0]} {name[0][1:]}", text)
+
+
+class WorldCodec:
+    """For a world model, which continues plain text."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        added = tokenizer.get_added_vocab()
+        if SEPARATOR not in added:
+            raise InputError(f"{tokenizer.name_or_path}: not a world model: no {SEPARATOR} token")
+        self._tokenizer, self._separator = tokenizer, added[SEPARATOR]
+        self.end_of_text: int = added.get(END_OF_TEXT, tokenizer.eos_token_id)
+        self.stop_tokens = frozenset({self._separator, self.end_of_text})
+        self._encode = lru_cache(maxsize=16384)(self._encode_piece)
+        self._decode = lru_cache(maxsize=16384)(tokenizer.decode)
+
+    def encode(self, pieces: Sequence[str]) -> Tokens:
+        return tuple(chain.from_iterable(map(self._encode, pieces)))
+
+    def decode_result(self, tokens: Tokens) -> str:
+        result = tokens[:-1] if tokens[-1] in self.stop_tokens else tokens
+        text: str = self._decode(result, skip_special_tokens=True)
+        return text.strip()
+
+    def _encode_piece(self, text: str) -> Tokens:
+        if text == SEPARATOR:
+            return (self._separator,)
+        return tuple(
+            self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        )

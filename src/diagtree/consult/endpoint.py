@@ -1,8 +1,10 @@
-"""A client for OpenAI-compatible chat endpoints, with bounded retries and concurrency."""
+"""A client for OpenAI-compatible endpoints, with bounded retries and concurrency."""
 
 import asyncio
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, Field, ValidationError
@@ -20,14 +22,26 @@ from diagtree.errors import InputError, OutageError
 
 MAX_WAIT_SECONDS = 60
 _BACKOFF = wait_random_exponential(multiplier=0.5, max=MAX_WAIT_SECONDS)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_short: bool
+
+
+class UnusableReplyError(Exception):
+    """Raised by the reader of a reply, to have it asked for again."""
 
 
 class _Completion(BaseModel):
     class Choice(BaseModel):
         class Content(BaseModel):
-            content: str
+            content: str | None
 
-        message: Content
+        message: Content | None = None
+        text: str | None = None
         finish_reason: str | None = None
 
     choices: list[Choice] = Field(min_length=1)
@@ -46,7 +60,7 @@ def _wait(state: RetryCallState) -> float:
     return max(_BACKOFF(state), error.wait if isinstance(error, _PassingError) else 0)
 
 
-class ChatEndpoint:
+class Endpoint:
     """Errors never quote the server's reply, which may echo the key or a patient's data."""
 
     def __init__(self, config: EndpointConfig) -> None:
@@ -63,41 +77,65 @@ class ChatEndpoint:
             limits=httpx.Limits(max_connections=config.concurrency),
         )
 
-    async def complete(
+    async def chat(
+        self, messages: list[Message], seed: int, read: Callable[[Reply], Result], **options: Any
+    ) -> Result:
+        return await self._ask("chat/completions", {"messages": messages, **options}, seed, read)
+
+    async def say(
         self, messages: list[Message], seed: int, clean: Callable[[str], str] = str.strip
     ) -> str:
         """The model's reply, after `clean`. One that is cut short or left empty is retried."""
+
+        def read(reply: Reply) -> str:
+            if reply.cut_short:
+                limit = self._config.max_tokens
+                raise UnusableReplyError(f"the reply did not fit in max_tokens={limit}")
+            return _not_empty(clean(reply.text))
+
+        return await self.chat(messages, seed, read)
+
+    async def continue_text(self, prompt: str, stop: str, seed: int) -> str:
+        """What follows the prompt, up to `stop` or `max_tokens`. An empty text is retried."""
+        request = {"prompt": prompt, "stop": [stop]}
+        return await self._ask(
+            "completions",
+            request,
+            seed,
+            lambda reply: _not_empty(reply.text.split(stop)[0].strip()),
+        )
+
+    async def _ask(
+        self, route: str, request: dict[str, Any], seed: int, read: Callable[[Reply], Result]
+    ) -> Result:
         attempts = self._config.retries + 1
         try:
             async for attempt in AsyncRetrying(
-                retry=retry_if_exception_type(_PassingError),
+                retry=retry_if_exception_type((_PassingError, UnusableReplyError)),
                 stop=stop_after_attempt(attempts),
                 wait=_wait,
                 reraise=True,
             ):
                 with attempt:
                     # The same seed would bring the same unusable reply again.
-                    reply = clean(
-                        await self._call(messages, seed + attempt.retry_state.attempt_number)
-                    )
-                    if not reply:
-                        raise _PassingError("an empty reply")
-        except _PassingError as error:
+                    number = attempt.retry_state.attempt_number
+                    result = read(await self._call(route, request, seed + number))
+        except (_PassingError, UnusableReplyError) as error:
             raise OutageError(f"{self._config.url}: {error} ({attempts} attempts)") from None
-        return reply
+        return result
 
-    async def _call(self, messages: list[Message], seed: int) -> str:
+    async def _call(self, route: str, request: dict[str, Any], seed: int) -> Reply:
         config = self._config
         request = {
             "model": config.model,
-            "messages": messages,
             "temperature": config.temperature,
             "max_tokens": config.max_tokens,
             "seed": seed % 2**31,
+            **request,
         }
         try:
             async with self._slots, asyncio.timeout(config.timeout):
-                response = await self._client.post("chat/completions", json=request)
+                response = await self._client.post(route, json=request)
         except (httpx.RequestError, TimeoutError) as error:
             raise _PassingError(type(error).__name__) from None
         status = (
@@ -117,10 +155,17 @@ class ChatEndpoint:
         try:
             choice = _Completion.model_validate_json(response.content).choices[0]
         except ValidationError:
-            raise _PassingError("the reply is not a chat completion") from None
-        if choice.finish_reason == "length":
-            raise _PassingError(f"the reply did not fit in max_tokens={config.max_tokens}")
-        return choice.message.content
+            choice = None
+        if choice is None or (choice.message is None and choice.text is None):
+            raise _PassingError("the reply is not a completion")
+        text = choice.message.content if choice.message else choice.text
+        return Reply(text or "", cut_short=choice.finish_reason == "length")
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+
+def _not_empty(text: str) -> str:
+    if not text:
+        raise UnusableReplyError("an empty reply")
+    return text

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 import snowballstemmer
 
+from diagtree.text import UNSPACED
+
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -16,9 +18,7 @@ _STOP_WORDS = frozenset(
         with would you your""",
     )
 )
-# Chinese and Japanese are written without spaces, so each character stands for a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _STEMMER = snowballstemmer.stemmer("english")
 
 

@@ -1,4 +1,4 @@
-"""Which option an answer names, by its letter or its text.
+"""Which option an answer names, by its letter or its text; or, without options, which diagnosis.
 
 The answer's first sentence must name exactly one option, without hedging. What follows may
 explain the choice and mention other options, but may not offer one as an alternative.
@@ -26,8 +26,10 @@ _HEDGE = re.compile(
 )
 _ALTERNATIVE = (
     r"\b(?:or|maybe|perhaps|possibly|alternatively|also|(?:could|might|may) be|actually|wait"
-    r"|rather(?! than)|i mean|answer is)\b[\s,:(]*(?:it's |it is )?"
+    r"|rather(?! than)|i mean|answer is)\b[^\w\ue000-\uf8ff]*(?:it's |it is )?"
 )
+_CHOICE = re.compile(r"\?|\b(?:or|versus|vs|alternatively|maybe|perhaps)\b", re.IGNORECASE)
+_LIST_ITEM = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 
 def named_option(answer: str, options: Mapping[str, str]) -> str | None:
@@ -43,6 +45,15 @@ def named_option(answer: str, options: Mapping[str, str]) -> str | None:
     following = next(filter(None, later), "")
     others = reader.listed(following) | reader.alternatives(" ".join(later))
     return None if others - {key} else key
+
+
+def named_diagnosis(answer: str) -> str | None:
+    """The answer's first line, unless it has no word, or offers a choice that no judge may make."""
+    first, second, *_ = [*filter(None, map(str.strip, answer.splitlines())), "", ""]
+    is_list = _LIST_ITEM.match(first) and _LIST_ITEM.match(second)
+    if is_list or _CHOICE.search(first) or _CHOICE.match(second) or not re.search(r"\w", first):
+        return None
+    return _LIST_ITEM.sub("", first)
 
 
 def _plain(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 
 from diagtree.config import LlmPatientConfig, PatientConfig
 from diagtree.consult.consultation import Chart, Message, Patient
-from diagtree.consult.endpoint import ChatEndpoint
+from diagtree.consult.endpoint import Endpoint
 from diagtree.consult.keywords import keywords
 from diagtree.consult.replies import without_thinking
 
@@ -44,13 +44,13 @@ class LlmPatient:
     """An LLM that is told the facts. Only what it says as the patient reaches the doctor."""
 
     def __init__(self, config: LlmPatientConfig) -> None:
-        self._endpoint = ChatEndpoint(config)
+        self._endpoint = Endpoint(config)
 
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
         facts = "\n".join(f"- {fact}" for fact in chart.facts)
         role = _ROLE.format(opening=chart.opening, facts=facts, cannot_answer=CANNOT_ANSWER)
         messages = [Message(role="system", content=role), Message(role="user", content=question)]
-        return await self._endpoint.complete(messages, seed, clean=_spoken)
+        return await self._endpoint.say(messages, seed, clean=_spoken)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -1,4 +1,4 @@
-"""What a doctor's reply asks for, read as models really write it."""
+"""What a doctor's reply asks for, in ATPO's format or DiagAgent's, as models really write them."""
 
 import re
 from dataclasses import dataclass
@@ -6,22 +6,44 @@ from functools import lru_cache
 
 QUESTION_MARKER = "Question:"
 ANSWER_MARKER = "Final Answer:"
+WORKING_MARKER = "Current diagnosis:"
+DIAGNOSIS_MARKER = "The available information is sufficient to make a diagnosis.\n\nDiagnosis:"
+RESULT_MARKER = "Here is the test result:"
+_FIRST_LEAD_IN = (
+    "Based on the patient's initial presentation, the following investigation(s) should be "
+    "performed:"
+)
+_LATER_LEAD_IN = "Based on the results so far, the following further investigation(s) are needed:"
 
 _THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _OPENED_IN_PROMPT = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
-_MARKUP = re.compile(r"```\w*|[*`]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])")
+_MARKUP = re.compile(r"```\w*(?=[ \t]*$)|[*`]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])", re.MULTILINE)
 _COLON = r"[ \t]*[:\uff1a]"
+_LINES = re.IGNORECASE | re.MULTILINE
 _ANSWER = re.compile(
-    rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$",
-    re.IGNORECASE | re.MULTILINE,
+    rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$"
+    rf"|^[#> \t-]*final diagnosis{_COLON}",
+    _LINES,
 )
 _ANSWER_IN_PROSE = re.compile(r"\bfinal answer is\b", re.IGNORECASE)
+_STOP = re.compile(r"\binformation is sufficient to make a (?:final )?diagnosis\b", re.IGNORECASE)
+_DIAGNOSIS = re.compile(rf"(?:^[#> \t-]*|(?<=a diagnosis\.)[ \t]*)diagnosis{_COLON}", _LINES)
+_WORKING = re.compile(rf"\bcurrent diagnosis{_COLON}[ \t]*(.*)", re.IGNORECASE)
 _QUESTION = re.compile(rf"\bquestion(?:[ \t]*\d+)?{_COLON}", re.IGNORECASE)
+_ORDER = re.compile(rf"\b(?:performed|needed){_COLON}", re.IGNORECASE)
+_REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
+_BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 
 @dataclass(frozen=True)
 class Question:
     text: str
+
+
+@dataclass(frozen=True)
+class Order:
+    exam: str
+    """Whole, with any commas and full stops."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +62,52 @@ def without_markup(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def parse_reply(reply: str) -> Question | Answer | None:
-    """None for a reply that does neither. An answer outranks a question, and the last stands."""
+def parse_reply(reply: str) -> Question | Order | Answer | None:
+    """None for a reply that does none of them. An answer outranks the rest, and the last stands.
+
+    A bare `Diagnosis:` beside a question or an order is a working diagnosis, and no answer.
+    """
     text = without_markup(without_thinking(reply))
-    if answers := list(_ANSWER.finditer(text)):
-        return Answer(text[answers[-1].end() :].strip())
-    if (marker := _QUESTION.search(text)) and (rest := text[marker.end() :].strip()):
-        return Question(rest.splitlines()[0].strip())
-    if answers := list(_ANSWER_IN_PROSE.finditer(text)):
-        return Answer(text[answers[-1].end() :].strip())
+    if answer := _after_last(_ANSWER, text):
+        return answer
+    diagnosis = _after_last(_DIAGNOSIS, text)
+    if diagnosis and _STOP.search(text):
+        return diagnosis
+    return _request(text) or diagnosis or _after_last(_ANSWER_IN_PROSE, text)
+
+
+def _after_last(marker: re.Pattern[str], text: str) -> Answer | None:
+    found = list(marker.finditer(text))
+    return Answer(_REASON.split(text[found[-1].end() :])[0].strip()) if found else None
+
+
+def _request(text: str) -> Question | Order | None:
+    """The first question or order. A marker inside the line of a reason is only prose."""
+    lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        if marker := _QUESTION.search(line) or _ORDER.search(line):
+            named = line[marker.end() :].strip() or following.strip().removeprefix("Reason:")
+            if named:
+                return Question(named) if marker.re is _QUESTION else Order(_BULLET.sub("", named))
     return None
+
+
+def working_diagnosis(reply: str) -> str:
+    found = _WORKING.search(without_markup(reply))
+    return found[1].strip() if found else ""
+
+
+def stated_reason(reply: str) -> str:
+    return "".join(_REASON.split(without_markup(reply), maxsplit=1)[1:]).strip()
+
+
+def write_order(exam: str, diagnosis: str, reason: str, *, first: bool) -> str:
+    return (
+        f"{WORKING_MARKER} {diagnosis or 'Not yet known'}\n"
+        f"{_FIRST_LEAD_IN if first else _LATER_LEAD_IN} {exam}\n"
+        f"Reason: {reason or 'Its result may tell the likely conditions apart.'}"
+    )
+
+
+def write_diagnosis(diagnosis: str, reason: str) -> str:
+    return f"{DIAGNOSIS_MARKER} {diagnosis}\nReason: {reason or 'It fits the findings best.'}"

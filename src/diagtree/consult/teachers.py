@@ -1,9 +1,7 @@
 """Dialogues for SFT: from a file, a scripted teacher, or an LLM's self-play."""
 
 import random
-import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -11,72 +9,71 @@ from pathlib import Path
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
 from diagtree.config import FileTeacherConfig, LlmTeacherConfig, SftStage
-from diagtree.consult.consultation import REMINDER, Consultation, Message, Patient
+from diagtree.consult.consultation import REMINDERS, Consultation
 from diagtree.consult.dialogues import Dialogue, read_dialogues
-from diagtree.consult.endpoint import ChatEndpoint
-from diagtree.consult.keywords import content_words
-from diagtree.consult.patients import make_patient
-from diagtree.consult.replies import ANSWER_MARKER, QUESTION_MARKER
+from diagtree.consult.doctors import RemoteDoctor
+from diagtree.consult.environment import Environment, begin
+from diagtree.consult.grading import is_correct
+from diagtree.consult.scripted_teacher import ScriptedTeacher
 from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.seeds import derive_seed
 
-_HAS = re.compile(
-    r"(?:I|he|she|(?:the )?(?:patient|man|woman|boy|girl)) (?:do not have|does not have|have"
-    r"|has no|has(?! been| not| had)|denies(?: having)?|complains of|reports(?! that| having)) "
-    r"(.+?)\.?",
-    re.IGNORECASE,
-)
-_SELF_PLAY_FORMAT = (
-    f'Each of your replies is one line: "{QUESTION_MARKER}" and one question for the patient, or '
-    f'"{ANSWER_MARKER}" and one answer. You have {{turns}} replies, the answer included.'
-)
+Opening = tuple[Consultation, int]
+Teacher = Callable[[Consultation, int], Awaitable[Consultation | None]]
+"""Holds a consultation, and gives it unless it ended on a wrong answer."""
 
 
 async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
     """The teacher's dialogues, then the case notes."""
 
-    def openings(purpose: str, count: int) -> list[tuple[Consultation, int]]:
+    def openings(purpose: str, count: int) -> list[Opening]:
         order = random.Random(derive_seed(config.seed, purpose)).sample(cases, len(cases))
         return [
-            (
-                Consultation(order[number % len(order)], instructions, config.max_turns),
-                derive_seed(config.seed, purpose, number),
-            )
+            (begin(order[number % len(order)], config), derive_seed(config.seed, purpose, number))
             for number in range(count)
         ]
 
-    instructions = config.consult.instructions
     scripted = ScriptedTeacher(cases)
     if isinstance(config.teacher, FileTeacherConfig):
+        instructions = begin(cases[0], config).instructions
         dialogues = read_dialogues(Path(config.teacher.path), instructions)
         if len(dialogues) > config.sft.dialogues:
             notify(f"sft.dialogues: using {config.sft.dialogues} of the file's {len(dialogues)}")
         dialogues = dialogues[: config.sft.dialogues]
     else:
-        teacher = SelfPlay(config.teacher) if config.teacher.kind == "llm" else scripted
-        dialogues = await _consult(teacher, openings("dialogue", config.sft.dialogues), config)
-    return dialogues + [scripted.note(*opening) for opening in openings("note", config.sft.notes)]
+        starts = openings("dialogue", config.sft.dialogues)
+        async with aclosing(Environment.open(config).priced_by(cases)) as world:
+            if isinstance(config.teacher, LlmTeacherConfig):
+                dialogues = await _self_play(config.teacher, starts, world)
+            else:
+                dialogues = await _hold(
+                    lambda start, seed: scripted.consult(start, world, seed), starts, world
+                )
+    notes = (scripted.note(*opening) for opening in openings("note", config.sft.notes))
+    return dialogues + list(map(_dialogue, notes))
 
 
-async def _consult(
-    teacher: "ScriptedTeacher | SelfPlay",
-    openings: list[tuple[Consultation, int]],
-    config: SftStage,
+async def _self_play(
+    config: LlmTeacherConfig, openings: list[Opening], world: Environment
 ) -> list[Dialogue]:
-    async with aclosing(teacher), aclosing(make_patient(config.patient)) as patient:
-        finished = await run_each(
-            lambda opening: teacher.consult(*opening, patient),
-            openings,
-            label="teacher",
-            concurrency=config.consult.concurrency,
-            max_failed_share=config.consult.max_failed_share,
-        )
-    kept = [
-        Dialogue(state.case.where(), state.messages())
-        for state in finished
-        if state.correct and all(turn.observation != REMINDER for turn in state.turns)
-    ]
+    """An LLM sees only what the doctor sees, and its lab is the record."""
+
+    async def consult(start: Consultation, seed: int) -> Consultation | None:
+        limit = f"You have {start.max_turns} replies, the answer included."
+        briefed = replace(start, instructions=f"{start.instructions}\n{limit}")
+        end = await doctor.consult(briefed, world.patient, world.workup(start.case, seed), seed)
+        right = await is_correct(end, world.judge)
+        return replace(end, instructions=start.instructions) if right else None
+
+    async with aclosing(RemoteDoctor(config)) as doctor:
+        return await _hold(consult, openings, world)
+
+
+async def _hold(teacher: Teacher, openings: list[Opening], world: Environment) -> list[Dialogue]:
+    limits = world.config.consult
+    finished = await run_each(lambda opening: teacher(*opening), openings, "teacher", limits)
+    kept = [_dialogue(state) for state in finished if state and _is_well_formed(state)]
     if not kept:
         raise InputError(
             f"none of the teacher's {len(finished)} dialogues is well formed and right"
@@ -86,85 +83,11 @@ async def _consult(
     return kept
 
 
-class ScriptedTeacher:
-    """Asks about findings of this patient or of a similar one, at random, then answers rightly.
-
-    It knows the training cases and no medicine. It shows the format, what findings mean and which
-    are relevant. Which of them tell the options apart is left to RL.
-    """
-
-    def __init__(self, cases: Sequence[Case]) -> None:
-        counts = Counter(fact for case in cases for fact in case.facts)
-        self._usual = {fact for fact, count in counts.items() if 2 * count > len(cases)}
-        self._similar = defaultdict(list)
-        for case in cases:
-            self._similar[self._kind(case)].append(case)
-
-    async def consult(self, state: Consultation, seed: int, patient: Patient) -> Consultation:
-        rng = random.Random(seed)
-        # Were they always this patient's findings, the questions alone would give the answer away.
-        source = rng.choice([state.case, rng.choice(self._similar[self._kind(state.case)])])
-        # Without the numbers, a tiny model learns one question and asks it on every turn.
-        replies = [
-            f"Question {number}: {question_for(fact)}"
-            for number, fact in enumerate(self._notable(source, state.max_turns - 1, rng), start=1)
-        ]
-        for turn, reply in enumerate([*replies, _final_answer(state.case)]):
-            state = await state.step(reply, patient, derive_seed(seed, turn))
-            if state.ended:
-                break
-        return state
-
-    def note(self, state: Consultation, seed: int) -> Dialogue:
-        """The case with some facts shown, from one to all but mostly few, and answered at once."""
-        rng = random.Random(seed)
-        shown = self._notable(state.case, round(len(state.case.facts) ** rng.random()), rng)
-        reply = Message(role="assistant", content=_final_answer(state.case))
-        messages = replace(state, shown_facts=tuple(shown)).messages()
-        return Dialogue(state.case.where(), [*messages, reply])
-
-    async def aclose(self) -> None:
-        """There is nothing to release."""
-
-    @staticmethod
-    def _kind(case: Case) -> frozenset[str] | str:
-        return frozenset(case.options.values()) or case.id
-
-    def _notable(self, case: Case, count: int, rng: random.Random) -> list[str]:
-        """Facts in random order. One that most cases have, such as a denial, is seldom drawn."""
-        drawn = sorted(
-            case.facts, key=lambda fact: rng.expovariate(0.01 if fact in self._usual else 1)
-        )[:count]
-        return rng.sample(drawn, len(drawn))
+def _is_well_formed(state: Consultation) -> bool:
+    reminded = any(turn.observation == REMINDERS[state.actions] for turn in state.turns)
+    readable = state.answer == state.case.answer if state.case.options else state.answer
+    return bool(readable) and not reminded
 
 
-class SelfPlay:
-    """An LLM that sees only what the doctor sees."""
-
-    def __init__(self, config: LlmTeacherConfig) -> None:
-        self._endpoint = ChatEndpoint(config)
-
-    async def consult(self, state: Consultation, seed: int, patient: Patient) -> Consultation:
-        briefing = f"{state.instructions}\n{_SELF_PLAY_FORMAT.format(turns=state.max_turns)}"
-        while not state.ended:
-            seed = derive_seed(seed, "turn")
-            messages = replace(state, instructions=briefing).messages()
-            state = await state.step(await self._endpoint.complete(messages, seed), patient, seed)
-        return state
-
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
-
-
-def question_for(fact: str) -> str:
-    """A question that the fact answers. It is the same for a finding and for its denial."""
-    if finding := _HAS.fullmatch(fact):
-        return f"Do you have {finding[1]}?"
-    topic = [word for word in content_words(fact) if word.isalpha()][:3]
-    return f"What about {' '.join(topic) or fact.rstrip('.')}?"
-
-
-def _final_answer(case: Case) -> str:
-    # By name: a small model cannot learn to look up the letter of a shuffled option.
-    names_a_letter = case.truth.upper() in case.options
-    return f"{ANSWER_MARKER} {case.answer if names_a_letter else case.truth}"
+def _dialogue(state: Consultation) -> Dialogue:
+    return Dialogue(state.case.where(), state.messages())

@@ -1,12 +1,14 @@
 """A language model as the doctor: joins a sampler to a consultation, in tokens."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from diagtree.cases.case import Case
-from diagtree.config import ConsultingStage
+from diagtree.config import ConsultConfig
 from diagtree.consult.chat import ChatCodec, Tokens
 from diagtree.consult.consultation import Consultation, Ending, Patient
+from diagtree.consult.doctors import Duty
+from diagtree.consult.endpoint import Reply
+from diagtree.consult.labs import Workup
+from diagtree.consult.replies import WORKING_MARKER
 from diagtree.engines.sampler import Request, Sample, Sampler
 from diagtree.errors import InputError
 from diagtree.seeds import derive_seed
@@ -27,51 +29,65 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Doctor:
+class LocalDoctor:
     sampler: Sampler
     codec: ChatCodec
-    patient: Patient
-    config: ConsultingStage
+    limits: ConsultConfig
+    temperature: float
 
-    def begin(self, case: Case, shown_facts: tuple[str, ...] = ()) -> State:
-        limits = self.config.consult
-        consultation = Consultation(case, limits.instructions, self.config.max_turns, shown_facts)
-        context = self.codec.encode_prompt(consultation.messages())
-        if len(context) + limits.reply_tokens > limits.context_tokens:
+    def at_temperature(self, temperature: float) -> "LocalDoctor":
+        return replace(self, temperature=temperature)
+
+    def begin(self, start: Consultation) -> State:
+        context = self.codec.encode_prompt(start.messages())
+        if len(context) + self.limits.reply_tokens > self.limits.context_tokens:
             raise InputError(
-                f"{case.where()}: its prompt of {len(context)} tokens leaves no room for a reply "
-                f"within consult.context_tokens={limits.context_tokens}"
+                f"{start.case.where()}: its prompt of {len(context)} tokens leaves no room for a "
+                f"reply within consult.context_tokens={self.limits.context_tokens}"
             )
-        return State(consultation, context)
+        return State(start, context)
 
-    def check_fit(self, cases: Iterable[Case], *, all_facts: bool = False) -> None:
-        """Refuses an over-long case now, and not when its turn comes."""
-        for case in cases:
-            self.begin(case, case.facts if all_facts else ())
+    def check_fit(self, start: Consultation) -> None:
+        self.begin(start)
 
-    async def take_turn(self, state: State, temperature: float, seed: int, start: str = "") -> Step:
-        """Samples a reply, which begins with `start`, and gets the response to it."""
-        limits = self.config.consult
-        given = self.codec.encode_reply(start, finished=False) if start else ()
-        prompt = state.context + given
-        room = min(limits.reply_tokens, limits.context_tokens - len(prompt))
-        sample = await self.sampler.sample(
-            Request(prompt, max(room, 1), temperature, self.codec.stop_tokens, seed)
-        )
-        context = prompt + sample.tokens
-        reply = self.codec.decode_reply(given + sample.tokens)
-        if sample.tokens[-1] in self.codec.stop_tokens:
-            after = await state.consultation.step(reply, self.patient, derive_seed(seed, "patient"))
-            if after.ended:
-                return Step(State(after, context), sample, ())
-            observation = self.codec.encode_observation(after.turns[-1].observation, sample.tokens)
-            if len(context) + len(observation) < limits.context_tokens:
-                return Step(State(after, context + observation), sample, observation)
-        return Step(State(state.consultation.end(reply, Ending.TOKEN_LIMIT), context), sample, ())
+    async def take_turn(self, state: State, patient: Patient, workup: Workup, seed: int) -> Step:
+        """Samples a reply, and gets the response to it."""
+        before = state.consultation
+        with workup.in_turn() as lab:
+            sample = await self._sample(state.context, seed)
+            context, reply = state.context + sample.tokens, self.codec.decode_reply(sample.tokens)
+            if sample.tokens[-1] in self.codec.stop_tokens:
+                after = await before.step(reply, patient, lab, derive_seed(seed, "patient"))
+                if after.ended:
+                    return Step(State(after, context), sample, ())
+                response = self.codec.encode_observation(after.turns[-1].observation, sample.tokens)
+                if len(context) + len(response) < self.limits.context_tokens:
+                    return Step(State(after, context + response), sample, response)
+        return Step(State(before.end(reply, Ending.TOKEN_LIMIT), context), sample, ())
 
-    async def consult(self, case: Case, temperature: float, seed: int) -> Consultation:
-        state = self.begin(case)
+    async def consult(
+        self, start: Consultation, patient: Patient, workup: Workup, seed: int
+    ) -> Consultation:
+        state = self.begin(start)
         while not state.consultation.ended:
             seed = derive_seed(seed, "turn")
-            state = (await self.take_turn(state, temperature, seed)).state
+            state = (await self.take_turn(state, patient, workup, seed)).state
         return state.consultation
+
+    async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
+        """The reply is begun for the model, with the first words of an order or an answer."""
+        context = self.codec.encode_prompt(state.messages()[:2])
+        for turn in state.turns:
+            reply = self.codec.encode_reply(turn.reply)
+            context += reply + self.codec.encode_observation(turn.observation, reply)
+        start = WORKING_MARKER if duty == "order" else state.answer_marker
+        given = self.codec.encode_reply(start, finished=False)
+        if len(context) + len(given) >= self.limits.context_tokens:
+            return Reply("", cut_short=True)
+        tokens = given + (await self._sample(context + given, seed)).tokens
+        return Reply(self.codec.decode_reply(tokens), tokens[-1] not in self.codec.stop_tokens)
+
+    async def _sample(self, prompt: Tokens, seed: int) -> Sample:
+        room = min(self.limits.reply_tokens, self.limits.context_tokens - len(prompt))
+        request = Request(prompt, room, self.temperature, self.codec.stop_tokens, seed)
+        return await self.sampler.sample(request)

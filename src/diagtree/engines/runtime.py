@@ -1,40 +1,75 @@
-"""A doctor that lives through a stage, for callers that are not asynchronous."""
+"""What lives through a stage, for callers that are not asynchronous.
+
+Torch is imported only for a local model, so that evaluating an endpoint starts at once.
+"""
 
 import asyncio
 from collections.abc import Coroutine
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from diagtree.config import EvaluateStage, TrainStage
-from diagtree.consult.chat import ChatCodec
-from diagtree.consult.patients import make_patient
-from diagtree.engines.doctor import Doctor
-from diagtree.engines.factory import start_sampler
-from diagtree.models.loading import check_model, load_tokenizer, prepare_torch
+from diagtree import config as settings
+from diagtree.consult.labs import Simulator
+from diagtree.consult.remote_labs import RemoteSimulator
+
+if TYPE_CHECKING:
+    from diagtree.engines.doctor import LocalDoctor
+
+
+class _Closeable(Protocol):
+    async def aclose(self) -> None: ...
+
 
 Result = TypeVar("Result")
+Resource = TypeVar("Resource", bound=_Closeable)
 
 
 class Runtime:
-    """Owns the engine, the patient, and the one event loop to which both are bound."""
+    """Owns engines and endpoints, and the one event loop to which all are bound."""
 
-    def __init__(self, model: Path, config: TrainStage | EvaluateStage) -> None:
-        prepare_torch(config.threads)
-        check_model(model, config.consult.context_tokens)
-        self.tokenizer = load_tokenizer(model)
-        codec = ChatCodec(self.tokenizer)
-        with ExitStack() as stack:
-            self._loop = stack.enter_context(asyncio.Runner())
-            patient = make_patient(config.patient)
-            stack.callback(lambda: self.run(patient.aclose()))
-            sampler = start_sampler(config.engine, model, config.consult.context_tokens)
-            stack.callback(lambda: self.run(sampler.aclose()))
-            self._resources = stack.pop_all()
-        self.doctor = Doctor(sampler, codec, patient, config)
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads
+        self._resources = ExitStack()
+        self._loop = self._resources.enter_context(asyncio.Runner())
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         return self._loop.run(work)
+
+    def own(self, resource: Resource) -> Resource:
+        self._resources.callback(lambda: self.run(resource.aclose()))
+        return resource
+
+    def start_doctor(
+        self, model: Path, config: settings.TrainStage | settings.EvaluateStage, temperature: float
+    ) -> "LocalDoctor":
+        from diagtree.consult.chat import ChatCodec
+        from diagtree.engines.doctor import LocalDoctor
+        from diagtree.engines.factory import start_sampler
+        from diagtree.models import loading
+
+        loading.prepare_torch(self._threads)
+        loading.check_model(model, config.consult.context_tokens)
+        codec = ChatCodec(loading.load_tokenizer(model))
+        sampler = self.own(start_sampler(config.engine, model, config.consult.context_tokens))
+        return LocalDoctor(sampler, codec, config.consult, temperature)
+
+    def start_simulator(self, lab: settings.LabConfig, trained: Path) -> Simulator | None:
+        """None for `lab=record`, and where the training cases had no exams to learn from."""
+        if isinstance(lab, settings.RecordLabConfig):
+            return None
+        if isinstance(lab, settings.RemoteLabConfig):
+            return self.own(RemoteSimulator(lab))
+        if isinstance(lab, settings.TrainedLabConfig) and not (trained / "config.json").is_file():
+            return None
+        from diagtree.engines.simulator import LocalSimulator
+        from diagtree.models import loading
+
+        loading.prepare_torch(self._threads)
+        if isinstance(lab, settings.TrainedLabConfig):
+            return self.own(LocalSimulator(lab.kind, trained, lab))
+        name = lab.name if isinstance(lab, settings.HubLabConfig) else lab.path
+        return self.own(LocalSimulator(f"{lab.kind}:{name}", loading.model_folder(lab), lab))
 
     def __enter__(self) -> Self:
         return self

@@ -1,1 +1,1 @@
-"""Evaluation: protocols, the Bayesian doctor, metrics and their intervals."""
+"""Evaluation: protocols, the Bayesian doctor, metrics, intervals and world-model fidelity."""

@@ -1,73 +1,80 @@
-"""Metrics of finished consultations, with 95% intervals."""
+"""The metrics of a doctor on a set of cases. Each figure has its interval beside it."""
 
-import re
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
-from scipy.stats import binomtest
+import numpy as np
 
-from diagtree.consult.consultation import Consultation, Ending
-from diagtree.text import fold
+from diagtree.consult.consultation import Ending
+from diagtree.evaluation.intervals import mean, of_means, paired_difference, share
+from diagtree.evaluation.transcripts import Outcome, Transcript
 
-
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
-    return float(low), float(high)
-
-
-def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> tuple[float, tuple[float, float]]:
-    """The first rate less the second, on the same cases, with Newcombe's score interval.
-
-    Unlike the normal approximation, it does not shrink to a point when the two always agree.
-    """
-    both, only_first, only_second, neither = (
-        pairs.count(pair) for pair in [(True, True), (True, False), (False, True), (False, False)]
-    )
-    count = len(pairs)
-    hits = both + only_first, both + only_second
-    first, second = hits[0] / count, hits[1] / count
-    (first_low, first_high), (second_low, second_high) = (wilson_interval(h, count) for h in hits)
-    agreement: float = both * neither - only_first * only_second
-    if agreement > 0:
-        agreement = max(agreement - count / 2, 0)
-    margins = hits[0] * (count - hits[0]) * hits[1] * (count - hits[1])
-    correlation = agreement / margins**0.5 if margins else 0.0
-
-    def reach(one: float, other: float) -> float:
-        return float(max(one**2 - 2 * correlation * one * other + other**2, 0) ** 0.5)
-
-    difference = first - second
-    return difference, (
-        difference - reach(first - first_low, second_high - second),
-        difference + reach(first_high - first, second - second_low),
-    )
+Scores = dict[str, Any]
+_NOT_MADE_UP = ("record", "unavailable")
 
 
-def leaks_answer(consultation: Consultation) -> bool:
-    """Whether the patient said the right answer's very words."""
-    truth = re.compile(rf"(?<!\w){re.escape(fold(consultation.case.truth))}(?!\w)")
-    return any(truth.search(fold(turn.observation)) for turn in consultation.turns)
-
-
-def score(finished: Sequence[Consultation], attempted: int) -> dict[str, Any]:
+def score(outcomes: Sequence[Outcome], attempted: int) -> Scores:
     """Cases lost to an outage are counted in `failed`, and in nothing else."""
-    correct = sum(consultation.correct for consultation in finished)
+    whole = [outcome[0] for outcome in outcomes]
+    scores = {
+        "cases": len(whole),
+        **share("accuracy", [one.correct for one in whole]),
+        **mean("turns", [one.turns for one in whole]),
+        **share("unparsed", [one.ended != Ending.ANSWERED for one in whole]),
+        **share("leak_rate", [bool(one.leaked) for one in whole]),
+        "failed": attempted - len(whole),
+        "over_long": sum(one.ended == Ending.TOKEN_LIMIT for each in outcomes for one in each),
+    }
+    if ordering := [one for one in whole if one.exams is not None]:
+        scores |= _exam_matches(ordering) | _exam_use(ordering) | _single_turns(outcomes)
+        scores |= mean("rubric_score", [s for t in ordering if (s := t.rubric_score) is not None])
+        scores["reference_convention"] = {
+            **share("accuracy", [one.correct for one in whole if one.ended == Ending.ANSWERED]),
+            **_exam_matches([one for one in ordering if one.exams]),
+        }
+    return scores
+
+
+def _ratio(numerator: Any, denominator: Any) -> Any:
+    return numerator / np.where(denominator == 0, 1, denominator)
+
+
+def _exam_matches(transcripts: Sequence[Transcript]) -> Scores:
+    precision = [one.exam_precision or 0.0 for one in transcripts]
+    recall = [one.exam_recall or 0.0 for one in transcripts]
     return {
-        "cases": len(finished),
-        "accuracy": correct / len(finished),
-        "accuracy_ci": wilson_interval(correct, len(finished)),
-        "turns": fmean(len(consultation.turns) for consultation in finished),
-        "unparsed": fmean(consultation.ended is not Ending.ANSWERED for consultation in finished),
-        "leak_rate": fmean(map(leaks_answer, finished)),
-        "failed": attempted - len(finished),
+        **mean("exam_precision", precision),
+        **mean("exam_recall", recall),
+        **of_means("exam_f1", lambda p, r: _ratio(2 * p * r, p + r), precision, recall),
     }
 
 
-def gain(finished: Sequence[Consultation], baseline: Sequence[Consultation]) -> dict[str, Any]:
+def _exam_use(transcripts: Sequence[Transcript]) -> Scores:
+    reports = [one.exams or [] for one in transcripts]
+    made_up = [report for each in reports for report in each if report.source not in _NOT_MADE_UP]
+    return {
+        **mean("cost", [sum(report.price for report in each) for each in reports]),
+        **share("unsafe", [any(report.unsafe for report in each) for each in reports]),
+        "generated_results": len(made_up),
+        **share("generated_leak_rate", [report.leaked for report in made_up]),
+    }
+
+
+def _single_turns(outcomes: Sequence[Outcome]) -> Scores:
+    """The hit ratio pools all orders. Its interval resamples cases, as a case's are alike."""
+    hits = [[one.correct for one in outcome if one.duty == "order"] for outcome in outcomes]
+    hits = list(filter(None, hits))
+    diagnoses = [one.correct for outcome in outcomes for one in outcome if one.duty == "answer"]
+    return {
+        **of_means("hit_ratio", _ratio, list(map(sum, hits)), list(map(len, hits))),
+        **share("single_turn_accuracy", diagnoses),
+    }
+
+
+def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Scores:
     """The gain in accuracy over the baseline, on the cases that both finished."""
-    before = {consultation.case.id: consultation.correct for consultation in baseline}
-    pairs = [(c.correct, before[c.case.id]) for c in finished if c.case.id in before]
+    before = {whole.case: whole.correct for whole, *_ in baseline}
+    pairs = [(whole.correct, before[whole.case]) for whole, *_ in outcomes if whole.case in before]
     if not pairs:
         return {}
     difference, interval = paired_difference(pairs)

@@ -1,48 +1,96 @@
-"""The ways in which a model is put to a set of cases."""
+"""The ways in which a doctor is put to a case."""
 
-from collections.abc import Awaitable, Callable, Sequence
-
-from diagtree.cases.case import Case
-from diagtree.concurrency import run_each
-from diagtree.consult.consultation import Consultation
-from diagtree.consult.replies import ANSWER_MARKER
-from diagtree.engines.doctor import Doctor
+from diagtree.concurrency import gather_all
+from diagtree.consult.consultation import Consultation, Ending, Turn
+from diagtree.consult.doctors import Doctor
+from diagtree.consult.environment import Environment
+from diagtree.consult.grading import is_correct, score_orders
+from diagtree.consult.judges import Judge
+from diagtree.consult.replies import Order, parse_reply
+from diagtree.evaluation.transcripts import Transcript
 from diagtree.seeds import derive_seed
+from diagtree.text import fold
 
 
-async def consult_on(
-    cases: Sequence[Case], doctor: Doctor, temperature: float, label: str
-) -> list[Consultation]:
-    """A whole consultation for each case, less those lost to an outage."""
-    return await _each(
-        lambda case, seed: doctor.consult(case, temperature, seed), cases, doctor, label
-    )
+async def end_to_end(
+    start: Consultation, doctor: Doctor, world: Environment, seed: int
+) -> Transcript:
+    """A whole consultation, from the opening alone."""
+    end = await doctor.consult(start, world.patient, world.workup(start.case, seed), seed)
+    transcript = await _judged(end, world.judge)
+    if end.may_order:
+        exams = await score_orders(end, world.judge)
+        transcript.exams = end.reports
+        transcript.exam_precision, transcript.exam_recall = exams.precision, exams.recall
+        transcript.rubric_score = await _rubric_score(end, transcript.correct, world.judge)
+    return transcript
 
 
 async def answer_at_once(
-    cases: Sequence[Case], doctor: Doctor, temperature: float, label: str, *, all_facts: bool
-) -> list[Consultation]:
-    """The reply is begun with the answer's marker, so the model cannot ask."""
-
-    async def answer(case: Case, seed: int) -> Consultation:
-        state = doctor.begin(case, case.facts if all_facts else ())
-        step = await doctor.take_turn(state, temperature, seed, start=ANSWER_MARKER)
-        return step.state.consultation
-
-    return await _each(answer, cases, doctor, label)
+    state: Consultation, doctor: Doctor, judge: Judge, seed: int
+) -> Transcript:
+    reply = await doctor.forced_reply(state, "answer", seed)
+    if reply.cut_short:
+        return await _judged(state.end(reply.text, Ending.TOKEN_LIMIT), judge)
+    return await _judged(state.conclude(reply.text), judge)
 
 
-async def _each(
-    work: Callable[[Case, int], Awaitable[Consultation]],
-    cases: Sequence[Case],
-    doctor: Doctor,
-    label: str,
-) -> list[Consultation]:
-    config = doctor.config
-    return await run_each(
-        lambda case: work(case, derive_seed(config.seed, "evaluate", case.id)),
-        cases,
-        label=label,
-        concurrency=config.consult.concurrency,
-        max_failed_share=config.consult.max_failed_share,
+async def single_turns(
+    start: Consultation, doctor: Doctor, judge: Judge, seed: int
+) -> list[Transcript]:
+    """An order before each of the reference's, then a diagnosis after them all."""
+    states = [start]
+    for step in start.case.trajectory():
+        states.append(states[-1].follow(step))
+    *orders, diagnosis = await gather_all(
+        [
+            *(_order(s, doctor, judge, derive_seed(seed, len(s.turns))) for s in states[:-1]),
+            answer_at_once(states[-1], doctor, judge, derive_seed(seed, "answer")),
+        ]
     )
+    diagnosis.protocol, diagnosis.duty, diagnosis.leaked = "single_turn", "answer", None
+    return [*orders, diagnosis]
+
+
+async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -> Transcript:
+    """A hit names an exam of the record, or a part of one, that has not been shown."""
+    reply = await doctor.forced_reply(state, "order", seed)
+    action = None if reply.cut_short else parse_reply(reply.text)
+    exam = action.exam if isinstance(action, Order) else None
+    hit = False
+    if exam and (found := await judge.find_exams(exam, state.case.exams)):
+        names = list({fold(recorded.name): recorded.name for recorded in found}.values())
+        shown = [report.exam for report in state.reports]
+        hit = not all(await judge.match_exams(names, shown))
+    unread = Ending.TOKEN_LIMIT if reply.cut_short else Ending.INVALID_ANSWER
+    return Transcript(
+        protocol="single_turn",
+        duty="order",
+        case=state.case.id,
+        messages=state.add(Turn(reply.text)).messages(),
+        answer=exam,
+        correct=hit,
+        ended=Ending.ANSWERED if exam else unread,
+    )
+
+
+async def _judged(end: Consultation, judge: Judge) -> Transcript:
+    assert end.ended
+    told = any(judge.names.mentions(turn.observation, end.case.truth) for turn in end.turns)
+    return Transcript(
+        protocol="end_to_end",
+        case=end.case.id,
+        messages=end.messages(),
+        answer=end.answer,
+        correct=await is_correct(end, judge),
+        ended=end.ended,
+        leaked=told,
+    )
+
+
+async def _rubric_score(end: Consultation, correct: bool, judge: Judge) -> float | None:
+    rubrics = end.case.rubrics
+    if not (total := sum(rubric.points for rubric in rubrics)):
+        return None
+    met = await gather_all(judge.meets(rubric, end, correct) for rubric in rubrics)
+    return sum(rubric.points * is_met for rubric, is_met in zip(rubrics, met, strict=True)) / total

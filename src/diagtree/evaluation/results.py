@@ -1,25 +1,33 @@
-"""Evaluating the pipeline's models, and the files that hold the results."""
+"""Evaluating doctors on sets of cases, and the files that hold the results."""
 
-import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from diagtree.cases.case import Case
 from diagtree.cases.splits import CaseSet
-from diagtree.config import EvaluateStage
+from diagtree.concurrency import run_each
+from diagtree.config import EndpointConfig, EvaluateStage, RecordLabConfig
 from diagtree.consult.consultation import Consultation
+from diagtree.consult.doctors import Doctor, RemoteDoctor
+from diagtree.consult.environment import Environment, begin
 from diagtree.engines.runtime import Runtime
-from diagtree.evaluation.bayes import bayesian_consultation
-from diagtree.evaluation.metrics import gain, score
-from diagtree.evaluation.protocols import answer_at_once, consult_on
-from diagtree.files import write_csv, write_json, write_jsonl
+from diagtree.evaluation.bayes import BayesianDoctor
+from diagtree.evaluation.journal import Journal, stamp
+from diagtree.evaluation.metrics import Scores, gain, score
+from diagtree.evaluation.protocols import answer_at_once, end_to_end, single_turns
+from diagtree.evaluation.transcripts import Outcome
+from diagtree.files import write_json, write_jsonl
 from diagtree.progress import notify
+from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.seeds import derive_seed
+from diagtree.store import key_for
 
 FORMAT_VERSION = 1
-Metrics = dict[str, dict[str, dict[str, Any]]]
+Metrics = dict[str, dict[str, Scores]]
+Protocol = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
 
 
 @dataclass(frozen=True)
@@ -29,96 +37,138 @@ class Line:
     model: str
     set: str
     attempted: int
-    finished: list[Consultation]
+    outcomes: list[Outcome]
+    judge: str
+    lab: str
+
+
+@dataclass(frozen=True)
+class _Test:
+    whole: CaseSet
+    starts: list[Consultation]
+
+
+async def _consult(start: Consultation, doctor: Doctor, world: Environment, seed: int) -> Outcome:
+    return [await end_to_end(start, doctor, world, seed)]
+
+
+async def _both(start: Consultation, doctor: Doctor, world: Environment, seed: int) -> Outcome:
+    whole = await end_to_end(start, doctor, world, seed)
+    turns = await single_turns(start, doctor, world.judge, seed) if start.may_order else []
+    return [whole, *turns]
+
+
+async def _at_once(start: Consultation, doctor: Doctor, world: Environment, seed: int) -> Outcome:
+    return [await answer_at_once(start, doctor, world.judge, seed)]
+
+
+async def _all_facts(start: Consultation, doctor: Doctor, world: Environment, seed: int) -> Outcome:
+    return await _at_once(replace(start, shown=start.hidden()), doctor, world, seed)
 
 
 class Evaluation:
-    def __init__(self, tests: Sequence[CaseSet], config: EvaluateStage) -> None:
-        self._tests = [(test, _chosen(test, config.evaluate.max_cases)) for test in tests]
-        self._config = config
+    def __init__(
+        self, tests: Sequence[CaseSet], config: EvaluateStage, folder: Path, world_model: Path
+    ) -> None:
+        limit = config.evaluate.max_cases
+        config = config.model_copy(
+            update={"max_turns": config.evaluate.max_turns or config.max_turns}
+        )
+        self._tests = [
+            _Test(test, [begin(Case.from_draft(draft), config) for draft in test.chosen(limit)])
+            for test in tests
+        ]
+        self._config, self._folder, self._world_model = config, folder, world_model
+        self._journal = Journal(folder, config, world_model)
         self._lines: list[Line] = []
         self._references: list[Line] = []
 
-    def add_model(self, name: str, model: Path, *, references: bool) -> None:
-        """With `references`, the model is also made to answer without asking."""
-        temperature = self._config.evaluate.temperature
-        with Runtime(model, self._config) as runtime:
-            doctor = runtime.doctor
-            for _, cases in self._tests:
-                doctor.check_fit(cases, all_facts=references)
-            for test, cases in self._tests:
-                notify(f"evaluate: {name} on {len(cases)} cases of {test.name}")
-                finished = runtime.run(consult_on(cases, doctor, temperature, name))
-                self._lines.append(Line(name, test.name, len(cases), finished))
-                for line in ("at_once", "all_facts") if references else ():
-                    answers = answer_at_once(
-                        cases, doctor, temperature, line, all_facts=line == "all_facts"
-                    )
-                    self._references.append(Line(line, test.name, len(cases), runtime.run(answers)))
+    def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> None:
+        """With `references`, the model is also made to answer without asking or ordering."""
+        config = self._config
+        with Runtime(config.threads) as runtime:
+            world = self._open(runtime, with_lab=config.evaluate.use_lab)
+            doctor: Doctor
+            if isinstance(model, Path):
+                doctor = runtime.start_doctor(model, config, config.evaluate.temperature)
+                identity: Any = stamp(model)
+            else:
+                doctor, identity = runtime.own(RemoteDoctor(model)), (model.url, model.model)
+            for start in (start for test in self._tests for start in test.starts):
+                doctor.check_fit(replace(start, shown=start.hidden()) if references else start)
+            for test in self._tests:
+                notify(f"evaluate: {name} on {len(test.starts)} cases of {test.whole.name}")
+                run = partial(self._run, runtime, world, doctor, identity, test)
+                self._lines.append(run(name, _both if config.evaluate.single_turn else _consult))
+                if references:
+                    self._references += [run("at_once", _at_once), run("all_facts", _all_facts)]
 
     def add_bayesian_doctor(self) -> None:
         """For the sets that a clinic generated: with the models' turns, with none, and told all."""
-        config = self._config
-        for test, cases in self._tests:
-            if test.clinic is None:
-                continue
-            for name, turns in [
-                ("bayes", config.max_turns),
-                ("bayes_at_once", 1),
-                ("bayes_all_facts", 1),
-            ]:
-                finished = [
-                    bayesian_consultation(
-                        test.clinic,
-                        Consultation(case, config.consult.instructions, turns),
-                        all_facts=name == "bayes_all_facts",
-                    )
-                    for case in cases
-                ]
-                self._references.append(Line(name, test.name, len(cases), finished))
+        with Runtime(self._config.threads) as runtime:
+            world = self._open(runtime, with_lab=False)
+            for test in self._tests:
+                if clinic := test.whole.clinic:
+                    run = partial(self._run, runtime, world, BayesianDoctor(clinic), None, test)
+                    self._references += [
+                        run("bayes", _consult),
+                        run("bayes_at_once", _at_once),
+                        run("bayes_all_facts", _all_facts),
+                    ]
 
-    def save(self, folder: Path) -> Metrics:
-        lines = self._lines + self._references
-        sft = {line.set: line.finished for line in lines if line.model == "sft"}
+    def save(self) -> Metrics:
+        lines, folder = self._lines + self._references, self._folder
+        sft = {line.set: line.outcomes for line in lines if line.model == "sft"}
         metrics: Metrics = {}
         for line in lines:
-            scores = score(line.finished, line.attempted)
-            if line.model == "trained":
-                scores |= gain(line.finished, sft[line.set])
+            scores = score(line.outcomes, line.attempted)
+            if line.model == "trained" and line.set in sft:
+                scores |= gain(line.outcomes, sft[line.set])
+            scores |= {"judge": line.judge, "lab": line.lab}
             metrics.setdefault(line.model, {})[line.set] = scores
         write_json(folder / "metrics.json", metrics)
-        write_jsonl(folder / "transcripts.jsonl", _transcripts(lines))
-        write_json(folder / "format.json", {"version": FORMAT_VERSION})
-        write_csv(
-            folder / "accuracy.csv",
-            [
-                {"line": f"{model} on {name}", "accuracy": scores["accuracy"]}
-                for model, sets in metrics.items()
-                for name, scores in sets.items()
-            ],
+        write_jsonl(
+            folder / "transcripts.jsonl",
+            (
+                {"model": line.model, "set": line.set, **transcript.record()}
+                for line in lines
+                for outcome in line.outcomes
+                for transcript in outcome
+            ),
         )
+        write_json(folder / "format.json", {"version": FORMAT_VERSION})
+        plot_accuracy_against_cost(metrics, folder / "accuracy_cost.png")
+        if recalled := self._journal.recalled:
+            notify(f"evaluate: {recalled} outcomes were kept from an earlier, unfinished run")
+        self._journal.close(finished=all(len(one.outcomes) == one.attempted for one in lines))
         return metrics
 
+    def _open(self, runtime: Runtime, *, with_lab: bool) -> Environment:
+        lab, simulator = self._config.lab, None
+        if with_lab and not isinstance(lab, RecordLabConfig):
+            greedy = lab.model_copy(update={"temperature": 0.0})
+            simulator = runtime.start_simulator(greedy, self._world_model)
+        return runtime.own(Environment.open(self._config, simulator))
 
-def _chosen(test: CaseSet, limit: int | None) -> list[Case]:
-    """A sample that is the same in every run, in the set's order."""
-    cases = test.cases()
-    if limit is None or limit >= len(cases):
-        return cases
-    places = random.Random(derive_seed("sample", test.name)).sample(range(len(cases)), limit)
-    return [cases[place] for place in sorted(places)]
+    def _run(
+        self,
+        runtime: Runtime,
+        world: Environment,
+        doctor: Doctor,
+        identity: Any,
+        test: _Test,
+        name: str,
+        protocol: Protocol,
+    ) -> Line:
+        world = world.priced_by(test.whole.drafts)
+        line = key_for(name, identity, test.whole.name, world.prices.fingerprint())
 
+        def attempt(start: Consultation) -> Awaitable[Outcome]:
+            seed = derive_seed(self._config.seed, "evaluate", start.case.id)
+            about = line, start.case.model_dump_json()
+            return self._journal.once(about, lambda: protocol(start, doctor, world, seed))
 
-def _transcripts(lines: Sequence[Line]) -> Iterator[dict[str, Any]]:
-    for line in lines:
-        for consultation in line.finished:
-            yield {
-                "model": line.model,
-                "set": line.set,
-                "protocol": "end_to_end",
-                "case": consultation.case.id,
-                "messages": consultation.messages(),
-                "answer": consultation.answer,
-                "correct": consultation.correct,
-                "ended": consultation.ended,
-            }
+        outcomes = runtime.run(run_each(attempt, test.starts, name, self._config.consult))
+        return Line(
+            name, test.whole.name, len(test.starts), outcomes, world.judge.name, world.lab_name
+        )

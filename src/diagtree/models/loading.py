@@ -19,7 +19,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from diagtree.config import HubModel
+from diagtree.config import HubModel, LocalModel
 from diagtree.errors import InputError
 from diagtree.models.attention import IMPLEMENTATION
 
@@ -43,16 +43,18 @@ def device() -> torch.device:
 
 
 @contextmanager
-def _naming(source: object) -> Iterator[None]:
+def naming(source: object) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"{source}: cannot load the model: {error}") from None
 
 
-def download_model(config: HubModel) -> Path:
-    """The folder of the model's files. Its name is the commit that the revision stands for."""
-    with _naming(f"{config.name} at revision {config.revision}"):
+def model_folder(config: HubModel | LocalModel) -> Path:
+    """A hub model is downloaded. Its folder's name is the commit that the revision stands for."""
+    if isinstance(config, LocalModel):
+        return Path(config.path)
+    with naming(f"{config.name} at revision {config.revision}"):
         return Path(
             snapshot_download(
                 config.name,
@@ -63,24 +65,28 @@ def download_model(config: HubModel) -> Path:
         )
 
 
-def check_model(folder: Path, context_tokens: int) -> None:
+def context_limit(folder: Path) -> int:
+    """Also refuses a folder that holds no model that we can run."""
     if not (folder / "config.json").is_file():
         raise InputError(f"{folder}: not a Hugging Face model folder: it has no config.json")
-    with _naming(folder):
+    with naming(folder):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.model_type not in MODEL_TYPES:
         raise InputError(
             f"{folder}: a {config.model_type} model; supported are {', '.join(MODEL_TYPES)}"
         )
     # Tree attention sees every ancestor, so it matches a sliding window only inside the window.
-    limit = min(config.max_position_embeddings, getattr(config, "sliding_window", 0) or 2**62)
-    if context_tokens > limit:
-        raise InputError(f"{folder}: set consult.context_tokens to at most its limit, {limit}")
+    return int(min(config.max_position_embeddings, getattr(config, "sliding_window", 0) or 2**62))
+
+
+def check_model(folder: Path, context_tokens: int, setting: str = "consult.context_tokens") -> None:
+    if context_tokens > (limit := context_limit(folder)):
+        raise InputError(f"{folder}: set {setting} to at most its limit, {limit}")
 
 
 def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     """A base model, which has no chat template, gets a plain one."""
-    with _naming(folder):
+    with naming(folder):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     tokenizer.chat_template = tokenizer.chat_template or PLAIN_TEMPLATE
     return tokenizer
@@ -90,7 +96,7 @@ def _load(
     auto_class: Any, folder: Path, new: str = "", **options: Any
 ) -> tuple[PreTrainedModel, bool]:
     """The model, and whether the layer named `new` was absent from the folder."""
-    with _naming(folder):
+    with naming(folder):
         model, report = auto_class.from_pretrained(
             folder,
             dtype=torch.float32,

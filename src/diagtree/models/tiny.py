@@ -2,16 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import torch
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import PreTrainedModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from diagtree.config import TinyModel
-from diagtree.consult.consultation import Message
-from diagtree.models.loading import save_model
+from diagtree.consult.consultation import OVER_BUDGET, REMINDERS, Message
+from diagtree.consult.labs import NOTHING_REPORTED, UNAVAILABLE
+from diagtree.consult.patients import CANNOT_ANSWER
+from diagtree.models.attention import IMPLEMENTATION
+from diagtree.models.loading import device
 
 HEAD_SIZE = 32
 _SPECIAL = ["<|end|>", "<|system|>", "<|user|>", "<|assistant|>"]
@@ -23,11 +25,30 @@ _TEMPLATE = (
 )
 _STOPS = ".?!:\u3002\uff1f\uff01\uff1a"
 _QUESTION = "^Question[^?\uff1f\n]*[?\uff1f]"
-_CLAUSE = rf"{_QUESTION}|\d+|\n?[^\d\n{_STOPS}]*[{_STOPS}]?"
+_WHOLE_LINE = r"\n(?:Reason:|Based on [^\n]*:)[^\n]*"
+# The break before it stands alone, to agree with a server, which tokenises a prompt whole.
+_REQUEST = r"\n(?=Exam name:\n)|Exam name:\n[^\n]*\nExam results:\n"
+_NUMBER = r" ?\d+(?:\.\d+)?"
+_CLAUSE = rf"{_QUESTION}|{_WHOLE_LINE}|{_REQUEST}|{_NUMBER}|\n*[^\d\n{_STOPS}]*[{_STOPS}]?"
 _RECURRING = 5
 
 
-def train_tokenizer(messages: Iterable[Message], vocabulary: int) -> PreTrainedTokenizerFast:
+def chat_tokenizer(messages: Sequence[Message], vocabulary: int) -> PreTrainedTokenizerFast:
+    """Instructions are one token, however long. What the environment may always say is known."""
+    as_seen = [
+        (m["role"], ("" if m["role"] == "assistant" else "\n") + m["content"]) for m in messages
+    ]
+    texts = [text for role, text in as_seen if role != "system"]
+    stock = [f"\n{text}" for text in (*REMINDERS.values(), OVER_BUDGET, CANNOT_ANSWER)]
+    stock += [f" {text}" for text in (UNAVAILABLE, NOTHING_REPORTED)]
+    instructions = Counter(text for role, text in as_seen if role == "system")
+    common = [text for text, count in instructions.most_common(len(REMINDERS)) if count > 1]
+    tokenizer = train_tokenizer(texts + stock * _RECURRING, vocabulary - len(common))
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in common])
+    return tokenizer
+
+
+def train_tokenizer(texts: Iterable[str], vocabulary: int) -> PreTrainedTokenizerFast:
     """A clause that recurs is one token. Byte-level BPE writes any other text, seen or not.
 
     A question, a finding and its denial thus have a token each, and a dialogue is short enough to
@@ -35,9 +56,8 @@ def train_tokenizer(messages: Iterable[Message], vocabulary: int) -> PreTrainedT
     """
     splitter = pre_tokenizers.Split(Regex(_CLAUSE), "isolated")
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    texts = Counter(("" if m["role"] == "assistant" else "\n") + m["content"] for m in messages)
     clauses: Counter[str] = Counter()
-    for text, count in texts.items():
+    for text, count in Counter(texts).items():
         for clause, _ in splitter.pre_tokenize_str(text):
             clauses[clause] += count
     whole = [text for text, count in clauses.most_common(vocabulary // 2) if count >= _RECURRING]
@@ -69,9 +89,8 @@ def train_tokenizer(messages: Iterable[Message], vocabulary: int) -> PreTrainedT
 
 
 def create_tiny_model(
-    config: TinyModel, messages: Iterable[Message], context_tokens: int, seed: int, folder: Path
-) -> None:
-    tokenizer = train_tokenizer(messages, config.vocabulary)
+    config: TinyModel, tokenizer: PreTrainedTokenizerFast, context_tokens: int, seed: int
+) -> PreTrainedModel:
     width = config.heads * HEAD_SIZE
     architecture = Qwen3Config(
         vocab_size=len(tokenizer),
@@ -85,8 +104,8 @@ def create_tiny_model(
         initializer_range=0.8 * width**-0.5,  # from the usual 0.02, it learns far more slowly
         tie_word_embeddings=True,
         eos_token_id=tokenizer.eos_token_id,
+        attn_implementation=IMPLEMENTATION,
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model = Qwen3ForCausalLM(architecture)
-    save_model(model, tokenizer, folder)
+        return Qwen3ForCausalLM(architecture).to(device())

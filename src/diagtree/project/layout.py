@@ -9,6 +9,7 @@ STATE = Path(".diagtree")
 
 CASES = Path("outputs/prepare")
 VALIDATE = Path("outputs/validate")
+WORLD_MODEL = Path("outputs/world_model")
 SFT = Path("outputs/sft")
 TRAIN = Path("outputs/train")
 EVALUATE = Path("outputs/evaluate")

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from diagtree.config import Config, FileTeacherConfig, HubModel, LocalModel
+from diagtree.cases.names import load_names
+from diagtree.config import STAGES, Config, HubModel
 from diagtree.engines.installed import check_installed
 from diagtree.errors import DiagtreeError, InputError
 from diagtree.progress import notify
@@ -17,9 +18,11 @@ from diagtree.project.prefect_server import prefect_server
 _DVC = [sys.executable, "-m", "dvc"]
 
 
-def run_pipeline(overrides: Sequence[str]) -> None:
+def run_pipeline(overrides: Sequence[str], until: str | None = None) -> None:
     if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
         raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+    if until not in (None, *STAGES):
+        raise InputError(f"there is no stage {until!r}; choose from {', '.join(STAGES)}")
     composition = compose_settings(CONF, overrides)
     _check_inputs(composition.config)
     (CONF / CHOSEN).write_text(composition.chosen_yaml, encoding="utf-8")
@@ -36,20 +39,18 @@ def run_pipeline(overrides: Sequence[str]) -> None:
     # The stages' commands must find this very installation.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with prefect_server():
-        if subprocess.run([*_DVC, "repro"], check=False).returncode:
+        if subprocess.run([*_DVC, "repro", *filter(None, [until])], check=False).returncode:
             raise DiagtreeError("the pipeline stopped; the cause is above")
 
 
 def _check_inputs(config: Config) -> None:
     """Refuses now what would otherwise stop a later stage."""
     paths = {f"data.{split}": getattr(config.data, split) for split in ("train", "valid", "test")}
-    if isinstance(config.teacher, FileTeacherConfig):
-        paths["teacher.path"] = config.teacher.path
-    for key, path in paths.items():
-        if not Path(path).is_file():
-            raise InputError(f"{key}: there is no file {path}")
-    if isinstance(config.model, LocalModel) and not Path(config.model.path).is_dir():
-        raise InputError(f"model.path: there is no folder {config.model.path}")
+    for key, path in (paths | dict(config.users_paths().values())).items():
+        is_model = key in ("model.path", "lab.path")
+        if not (Path(path).is_dir() if is_model else Path(path).is_file()):
+            raise InputError(f"{key}: there is no {'folder' if is_model else 'file'} {path}")
+    load_names(config.judge.synonyms)
     if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
         raise InputError(f"for a folder, use model=local model.path={config.model.name}")
     check_installed(config.engine)

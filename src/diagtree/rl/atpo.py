@@ -1,12 +1,14 @@
-"""Where ATPO branches: at the states where its critic is uncertain."""
+"""ATPO, which branches at the states where its critic is uncertain."""
 
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
+from typing import Any
 
-from diagtree.config import AlgorithmConfig
+from diagtree.config import AtpoConfig
+from diagtree.rl.credit import assign_credit
 from diagtree.rl.tree import Decision, Node, Tree, Uncertainty, known
 
 
@@ -57,8 +59,8 @@ class VarianceScale:
 
 
 @dataclass
-class AtpoBranching:
-    config: AlgorithmConfig
+class Atpo:
+    config: AtpoConfig
     leaf_budget: int
     scale: VarianceScale = field(default_factory=VarianceScale)
 
@@ -82,8 +84,13 @@ class AtpoBranching:
             for child in node.children:
                 child.kept = child is survivor
 
-    def end_round(self, trees: Iterable[Tree]) -> None:
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        for tree in trees:
+            assign_credit(tree, self.config.gamma)
         self.scale.update(trees, self.config.variance_momentum)
+
+    def state(self) -> dict[str, Any]:
+        return {"q_variance": asdict(self.scale)}
 
     def _uncertainty(self, node: Node, depth: int) -> Uncertainty:
         config = self.config

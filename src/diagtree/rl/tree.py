@@ -43,6 +43,10 @@ class Node:
     reward: float = 0.0
     terminal: bool = False
     correct: bool = False
+    source: str | None = None
+    """Where the result came from, if the reply ordered an exam."""
+    price: float = 0.0
+    leaked: bool = False
     value: float | None = None
     """The critic's. A terminal state has none, and counts as 0."""
 
@@ -102,6 +106,8 @@ def _node_record(node: Node) -> dict[str, Any]:
     record = {name: getattr(node, name) for name in always}
     if node.terminal:
         record["correct"] = node.correct
+    if node.source:
+        record |= {"source": node.source, "price": node.price, "leaked": node.leaked}
     if unsure := node.uncertainty:
         record |= {"uncertainty": unsure.total, "u1": unsure.u1, "u2": unsure.u2}
         record["q_variance"] = unsure.q_variance

@@ -1,15 +1,17 @@
-"""A round's search: a tree for each case, all growing at once."""
+"""A round's search: a tree for each case, all growing at once. And validation."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
-from diagtree.config import RewardConfig, TrainStage
-from diagtree.consult.consultation import Consultation, Ending
+from diagtree.config import TrainStage
+from diagtree.consult.environment import Environment, begin
+from diagtree.consult.grading import is_correct, score_orders, turn_reward, whole_reward
 from diagtree.engines.critic import CriticScorer
-from diagtree.engines.doctor import Doctor
+from diagtree.engines.doctor import LocalDoctor
 from diagtree.rl.search import Branching, grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.seeds import derive_seed
@@ -24,6 +26,15 @@ class Rollout:
     """The share of the sampler's prompt tokens that it did not compute again."""
 
 
+@dataclass(frozen=True)
+class Validation:
+    valid_reward: float
+    valid_accuracy: float
+    valid_exam_f1: float
+    """The mean of each case's, and 0 for a case that allows no exams."""
+    valid_cost: float
+
+
 def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -> list[Case]:
     """Rounds, from 1, go through the cases in a new order on each pass."""
     count = min(count, len(cases))
@@ -32,59 +43,71 @@ def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -
     return order[place * count : (place + 1) * count]
 
 
-def reward_for(consultation: Consultation, rewards: RewardConfig) -> float:
-    if consultation.ended is None:
-        return 0.0
-    if consultation.ended is not Ending.ANSWERED:
-        return rewards.unanswered
-    return rewards.correct if consultation.correct else rewards.wrong
-
-
 async def roll_out(
     cases: Sequence[Case],
     number: int,
-    doctor: Doctor,
-    critic: CriticScorer,
+    doctor: LocalDoctor,
+    world: Environment,
+    critic: CriticScorer | None,
     branching: Branching,
     config: TrainStage,
 ) -> Rollout:
     prompt_tokens = cached_tokens = 0
 
     async def search(case: Case) -> Tree:
-        start = doctor.begin(case)
+        tree_seed = derive_seed(config.seed, number, case.id)
+        start, workup = doctor.begin(begin(case, config)), world.workup(case, tree_seed)
         root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
         states = {root: start}
 
         async def extend(parent: Node, seed: int) -> Node:
             nonlocal prompt_tokens, cached_tokens
-            step = await doctor.take_turn(states[parent], config.train.temperature, seed)
+            step = await doctor.take_turn(states[parent], world.patient, workup, seed)
             prompt_tokens += len(states[parent].context)
             cached_tokens += step.sample.cached_tokens
             consultation = step.state.consultation
+            turn, correct = consultation.turns[-1], await is_correct(consultation, world.judge)
             node = Node(
-                reply=consultation.turns[-1].reply,
-                observation=consultation.turns[-1].observation,
+                reply=turn.reply,
+                observation=turn.observation,
                 reply_tokens=step.sample.tokens,
                 observation_tokens=step.observation_tokens,
                 logprobs=step.sample.logprobs,
-                reward=reward_for(consultation, config.reward),
+                reward=await turn_reward(consultation, correct, world.judge, config.reward),
                 terminal=consultation.ended is not None,
-                correct=consultation.correct,
+                correct=correct,
             )
+            if turn.report:
+                node.source, node.price = turn.report.source, turn.report.price
+                node.leaked = turn.report.leaked
             if not node.terminal:
                 states[node] = step.state
-                node.value = await critic.value(step.state.context)
+                node.value = await critic.value(step.state.context) if critic else None
             return node
 
-        root.value = await critic.value(start.context)
-        await grow(root, extend, branching, derive_seed(config.seed, number, case.id))
+        root.value = await critic.value(start.context) if critic else None
+        await grow(root, extend, branching, tree_seed)
         return Tree(case.id, root)
 
-    trees = await run_each(
-        search,
-        cases,
-        label=f"round {number}",
-        concurrency=config.consult.concurrency,
-        max_failed_share=config.consult.max_failed_share,
-    )
+    trees = await run_each(search, cases, f"round {number}", config.consult)
     return Rollout(trees, len(cases) - len(trees), cached_tokens / prompt_tokens)
+
+
+async def validate(
+    cases: Sequence[Case], doctor: LocalDoctor, world: Environment, config: TrainStage
+) -> Validation:
+    """One greedy consultation for each case."""
+    greedy = doctor.at_temperature(0.0)
+
+    async def consult(case: Case) -> tuple[float, bool, float, float]:
+        seed = derive_seed(config.seed, "validate", case.id)
+        end = await greedy.consult(
+            begin(case, config), world.patient, world.workup(case, seed), seed
+        )
+        correct = await is_correct(end, world.judge)
+        reward = await whole_reward(end, correct, world.judge, config.reward)
+        f1 = (await score_orders(end, world.judge)).f1 if end.may_order else 0.0
+        return reward, correct, f1, end.cost
+
+    outcomes = await run_each(consult, cases, "validation", config.consult)
+    return Validation(*map(fmean, zip(*outcomes, strict=True)))

@@ -5,29 +5,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
 from time import perf_counter
 
 from diagtree.cases.case import Case
-from diagtree.config import TrainStage
+from diagtree.config import AtpoConfig, TrainStage
+from diagtree.consult.environment import Environment, begin
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
-from diagtree.evaluation.protocols import consult_on
-from diagtree.files import write_csv, write_json, write_jsonl
-from diagtree.models.loading import save_model
-from diagtree.rl.atpo import AtpoBranching
-from diagtree.rl.credit import assign_credit
+from diagtree.files import note_absence, write_csv, write_json, write_jsonl
+from diagtree.models.loading import load_tokenizer, save_model
+from diagtree.rl.atpo import Atpo
+from diagtree.rl.grpo import Grpo
 from diagtree.rl.summary import summarise
-from diagtree.training.rollout import Rollout, cases_for_round, roll_out
+from diagtree.training.rollout import Rollout, Validation, cases_for_round, roll_out, validate
 from diagtree.training.update import Updater
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    round: int
-    valid_accuracy: float
+class Inputs:
+    model: Path
+    world_model: Path
+    train_cases: Sequence[Case]
+    valid_cases: Sequence[Case]
 
 
 class Round:
@@ -51,44 +52,49 @@ class Round:
 
 
 class TrainingRun:
-    def __init__(
-        self,
-        runtime: Runtime,
-        model: Path,
-        train_cases: Sequence[Case],
-        valid_cases: Sequence[Case],
-        folder: Path,
-        config: TrainStage,
-    ) -> None:
-        self._train_cases, self._valid_cases = train_cases, valid_cases
-        runtime.doctor.check_fit([*train_cases, *valid_cases])
-        self._runtime, self._folder, self._config = runtime, folder, config
-        self._branching = AtpoBranching(config.algorithm, config.train.leaf_budget)
-        self._updater = Updater(model, config)
-        self._scorer = CriticScorer(
-            self._updater.critic.model,
-            config.algorithm.value_tokens,
-            config.engine.cache_gb,
-            in_thread=config.engine.kind == "vllm",
-        )
-        self._best: Checkpoint | None = None
+    def __init__(self, runtime: Runtime, inputs: Inputs, folder: Path, config: TrainStage) -> None:
+        self._runtime, self._inputs, self._folder, self._config = runtime, inputs, folder, config
+        cases = [*inputs.train_cases, *inputs.valid_cases]
+        simulator = runtime.start_simulator(config.lab, inputs.world_model)
+        self.world = runtime.own(Environment.open(config, simulator).priced_by(cases))
+        self.doctor = runtime.start_doctor(inputs.model, config, config.train.temperature)
+        for case in cases:
+            self.doctor.check_fit(begin(case, config))
+        self._tokenizer = load_tokenizer(inputs.model)
+        self._updater = Updater(inputs.model, config)
+        self._algorithm: Atpo | Grpo
+        self._scorer: CriticScorer | None = None
+        self._critic_warmup = 0
+        if isinstance(config.algorithm, AtpoConfig):
+            assert self._updater.critic
+            self._algorithm = Atpo(config.algorithm, config.train.leaf_budget)
+            self._critic_warmup = config.algorithm.critic_warmup
+            self._scorer = CriticScorer(
+                self._updater.critic.model,
+                config.algorithm.value_tokens,
+                config.engine.cache_gb,
+                in_thread=config.engine.kind == "vllm",
+            )
+        else:
+            self._algorithm = Grpo(config.algorithm)
+        self._best = 0
         self._history: dict[int, dict[str, float]] = {}
+        self._validations: dict[int, Validation] = {}
         # Or each of search's many garbage collections would scan the cases and the libraries.
         gc.freeze()
 
     def roll_out(self, number: int) -> Round:
         """Grows a tree for each of the round's cases, gives credit, and saves a few."""
         config, current = self._config, Round(number)
-        cases = cases_for_round(
-            self._train_cases, config.train.cases_per_round, number, config.seed
-        )
+        pool = self._inputs.train_cases
+        cases = cases_for_round(pool, config.train.cases_per_round, number, config.seed)
         with current.timing("rollout"):
             current.rollout = rollout = self._runtime.run(
-                roll_out(cases, number, self._runtime.doctor, self._scorer, self._branching, config)
+                roll_out(
+                    cases, number, self.doctor, self.world, self._scorer, self._algorithm, config
+                )
             )
-            for tree in rollout.trees:
-                assign_credit(tree, config.algorithm.gamma)
-            self._branching.end_round(rollout.trees)
+            self._algorithm.give_credit(rollout.trees)
         self._history[number] = current.metrics
         current.metrics |= asdict(summarise(rollout.trees))
         current.metrics |= {"cache_hit_rate": rollout.cache_hit_rate, "failed": rollout.failed}
@@ -98,63 +104,64 @@ class TrainingRun:
 
     def update(self, current: Round) -> None:
         """Trains the critic and, once that has warmed up, the actor."""
+        train = self._config.train
+        ramp = min(self._actor_rounds(current) / max(train.warmup_rounds, 1), 1)
         with current.timing("update"):
-            summary = self._updater.update(
-                current.rollout.trees, train_actor=self._is_warm(current)
-            )
+            summary = self._updater.update(current.rollout.trees, ramp * train.actor_learning_rate)
         current.metrics |= asdict(summary)
 
     def publish(self, current: Round) -> None:
         """Makes the next search use the new weights."""
         with current.timing("publish"):
-            self._scorer.forget()
-            if self._is_warm(current):
-                sampler = self._runtime.doctor.sampler
-                self._runtime.run(sampler.load_weights(self._updater.actor.model))
+            if self._scorer:
+                self._scorer.forget()
+            if self._actor_rounds(current):
+                self._runtime.run(self.doctor.sampler.load_weights(self._updater.actor.model))
 
     def validation_is_due(self, current: Round) -> bool:
         train = self._config.train
         scheduled = current.number % train.validate_every == 0 or current.number == train.rounds
-        return scheduled and self._is_warm(current)
+        return scheduled and self._actor_rounds(current) > 0
 
     def validate(self, current: Round) -> None:
-        """Scores the policy on the validation cases, and saves it if none has done better."""
+        """Scores the policy on the validation cases, and saves it if none has earned more."""
         with current.timing("validate"):
-            finished = self._runtime.run(
-                consult_on(self._valid_cases, self._runtime.doctor, 0.0, "validation")
+            self._validations[current.number] = validation = self._runtime.run(
+                validate(self._inputs.valid_cases, self.doctor, self.world, self._config)
             )
-            accuracy = fmean(consultation.correct for consultation in finished)
-            if self._best is None or accuracy >= self._best.valid_accuracy:
-                self._best = Checkpoint(current.number, accuracy)
-                self._save(self._best)
-        current.metrics["valid_accuracy"] = accuracy
+            if validation.valid_reward >= max(v.valid_reward for v in self._validations.values()):
+                self._best = current.number
+                self._save(validation)
+        current.metrics = current.metrics | asdict(validation)
 
-    def finish(self) -> dict[str, float]:
+    def finish(self) -> dict[str, float | str]:
         """Writes the curves and the summary. Times stay out of them, so that they repeat."""
-        assert self._best is not None
         rounds = [{"round": number, **metrics} for number, metrics in self._history.items()]
-        validation = [
-            {"round": row["round"], "valid_accuracy": row.pop("valid_accuracy")}
-            for row in rounds
-            if "valid_accuracy" in row
-        ]
+        validations = [{"round": n, **asdict(scores)} for n, scores in self._validations.items()]
+        chosen = asdict(self._validations[self._best])
         summary = {
-            "chosen_round": self._best.round,
-            "chosen_valid_accuracy": self._best.valid_accuracy,
+            "chosen_round": self._best,
+            **{f"chosen_{name}": value for name, value in chosen.items()},
             "total_tokens_generated": sum(row["tokens_generated"] for row in rounds),
             "total_actor_steps": sum(row["actor_steps"] for row in rounds),
             "largest_logprob_gap": max(row["logprob_gap"] for row in rounds),
+            "judge": self.world.judge.name,
+            "lab": self.world.lab_name,
         }
         write_csv(self._folder / "rounds.csv", rounds)
-        write_csv(self._folder / "validation.csv", validation)
+        write_csv(self._folder / "validation.csv", validations)
         write_json(self._folder / "metrics.json", summary)
         return summary
 
-    def _is_warm(self, current: Round) -> bool:
-        return current.number > self._config.algorithm.critic_warmup
+    def _actor_rounds(self, current: Round) -> int:
+        """How many rounds have trained the actor, this one included."""
+        return max(current.number - self._critic_warmup, 0)
 
-    def _save(self, checkpoint: Checkpoint) -> None:
-        save_model(self._updater.actor.model, self._runtime.tokenizer, self._folder / "model")
-        save_model(self._updater.critic.model, self._runtime.tokenizer, self._folder / "critic")
-        state = {**asdict(checkpoint), "q_variance": asdict(self._branching.scale)}
+    def _save(self, validation: Validation) -> None:
+        save_model(self._updater.actor.model, self._tokenizer, self._folder / "model")
+        if self._updater.critic:
+            save_model(self._updater.critic.model, self._tokenizer, self._folder / "critic")
+        else:
+            note_absence(self._folder / "critic", "This algorithm has no critic.")
+        state = {"round": self._best, **asdict(validation), **self._algorithm.state()}
         write_json(self._folder / "checkpoint.json", {"version": FORMAT_VERSION, **state})

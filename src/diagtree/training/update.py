@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from diagtree.config import TrainStage
+from diagtree.config import AtpoConfig, TrainStage
 from diagtree.errors import SyncError
 from diagtree.models.loading import device, load_language_model, load_value_model
 from diagtree.rl.credit import Weights, loss_weights
@@ -23,7 +24,7 @@ from diagtree.training.packing import Pack, group_by_paths, pack_batches
 class Batch:
     pack: Pack
     policy: PolicyTargets
-    value: ValueTargets
+    value: ValueTargets | None
     entropy: Tensor
     logprob_gap: Tensor
     """For each reply token, between the sampler and the trainer."""
@@ -39,20 +40,27 @@ class UpdateSummary:
 
 
 class Updater:
-    """The models that RL trains, all three starting from the SFT model."""
+    """The actor, its reference and any critic, all starting from the SFT model."""
 
     def __init__(self, model: Path, config: TrainStage) -> None:
         temperature = config.train.temperature
         self.actor = Actor(load_language_model(model), temperature)
-        value_model = load_value_model(model, config.train.critic_start)
-        self.critic = Critic(value_model, config.algorithm.value_tokens)
         self._reference = Actor(load_language_model(model), temperature)
         self._actor_learner = Learner(self.actor, config.trainer)
-        self._critic_learner = Learner(self.critic, config.trainer)
+        self.critic: Critic | None = None
+        self._visits_at: Literal["state", "child"] = "child"
+        if isinstance(config.algorithm, AtpoConfig):
+            value_model = load_value_model(model, config.train.critic_start)
+            self.critic = Critic(value_model, config.algorithm.value_tokens)
+            self._critic_learner = Learner(self.critic, config.trainer)
+            self._visits_at = config.algorithm.visits_at
         self._config = config
 
-    def update(self, trees: Sequence[Tree], *, train_actor: bool) -> UpdateSummary:
-        """One pass over trees that have their credit. Nothing changes if the sampler was stale."""
+    def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
+        """One pass over trees that have their credit. Nothing changes if the sampler was stale.
+
+        At a learning rate of 0, the actor is left alone.
+        """
         train = self._config.train
         steps = [self.batches(group) for group in group_by_paths(trees, train.paths_per_step)]
         batches = [batch for step in steps for batch in step]
@@ -65,23 +73,24 @@ class Updater:
             )
         critic_losses = []
         for step in steps:
-            critic_losses.append(
-                self._critic_learner.step(step, self.critic_loss, train.critic_learning_rate)
-            )
-            if train_actor:
-                self._actor_learner.step(step, self.actor_loss, train.actor_learning_rate)
+            if self.critic:
+                critic_losses.append(
+                    self._critic_learner.step(step, self.critic_loss, train.critic_learning_rate)
+                )
+            if actor_rate:
+                self._actor_learner.step(step, self.actor_loss, actor_rate)
         kl = [kl_estimate(b.policy.old_logprobs, b.policy.reference_logprobs) for b in batches]
         return UpdateSummary(
             entropy=float(torch.cat([batch.entropy for batch in batches]).mean()),
             kl=float(torch.cat(kl).mean()),
             logprob_gap=gap,
-            critic_loss=fmean(critic_losses),
-            actor_steps=len(steps) if train_actor else 0,
+            critic_loss=fmean(critic_losses or [0.0]),
+            actor_steps=len(steps) if actor_rate else 0,
         )
 
     def batches(self, trees: Sequence[Tree]) -> list[Batch]:
         """The batches of one optimiser step."""
-        weights = loss_weights(trees, self._config.algorithm.visits_at)
+        weights = loss_weights(trees, self._visits_at)
         packs = pack_batches(trees, self._config.trainer.batch_tokens, device())
         return [self._batch(pack, weights) for pack in packs]
 
@@ -89,6 +98,7 @@ class Updater:
         return policy_loss(actor(batch.pack).logprobs, batch.policy, self._config.loss)
 
     def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
+        assert batch.value
         return value_loss(critic(batch.pack), batch.value, self._config.loss)
 
     @torch.no_grad()
@@ -102,9 +112,11 @@ class Updater:
             policy_weights=pack.per_reply_token(lambda node: weights[node].policy),
             kl_weights=pack.per_reply_token(lambda node: weights[node].kl),
         )
-        value = ValueTargets(
-            old_values=pack.per_state(lambda node: known(node.value)),
-            targets=pack.per_state(lambda node: known(node.target)),
-            weights=pack.per_state(lambda node: weights[node].value),
-        )
+        value = None
+        if self.critic:
+            value = ValueTargets(
+                old_values=pack.per_state(lambda node: known(node.value)),
+                targets=pack.per_state(lambda node: known(node.target)),
+                weights=pack.per_state(lambda node: weights[node].value),
+            )
         return Batch(pack, policy, value, scores.entropy, (sampled - scores.logprobs).abs())

@@ -1,0 +1,3 @@
+# GRPO with DiagGym's group size.
+kind: grpo
+group: 16

@@ -1,0 +1,2 @@
+# Only the case's record. Any other exam is not available.
+kind: record

@@ -1,0 +1,3 @@
+kind: hub
+name: Qwen/Qwen3-8B
+revision: main

@@ -1,0 +1,127 @@
+"""When two names mean the same exam or diagnosis, by their words and a table of synonyms."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from diagtree.errors import InputError, explain
+from diagtree.files import read_yaml
+from diagtree.text import UNSPACED, fold
+
+Words = tuple[str, ...]
+
+_BUILT_IN = Path(__file__).with_name("synonyms.yaml")
+_GROUPS = TypeAdapter(list[list[str]])
+_PUNCTUATION = r"!-/:-@\[-`{-~\u2010-\u2027\u3000-\u303f"
+# A sign stays with its word: CD4+ is not CD4-.
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{_PUNCTUATION}{UNSPACED}]+(?:\+|-(?!\w))?")
+_ACCENT_OR_POSSESSIVE = re.compile(r"[\u0300-\u036f]|'s\b")
+_PLURAL = re.compile(r"(?<=\w\w[^siu])s$")
+_ABBREVIATION = re.compile(r"\s*\(([A-Z][\w-]*[A-Z\d]s?)\)")
+_EXAM_FILLERS = frozenset(
+    ["an", "the", "of", "and", "test", "testing", "scan", "study", "level", "serum", "panel"]
+)
+_MAX_REWRITES = 5
+
+
+def _plain_words(text: str) -> Words:
+    bare = _ACCENT_OR_POSSESSIVE.sub("", unicodedata.normalize("NFD", fold(text)))
+    return tuple(_PLURAL.sub("", word) for word in _WORD.findall(bare))
+
+
+def _split_abbreviation(name: str) -> tuple[str, list[str]]:
+    """`Erythema toxicum (ET)` gives the name and `ET`. `CT (HEAD)` abbreviates nothing."""
+    rest = _ABBREVIATION.sub("", name)
+    found = _ABBREVIATION.findall(name)
+    for short in found:
+        letters = iter(rest.casefold())
+        if not all(letter in letters for letter in short.rstrip("s").replace("-", "").casefold()):
+            return name, []
+    return rest, found
+
+
+class Names:
+    """A synonym may be a whole name or a part of one, such as `CT` for `computed tomography`."""
+
+    def __init__(self, synonyms: Iterable[Sequence[str]]) -> None:
+        self._meaning: dict[Words, Words] = {}
+        self._longest = 0
+        for group in synonyms:
+            phrases = [words for name in group if (words := self._words(name))]
+            self._meaning |= dict.fromkeys(phrases, phrases[0] if phrases else ())
+            self._longest = max([self._longest, *map(len, phrases)])
+        self.words = lru_cache(maxsize=65536)(self._words)
+        self.exam_key = lru_cache(maxsize=65536)(self._exam_key)
+        self.spellings = lru_cache(maxsize=65536)(self._spellings)
+
+    def in_full(self, name: str) -> Words:
+        """The name's words, less an abbreviation of it in brackets."""
+        return self.words(_split_abbreviation(name)[0])
+
+    def same_exam(self, ordered: str, known: str) -> bool:
+        key = self.exam_key(ordered)
+        return bool(key) and (
+            key == self.exam_key(known) or self.words(ordered) in self.spellings(known)
+        )
+
+    def mentions(self, text: str, name: str) -> bool:
+        """Whether the name stands anywhere in the text, even if it is denied there."""
+        words = self.words(text)
+        return any(
+            words[at : at + len(phrase)] == phrase
+            for phrase in self.spellings(name)
+            if phrase[0] in words
+            for at in range(len(words))
+        )
+
+    def _spellings(self, name: str) -> frozenset[Words]:
+        rest, abbreviations = _split_abbreviation(name)
+        return frozenset(filter(None, map(self.words, [rest, *abbreviations])))
+
+    def _exam_key(self, name: str) -> frozenset[str]:
+        """Equal for two names of one exam. The order of words is free: `chest CT`, `CT chest`."""
+        words = self.in_full(name)
+        return frozenset(words[1:] if words[:1] == ("a",) else words) - _EXAM_FILLERS
+
+    def _words(self, text: str) -> Words:
+        words = _plain_words(text)
+        for _ in range(_MAX_REWRITES):
+            before, words = words, self._rewrite(words)
+            if words == before:
+                break
+        return words
+
+    def _rewrite(self, words: Words) -> Words:
+        rewritten: list[str] = []
+        at = 0
+        while at < len(words):
+            phrases = (words[at : at + size] for size in range(self._longest, 0, -1))
+            phrase = next(filter(self._meaning.__contains__, phrases), words[at : at + 1])
+            rewritten += self._meaning.get(phrase, phrase)
+            at += len(phrase)
+        return tuple(rewritten)
+
+
+def _read_synonyms(path: Path) -> list[list[str]]:
+    try:
+        return _GROUPS.validate_python(read_yaml(path) or [])
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: expected a list of lists of names that mean the same: {explain(error)}"
+        ) from None
+
+
+@cache
+def built_in_names() -> Names:
+    return Names(_read_synonyms(_BUILT_IN))
+
+
+def load_names(users_synonyms: str | None) -> Names:
+    """Our table, extended by the user's."""
+    if users_synonyms is None:
+        return built_in_names()
+    return Names(_read_synonyms(_BUILT_IN) + _read_synonyms(Path(users_synonyms)))

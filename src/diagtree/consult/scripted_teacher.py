@@ -1,0 +1,84 @@
+"""A teacher that needs no model: it asks at random, follows the reference, and answers rightly."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from diagtree.cases.case import Case
+from diagtree.consult.consultation import Consultation
+from diagtree.consult.environment import Environment
+from diagtree.consult.keywords import content_words
+from diagtree.seeds import derive_seed
+
+_HAS = re.compile(
+    r"(?:I|he|she|(?:the )?(?:patient|man|woman|boy|girl)) (?:do not have|does not have|have"
+    r"|has no|has(?! been| not| had)|denies(?: having)?|complains of|reports(?! that| having)) "
+    r"(.+?)\.?",
+    re.IGNORECASE,
+)
+
+
+class ScriptedTeacher:
+    """It knows the training cases and no medicine. It shows the format, what findings mean and
+    which are relevant. Which of them tell the options apart is left to RL."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        counts = Counter(fact for case in cases for fact in case.facts)
+        self._usual = {fact for fact, count in counts.items() if 2 * count > len(cases)}
+        self._similar = defaultdict(list)
+        for case in cases:
+            self._similar[self._kind(case)].append(case)
+
+    async def consult(self, state: Consultation, world: Environment, seed: int) -> Consultation:
+        """Questions fill the turns that the reference's orders leave."""
+        rng, case = random.Random(seed), state.case
+        orders = case.trajectory()[: state.max_turns - 1] if state.may_order else ()
+        # Were they always this patient's findings, the questions alone would give the answer away.
+        source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
+        facts = source.facts if state.may_ask else ()
+        with world.workup(case, seed).in_turn() as lab:
+            for turn, fact in enumerate(
+                self._notable(facts, state.max_turns - 1 - len(orders), rng)
+            ):
+                # Without the numbers, a tiny model learns one question and asks it on every turn.
+                reply = f"Question {turn + 1}: {question_for(fact)}"
+                state = await state.step(reply, world.patient, lab, derive_seed(seed, turn))
+                if state.ended:
+                    return state
+        for step in orders:
+            state = state.follow(step)
+        return _answered(state)
+
+    def note(self, state: Consultation, seed: int) -> Consultation:
+        """Some findings shown, from one to all but mostly few, and the answer at once."""
+        rng, hidden = random.Random(seed), state.hidden()
+        shown = self._notable(hidden, round(len(hidden) ** rng.random()), rng)
+        return _answered(replace(state, shown=tuple(shown)))
+
+    @staticmethod
+    def _kind(case: Case) -> frozenset[str] | str:
+        return frozenset(case.options.values()) or case.id
+
+    def _notable(self, findings: Sequence[str], count: int, rng: random.Random) -> list[str]:
+        """Some, in random order. One that most cases have, such as a denial, is seldom drawn."""
+        drawn = sorted(
+            findings, key=lambda finding: rng.expovariate(0.01 if finding in self._usual else 1)
+        )[:count]
+        return rng.sample(drawn, len(drawn))
+
+
+def question_for(fact: str) -> str:
+    """A question that the fact answers. It is the same for a finding and for its denial."""
+    if finding := _HAS.fullmatch(fact):
+        return f"Do you have {finding[1]}?"
+    topic = [word for word in content_words(fact) if word.isalpha()][:3]
+    return f"What about {' '.join(topic) or fact.rstrip('.')}?"
+
+
+def _answered(state: Consultation) -> Consultation:
+    # By name: a small model cannot learn to look up the letter of a shuffled option.
+    case = state.case
+    text = case.answer if case.truth.upper() in case.options else case.truth
+    return state.conclude(state.write_answer(text, case.rationale))

@@ -1,0 +1,31 @@
+"""A world model in this process, as the lab's simulator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from diagtree.cases.case import Case, Exam
+from diagtree.config import InProcessLab
+from diagtree.consult import world_text
+from diagtree.consult.chat import WorldCodec
+from diagtree.engines.embedded import EmbeddedSampler
+from diagtree.engines.sampler import Request
+from diagtree.models.loading import check_model, load_language_model, load_tokenizer
+
+
+class LocalSimulator:
+    def __init__(self, name: str, model: Path, config: InProcessLab) -> None:
+        check_model(model, config.context_tokens, "lab.context_tokens")
+        self.name, self.use_record = name, config.use_record
+        self._config, self._codec = config, WorldCodec(load_tokenizer(model))
+        self._sampler = EmbeddedSampler(load_language_model(model), config.cache_gb)
+
+    async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
+        config, codec = self._config, self._codec
+        room = config.context_tokens - config.max_tokens
+        known = world_text.that_fit(case, known, exam, lambda text: len(codec.encode([text])), room)
+        prompt = codec.encode(world_text.prompt(case, known, exam))
+        request = Request(prompt, config.max_tokens, config.temperature, codec.stop_tokens, seed)
+        return codec.decode_result((await self._sampler.sample(request)).tokens)
+
+    async def aclose(self) -> None:
+        await self._sampler.aclose()

@@ -1,0 +1,74 @@
+"""95% intervals."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest, bootstrap
+
+Interval = tuple[float, float]
+_RESAMPLES = 1000
+
+
+def wilson_interval(successes: int, trials: int) -> Interval:
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> tuple[float, Interval]:
+    """The first rate less the second, on the same cases, with Newcombe's score interval.
+
+    Unlike the normal approximation, it does not shrink to a point when the two always agree.
+    """
+    both, only_first, only_second, neither = (
+        pairs.count(pair) for pair in [(True, True), (True, False), (False, True), (False, False)]
+    )
+    count = len(pairs)
+    hits = both + only_first, both + only_second
+    first, second = hits[0] / count, hits[1] / count
+    (first_low, first_high), (second_low, second_high) = (wilson_interval(h, count) for h in hits)
+    agreement: float = both * neither - only_first * only_second
+    if agreement > 0:
+        agreement = max(agreement - count / 2, 0)
+    margins = hits[0] * (count - hits[0]) * hits[1] * (count - hits[1])
+    correlation = agreement / margins**0.5 if margins else 0.0
+
+    def reach(one: float, other: float) -> float:
+        return float(max(one**2 - 2 * correlation * one * other + other**2, 0) ** 0.5)
+
+    difference = first - second
+    return difference, (
+        difference - reach(first - first_low, second_high - second),
+        difference + reach(first_high - first, second - second_low),
+    )
+
+
+def share(name: str, flags: Sequence[bool]) -> dict[str, Any]:
+    """A share and its Wilson interval. Both are None where there is nothing to count."""
+    if not flags:
+        return {name: None, f"{name}_ci": None}
+    return {name: sum(flags) / len(flags), f"{name}_ci": wilson_interval(sum(flags), len(flags))}
+
+
+def mean(name: str, values: Sequence[float]) -> dict[str, Any]:
+    return of_means(name, lambda only: only, values)
+
+
+def of_means(name: str, combine: Callable[..., Any], *columns: Sequence[float]) -> dict[str, Any]:
+    """A function of the columns' means, and its interval by resampling the rows.
+
+    One row gives no interval, and none no value.
+    """
+
+    def statistic(*arrays: np.ndarray, axis: int = -1) -> Any:
+        return combine(*(array.mean(axis) for array in arrays))
+
+    arrays = [np.array(column, dtype=float) for column in columns]
+    value = float(statistic(*arrays)) if len(columns[0]) else None
+    interval = None
+    if len(columns[0]) > 1:
+        found = bootstrap(
+            arrays, statistic, paired=True, method="percentile", n_resamples=_RESAMPLES, rng=0
+        )
+        interval = float(found.confidence_interval.low), float(found.confidence_interval.high)
+    return {name: value, f"{name}_ci": interval}
