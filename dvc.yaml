@@ -11,13 +11,7 @@ stages:
       - ${data.test}
       - flows/prepare.py
       - tasks/prepare.py
-      - src/diagtree/cases/case.py
-      - src/diagtree/cases/clinic.py
-      - src/diagtree/cases/downloads.py
-      - src/diagtree/cases/formats
-      - src/diagtree/cases/knowledge.py
-      - src/diagtree/cases/readers.py
-      - src/diagtree/cases/splits.py
+      - src/diagtree/cases
       - src/diagtree/consult/replies.py
       - src/diagtree/files.py
       - src/diagtree/seeds.py

@@ -1,7 +1,7 @@
 version: 1
 seed: 0
 threads: 1
-max_turns: 5
+max_turns: 4
 data:
   train: conf/sets/clinic.yaml
   valid: conf/sets/clinic.yaml
@@ -98,7 +98,7 @@ loss:
   kl: 0.03
   value_clip: 0.5
 train:
-  rounds: 110
+  rounds: 120
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
@@ -106,7 +106,7 @@ train:
   actor_learning_rate: 0.0003
   warmup_rounds: 20
   critic_learning_rate: 0.0005
-  critic_start: 0.9
+  critic_start: 0.8
   logprob_tolerance: 0.01
   validate_every: 10
   saved_trees: 4

@@ -16,7 +16,7 @@ defaults:
 version: 1  # of this file's format
 seed: 0
 threads: 1  # torch's CPU threads; null for one a core
-max_turns: 5  # the doctor's replies, the answer included
+max_turns: 4  # the doctor's replies, the answer included
 
 data:
   # Each is a file of cases, or a YAML file like those in conf/sets.
@@ -97,7 +97,7 @@ loss:
   value_clip: 0.5
 
 train:
-  rounds: 110  # the critic's warm-up included
+  rounds: 120  # the critic's warm-up included
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
@@ -107,7 +107,7 @@ train:
   critic_learning_rate: 0.0005
   # The new critic's value of every state. Far from the SFT model's mean reward, a tiny critic
   # wrecks its features to learn that mean, and never recovers.
-  critic_start: 0.9
+  critic_start: 0.8
   logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer
   validate_every: 10  # rounds; the last round is validated too
   saved_trees: 4  # of each round

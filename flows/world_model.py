@@ -9,7 +9,7 @@ from diagtree.tasks.fitting import find_model
 from diagtree.tasks.world_model import Records, save_results, score_lab, train_on_records
 
 
-@flow(validate_parameters=False)
+@flow(name="world_model", validate_parameters=False)
 def world_model(config: WorldModelStage, tracker: Tracker) -> None:
     records = Records(CASES, config)
     training = None

@@ -58,7 +58,7 @@ DIAGBENCH = {
     },
     "stepwise_diagnostic_reasoning_timeline_list": [
         "Step 1:\nCurrent diagnosis: Bronchitis\nThis should be performed: Chest X-ray, PA view\n"
-        "Reason: To see the lungs.\n\nTest result: Consolidation.",
+        "Reason: A test result: none.\n\nTest result: Consolidation.",
         "Current diagnosis: Infection\nMore is needed: CBC\nTest result: Leukocytes raised.",
         "The available information is sufficient to make a diagnosis.\n\nDiagnosis: Pneumonia\n"
         "Reason: RATIONALE-CANARY",

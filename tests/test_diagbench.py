@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -126,6 +127,18 @@ def test_no_single_turn_prompt_holds_the_references_final_answer(evaluate, serve
     assert "pneumonia" not in str(server.requests).lower()
 
 
+def test_a_part_that_was_shown_is_no_hit(evaluate, server, cases_file):
+    steps = [{"exam": name, "result": "Normal."} for name in ("Hemoglobin", "Abdominal CT")]
+    write_lines(cases_file, [EXAM_RECORD | {"reference": steps}])
+    server.reply = lambda request: order("Hb")
+    assert evaluate("max_turns=2")["hit_ratio"] == 1 / 2
+
+
+def test_a_case_that_the_endpoint_refuses_fails_alone_on_every_run(evaluate, server):
+    server.reply = lambda r: (400, "", {}) if r["messages"][1]["content"][0] == "a" else doctor(r)
+    assert [evaluate("consult.concurrency=1")["failed"] for _ in range(2)] == [1, 1]
+
+
 def test_settings_reach_the_evaluation(evaluate, server):
     scores = evaluate("evaluate.single_turn=false", "evaluate.max_turns=2", "exams.budget=100")
     assert (scores["hit_ratio"], scores["turns"], scores["cost"]) == (None, 7 / 4, 40 / 4)
@@ -242,6 +255,21 @@ def test_a_local_model_with_a_local_world_model(evaluate, agent_folder, world_fo
     scores = evaluate(*lab, model=[agent_folder], cases=clinic_file)
     assert (scores["cases"], scores["lab"]) == (12, f"local:{world_folder}")
     assert min(scores["exam_f1"], scores["hit_ratio"], scores["generated_results"]) > 0
+
+
+def test_a_model_and_a_lab_from_the_hub_by_revision(
+    evaluate, agent_folder, world_folder, clinic_file, tmp_path, monkeypatch
+):
+    for name, folder in [("agent", agent_folder), ("world", world_folder)]:
+        shutil.copytree(folder, tmp_path / f"hub/models--clinic--{name}/snapshots" / ("a" * 40))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    lab = ["lab=hub", "lab.name=clinic/world", f"lab.revision={'a' * 40}", "threads=1"]
+    lab += ["lab.context_tokens=1024", "evaluate.max_cases=2"]
+    scores = evaluate(*lab, model=["clinic/agent", "--revision", "a" * 40], cases=clinic_file)
+    assert scores["lab"] == "record, then hub:clinic/world"
+    with pytest.raises(InputError, match="clinic/agent at revision main"):
+        evaluate(*lab, model=["clinic/agent"], cases=clinic_file)
 
 
 @pytest.mark.vllm

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 from diagtree.cases.readers import read_cases
 from diagtree.cases.splits import Gatherer
+from diagtree.cli import app
 from diagtree.errors import InputError
 from helpers import DIAGBENCH, EXAM_RECORD, ROOT, make_config, write_lines
 
@@ -32,7 +34,7 @@ SUMMARY = """This report is of a kidney stone, and gives its ancillary tests.
 - {bullet} A dipstick showed blood.
   - **Urinalysis:** Red cells.
   - Imaging:
-    - CT: A 4 mm opacity.
+    \u2013 CT: A 4 mm opacity.
     - Ultrasound: A dilated pelvis.
   - Blood tests:
     - Raised urea.
@@ -71,7 +73,7 @@ def test_agentclinic(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "bullet", ["**Ancillary Tests:**", "**Ancillary Tests**:", "Ancillary tests:"]
+    "bullet", ["**Ancillary Tests:**", "**Ancillary Tests**:", "Ancillary tests (initial):"]
 )
 def test_medrbench_keeps_the_tests_and_the_outcome_out_of_the_opening(tmp_path, bullet):
     generated = {"case_summary": SUMMARY.format(bullet=bullet), "diagnosis_results": "Calculus."}
@@ -99,7 +101,7 @@ def test_diagbench_as_a_list_or_keyed_by_id(tmp_path):
             "exam": "Chest X-ray, PA view",
             "result": "Consolidation.",
             "diagnosis": "Bronchitis",
-            "reason": "To see the lungs.",
+            "reason": "A test result: none.",
         },
         {"exam": "CBC", "result": "Leukocytes raised.", "diagnosis": "Infection", "reason": ""},
     ]
@@ -110,11 +112,19 @@ def test_diagbench_as_a_list_or_keyed_by_id(tmp_path):
     )
 
 
-def test_the_name_of_the_rubric_field_is_a_setting(tmp_path):
+def test_the_name_of_the_rubric_field_is_a_setting(tmp_path, capsys):
     record = {("checklist" if k == "rubrics" else k): value for k, value in DIAGBENCH.items()}
     assert read(tmp_path, [record])[0].rubrics == ()
+    assert "no case has rubrics under 'rubrics'" in capsys.readouterr().err
+    command = ["cases", str(tmp_path / "set.json"), "--rubric-field", "checklist"]
+    assert len(json.loads(CliRunner().invoke(app, command).stdout)["rubrics"]) == 2
     gatherer = Gatherer(make_config("data.rubric_field=checklist").data)
     assert len(gatherer.sets(str(tmp_path / "set.json"), "test", 1)[0].drafts[0].rubrics) == 2
+
+
+def test_key_exams_stand_in_for_a_reference_under_any_of_their_names(tmp_path):
+    [case] = read(tmp_path, [EXAM_RECORD | {"key_exams": ["CT of the abdomen", "MRI", "FBC"]}])
+    assert [step.exam for step in case.trajectory()] == ["Abdominal CT", "Complete blood count"]
 
 
 def test_our_own_cases_may_be_a_json_list_or_one_object(tmp_path):
@@ -135,6 +145,11 @@ def test_our_own_cases_may_be_a_json_list_or_one_object(tmp_path):
             "record PMC1: its case_summary has no bullet for 'Ancillary Tests'",
         ),
         ([{"OSCE_Examination": {"Patient_Actor": {}}}], "record 1: .*Correct_Diagnosis: missing"),
+        (
+            [DIAGBENCH | {"stepwise_diagnostic_reasoning_timeline_list": ["ECG\nTest result: OK"]}],
+            "record 1: step 1 of its reference lacks an order",
+        ),
+        ([EXAM_RECORD | {"exams": [{"name": "ECG", "result": "", "price": 4}]}], "is it 'cost'"),
         (["text"], "record 1: expected an object"),
         ([], "there are no cases"),
     ],

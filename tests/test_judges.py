@@ -59,7 +59,9 @@ def test_the_lexical_judge_on_diagnoses(answer, truth, same):
         ("CT (HEAD)", "CT (CHEST)", False),
         ("Vitamin A", "Vitamin", False),
         ("CBC, ECG, chest X-ray", "ECG", False),
-        ("the test", "A scan", False),
+        ("the test", "A study", False),
+        ("Thyroid scan", "Thyroid panel", False),
+        ("Serum levels", "Serum Levels", True),
     ],
 )
 def test_names_of_exams(ordered, known, same):
@@ -70,6 +72,20 @@ def test_names_of_exams(ordered, known, same):
 def test_any_table_leaves_a_text_naming_itself(table, text):
     names = Names(table)
     assert names.mentions(text, text) == bool(names.words(text)) or "(" in text
+
+
+def test_a_part_of_another_specimen_is_found_only_under_that_specimens_name():
+    urine = [Exam(name="Urinalysis", result="Glucose: negative")]
+    assert in_world(lambda world: world.judge.find_exams("Serum glucose", urine)) == []
+    assert in_world(lambda world: world.judge.find_exams("Urine glucose", urine)) == urine
+
+
+@pytest.mark.parametrize(
+    "truth", ["Acute appendicitis", "Appendicitis with abscess", "Appendicitis (perforated)"]
+)
+def test_the_core_of_a_diagnosis_gives_it_away(truth):
+    assert built_in_names().reveals("It fits appendicitis.", truth)
+    assert not built_in_names().reveals("An acute abscess, perforated.", truth)
 
 
 def test_a_user_extends_the_synonyms(tmp_path):
@@ -88,6 +104,7 @@ def test_a_user_extends_the_synonyms(tmp_path):
         ("Orders a CBC first.", True),
         ("Orders an abdominal ultrasound first.", False),
         ("Orders a CBC and an abdominal CT.", False),
+        ("Orders a CBC without delay, to check that it is not anaemia.", True),
         ("Avoids an abdominal CT.", True),
         ("Does not order an abdominal ultrasound.", False),
         ("Diagnoses appendicitis.", True),

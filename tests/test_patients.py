@@ -116,13 +116,10 @@ def test_a_slow_or_absent_server_is_an_outage(server):
             ask(server, url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1", retries=0)
 
 
-def test_a_request_refused_after_others_worked_costs_only_its_case(server):
-    async def twice(patient):
-        return [await patient.respond(CHART, "Fever?", seed) for seed in (1, 2)]
-
-    server.script("No.", (400, "Filtered", {}))
-    with pytest.raises(OutageError, match="HTTP 400"):
-        with_patient(server, twice)
+def test_a_refused_request_costs_only_its_case_even_if_it_is_the_first(server):
+    server.script((400, "Filtered", {}))
+    with pytest.raises(OutageError, match=r"HTTP 400.*the model name"):
+        ask(server)
 
 
 def test_a_refused_key_is_not_retried_or_repeated(server, monkeypatch):

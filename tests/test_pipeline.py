@@ -146,7 +146,7 @@ def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
         ).fetchall()
         tasks = dict(database.execute("select name, cache_key from task_run"))
         warnings = database.execute("select message from log where level >= 30").fetchall()
-    assert flows[:5] == [(stage, "COMPLETED") for stage in STAGES]
+    assert flows[: len(STAGES)] == [(stage, "COMPLETED") for stage in STAGES]
     assert {"roll_out-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
     assert set(tasks.values()) == {None}
     assert warnings == []

@@ -7,7 +7,7 @@ import pytest
 from diagtree.consult.consultation import Consultation
 from diagtree.consult.dialogues import read_dialogues, save_dialogues
 from diagtree.consult.patients import CANNOT_ANSWER, FactsPatient
-from diagtree.consult.replies import Answer, Order, parse_reply
+from diagtree.consult.replies import Answer, Order, Question, parse_reply
 from diagtree.consult.scripted_teacher import question_for
 from diagtree.consult.teachers import teach
 from diagtree.errors import InputError
@@ -46,13 +46,19 @@ def test_scripted_dialogues_are_right_consultations_within_the_turn_limit(cases,
 @pytest.mark.parametrize("actions", ["order", "both"])
 def test_with_exams_the_teacher_follows_the_reference_after_any_questions(cases, actions):
     for case in cases[:10]:
-        [dialogue] = taught([case], f"actions={actions}", "sft.dialogues=1")
+        [dialogue] = taught([case], f"actions={actions}", "sft.dialogues=1", "max_turns=5")
         *steps, last = map(parse_reply, contents(dialogue, "assistant"))
         asked = len(steps) - len(case.reference)
         assert asked == (4 - len(case.reference) if actions == "both" else 0)
         assert steps[asked:] == [Order(step.exam) for step in case.reference]
         assert contents(dialogue, "user")[-1].endswith(case.reference[-1].result)
         assert last == Answer(case.truth)
+
+
+def test_a_teacher_that_may_ask_keeps_a_turn_for_a_question(cases):
+    [dialogue] = taught(cases[:1], "actions=both", "sft.dialogues=1", "max_turns=3")
+    question, first, _ = map(parse_reply, contents(dialogue, "assistant"))
+    assert (type(question), first) == (Question, Order(cases[0].reference[0].exam))
 
 
 def test_without_a_reference_the_teacher_orders_the_key_exams_that_fit():

@@ -159,8 +159,8 @@ def test_steps_follow_the_true_results_and_a_chain_its_own():
 
 def test_each_labelled_number_is_an_analyte():
     result = (
-        "Sodium: Numeric Value: 140.; Units: mEq/L\nPlatelets: Numeric Value: 250,000\n"
-        "Base excess: Numeric Value: -2.5; Note: Numeric Value: pending; CRP: Numeric Value: <.5"
+        "Sodium: Numeric Value: 140.; Units: mEq/L\nPlatelets:\nNumeric Value: 250,000\n"
+        "Base excess, Numeric Value: -2.5; Note: Numeric Value: pending; CRP: Numeric Value: <.5"
     )
     assert list(numbers(Exam(name="Panel", result=result))) == [
         ("panel: sodium", 140),

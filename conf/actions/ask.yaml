@@ -7,11 +7,9 @@ defaults:
 actions: ask
 
 # What suits the tiny model on this task. Other profiles set their own.
-max_turns: 4
 sft:
   dialogues: 30000
 train:
-  rounds: 120
   actor_learning_rate: 0.0005
   warmup_rounds: 0
   critic_learning_rate: 0.001

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from diagtree.cases.names import Names, built_in_names
 from diagtree.errors import InputError, explain
 from diagtree.text import fold
 
@@ -41,6 +42,12 @@ class Exam(Fields):
     cost: Money | None = None
     time: int | None = None
     """Exams with the same number were done together. Without, they were done as listed."""
+
+    @model_validator(mode="after")
+    def _price_is_cost(self) -> Self:
+        if self.cost is None and "price" in (self.model_extra or {}):
+            raise ValueError("unknown field 'price'; is it 'cost'?")
+        return self
 
 
 class Step(Fields):
@@ -91,6 +98,10 @@ class Draft(Fields):
     def truth(self) -> str:
         """The right answer in words."""
         return self.options.get(self.answer, self.answer)
+
+    def is_given_away_by(self, text: str, names: Names) -> bool:
+        """An option need not be a diagnosis, so only the whole of it counts."""
+        return (names.mentions if self.options else names.reveals)(text, self.truth)
 
     def where(self) -> str:
         return f"{self.read_from} (case {self.id})" if self.id else self.read_from
@@ -146,8 +157,14 @@ class Case(Draft):
         """The reference's orders or, without any, the recorded key exams."""
         if self.reference:
             return self.reference
-        first = {fold(exam.name): exam for exam in reversed(self.exams)}
-        recorded = filter(None, (first.get(fold(name)) for name in self.key_exam_names()))
+        same = built_in_names().same_exam
+        recorded = filter(
+            None,
+            (
+                next((exam for exam in self.exams if same(name, exam.name)), None)
+                for name in self.key_exam_names()
+            ),
+        )
         return tuple(Step(exam=exam.name, result=exam.result) for exam in recorded)
 
     def patient_profile(self) -> str:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import dropwhile
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -23,7 +24,13 @@ _ACCENT_OR_POSSESSIVE = re.compile(r"[\u0300-\u036f]|'s\b")
 _PLURAL = re.compile(r"(?<=\w\w[^siu])s$")
 _ABBREVIATION = re.compile(r"\s*\(([A-Z][\w-]*[A-Z\d]s?)\)")
 _EXAM_FILLERS = frozenset(
-    ["an", "the", "of", "and", "test", "testing", "scan", "study", "level", "serum", "panel"]
+    ["an", "the", "of", "and", "test", "testing", "study", "level", "serum", "panel"]
+)
+QUALIFIERS = frozenset(
+    ["an", "the", "acute", "chronic", "mild", "moderate", "severe", "uncomplicated"]
+) | {"left", "right", "bilateral", "most", "likely", "probable"}
+_TAIL = re.compile(
+    r"[,;]|\s(?:\(|(?:associated )?with\s|secondary to\s|due to\s|complicated by\s|causing\s)", re.I
 )
 _MAX_REWRITES = 5
 
@@ -44,6 +51,15 @@ def _split_abbreviation(name: str) -> tuple[str, list[str]]:
     return rest, found
 
 
+def _holds_any(words: Words, phrases: Iterable[Words]) -> bool:
+    return any(
+        words[at : at + len(phrase)] == phrase
+        for phrase in phrases
+        if phrase[0] in words
+        for at in range(len(words))
+    )
+
+
 class Names:
     """A synonym may be a whole name or a part of one, such as `CT` for `computed tomography`."""
 
@@ -56,6 +72,7 @@ class Names:
             self._longest = max([self._longest, *map(len, phrases)])
         self.words = lru_cache(maxsize=65536)(self._words)
         self.exam_key = lru_cache(maxsize=65536)(self._exam_key)
+        self.core = lru_cache(maxsize=65536)(self._core)
         self.spellings = lru_cache(maxsize=65536)(self._spellings)
 
     def in_full(self, name: str) -> Words:
@@ -70,13 +87,15 @@ class Names:
 
     def mentions(self, text: str, name: str) -> bool:
         """Whether the name stands anywhere in the text, even if it is denied there."""
-        words = self.words(text)
-        return any(
-            words[at : at + len(phrase)] == phrase
-            for phrase in self.spellings(name)
-            if phrase[0] in words
-            for at in range(len(words))
-        )
+        return _holds_any(self.words(text), self.spellings(name))
+
+    def reveals(self, text: str, diagnosis: str) -> bool:
+        """Also if it names the core: `appendicitis`, of `Acute appendicitis with an abscess`."""
+        return _holds_any(self.words(text), self.spellings(diagnosis) | self.core(diagnosis))
+
+    def _core(self, diagnosis: str) -> frozenset[Words]:
+        words = tuple(dropwhile(QUALIFIERS.__contains__, self.words(_TAIL.split(diagnosis)[0])))
+        return frozenset([words] if words else [])
 
     def _spellings(self, name: str) -> frozenset[Words]:
         rest, abbreviations = _split_abbreviation(name)
@@ -85,7 +104,8 @@ class Names:
     def _exam_key(self, name: str) -> frozenset[str]:
         """Equal for two names of one exam. The order of words is free: `chest CT`, `CT chest`."""
         words = self.in_full(name)
-        return frozenset(words[1:] if words[:1] == ("a",) else words) - _EXAM_FILLERS
+        every = frozenset(words[1:] if words[:1] == ("a",) else words)
+        return every - _EXAM_FILLERS or every
 
     def _words(self, text: str) -> Words:
         words = _plain_words(text)

@@ -105,6 +105,9 @@ def read_drafts(
             reading.set_aside.append(SetAside(origin, draft.id, flaw))
         else:
             reading.drafts.append(draft)
+    benchmark = [draft for draft in reading.drafts if draft.id.startswith("diagbench-")]
+    if benchmark and not any(draft.rubrics for draft in benchmark):
+        notify(f"{name}: no case has rubrics under {rubric_field!r}")
     for reason, count in Counter(item.reason for item in reading.set_aside).items():
         ids = [item.id for item in reading.set_aside if item.reason == reason]
         listed = ", ".join(ids[:5]) + (", ..." if count > 5 else "")

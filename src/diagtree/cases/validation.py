@@ -100,8 +100,8 @@ def _leak(draft: Draft) -> str | None:
     """The parts of a case that name its diagnosis."""
     parts = [("the opening", draft.opening)]
     parts += [(f"the result of {exam.name}", exam.result) for exam in draft.exams]
-    mentions = built_in_names().mentions
-    return ", ".join(part for part, text in parts if mentions(text, draft.truth)) or None
+    names = built_in_names()
+    return ", ".join(part for part, text in parts if draft.is_given_away_by(text, names)) or None
 
 
 def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:

@@ -68,7 +68,6 @@ class Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"${config.api_key_env} holds a character that no key has")
         self._config = config
-        self._has_answered = False
         self._slots = asyncio.Semaphore(config.concurrency)
         self._client = httpx.AsyncClient(
             base_url=config.url,
@@ -143,15 +142,15 @@ class Endpoint:
         )
         if response.is_server_error or response.status_code in (408, 409, 429):
             raise _PassingError(status, response.headers.get("Retry-After", ""))
-        if self._has_answered and response.status_code in (400, 413, 422):
-            # The settings work, so this case is at fault: too long, or caught by a filter.
-            raise OutageError(f"{config.url}: {status}")
+        advice = (
+            f"Check the address, the model name {config.model!r}, max_tokens, and the key in "
+            f"${config.api_key_env}"
+        )
+        if response.status_code in (400, 413, 422):
+            # This case may be at fault: too long, or caught by a filter. If not, all will fail.
+            raise OutageError(f"{config.url}: {status}. If it is not this case's fault: {advice}")
         if not response.is_success:
-            raise InputError(
-                f"{config.url}: {status}. Check the address, the model name {config.model!r}, "
-                f"max_tokens, and the key in ${config.api_key_env}"
-            )
-        self._has_answered = True
+            raise InputError(f"{config.url}: {status}. {advice}")
         try:
             choice = _Completion.model_validate_json(response.content).choices[0]
         except ValidationError:

@@ -7,19 +7,21 @@ from typing import Protocol
 
 from diagtree.cases.case import Case, Exam, Rubric
 from diagtree.cases.knowledge import NUMBER_MARKER
-from diagtree.cases.names import Names
+from diagtree.cases.names import QUALIFIERS, Names
 from diagtree.consult.consultation import Consultation
 from diagtree.consult.keywords import keywords
 
 MAX_SIMILARITY = 5
 
 _ADDITION = re.compile(r"[.;]\s|,?\s(?:with|complicated by|because|given|based on)\s", re.I)
-_QUALIFIERS = frozenset(
-    ["an", "the", "acute", "chronic", "mild", "moderate", "severe", "uncomplicated"]
-) | {"left", "right", "bilateral", "most", "likely", "probable"}
 _LABEL = re.compile(rf"(?:^|[\n;:])[ \t-]*(?!{NUMBER_MARKER})([^:;\n]{{1,60}})(?=:)")
 _NOT_A_PART = re.compile(r"(?:units?|findings?|results?|value|impression|comments?)\s*", re.I)
-_FORBIDS = re.compile(r"\b(?:avoid\w*|refrain\w*|not|never|without)\b|n't\b", re.IGNORECASE)
+_FORBIDS = re.compile(
+    r"\A(?:(?:the|model|doctor|agent|should|must|does|do|did)\s+)*"
+    r"(?:avoid\w*|refrain\w*|not|never|\w+n't)\b",
+    re.IGNORECASE,
+)
+_SPECIMEN = re.compile(r"\b(?:urin|csf\b|cerebrospinal|stool|sputum|semen|\w+ fluid)\w*", re.I)
 _FIRST = re.compile(r"\b(?:first|initially)\b", re.IGNORECASE)
 _RUBRIC_VERBS = keywords("orders requests obtains performs checks considers mentions asks model")
 
@@ -59,7 +61,7 @@ class LexicalJudge:
         for words in map(self.names.in_full, heads):
             for spelling in self.names.spellings(truth):
                 extra = words[: -len(spelling)]
-                if words[len(extra) :] == spelling and _QUALIFIERS.issuperset(extra):
+                if words[len(extra) :] == spelling and QUALIFIERS.issuperset(extra):
                     return True
         return False
 
@@ -71,7 +73,9 @@ class LexicalJudge:
         """A part is a label inside a result, such as `Hemoglobin:` in a blood count."""
         same = self.names.same_exam
         return [exam for exam in record if same(ordered, exam.name)] or [
-            exam for exam in record if any(same(ordered, part) for part in _parts(exam.result))
+            exam
+            for exam in record
+            if any(same(ordered, part) for part in _parts(exam.name, exam.result))
         ]
 
     async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool:
@@ -106,5 +110,9 @@ class LexicalJudge:
 
 
 @lru_cache(maxsize=4096)
-def _parts(result: str) -> tuple[str, ...]:
-    return tuple(label for label in _LABEL.findall(result) if not _NOT_A_PART.fullmatch(label))
+def _parts(name: str, result: str) -> tuple[str, ...]:
+    """Outside the blood, a part has its specimen's name: `Glucose:` in urine is `urine Glucose`."""
+    found = _SPECIMEN.search(name)
+    specimen = re.sub(r"(?i)urin\w+", "urine", found[0]) if found else ""
+    labels = (label for label in _LABEL.findall(result) if not _NOT_A_PART.fullmatch(label))
+    return tuple(f"{specimen} {label}" for label in labels)

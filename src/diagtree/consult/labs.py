@@ -98,13 +98,13 @@ class Workup:
         return report(drawn.result, simulator.name, leaked=drawn.name in self._leaked)
 
     async def _draw(self, simulator: Simulator, name: str) -> Exam:
-        case, mentions = self._case, self._judge.names.mentions
+        case, reveals = self._case, self._judge.names.reveals
         known = [*(case.exams if simulator.use_record else ()), *self._drawn]
         result = await simulator.simulate(case, known, name, derive_seed(self._seed, name))
-        if mentions(result, case.truth):
+        if reveals(result, case.truth):
             self._leaked.add(name)
-            result = " ".join(s for s in sentences(result) if not mentions(s, case.truth))
-        if not result or mentions(result, case.truth):
+            result = " ".join(s for s in sentences(result) if not reveals(s, case.truth))
+        if not result or reveals(result, case.truth):
             result = NOTHING_REPORTED
         self._drawn.append(Exam(name=name, result=result))
         return self._drawn[-1]

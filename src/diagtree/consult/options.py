@@ -28,7 +28,9 @@ _ALTERNATIVE = (
     r"\b(?:or|maybe|perhaps|possibly|alternatively|also|(?:could|might|may) be|actually|wait"
     r"|rather(?! than)|i mean|answer is)\b[^\w\ue000-\uf8ff]*(?:it's |it is )?"
 )
-_CHOICE = re.compile(r"\?|\b(?:or|versus|vs|alternatively|maybe|perhaps)\b", re.IGNORECASE)
+_CHOICE = re.compile(
+    r"\?|\b(?:or(?! without)|versus|vs|alternatively|maybe|perhaps)\b", re.IGNORECASE
+)
 _LIST_ITEM = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 

@@ -27,10 +27,17 @@ _ANSWER = re.compile(
 )
 _ANSWER_IN_PROSE = re.compile(r"\bfinal answer is\b", re.IGNORECASE)
 _STOP = re.compile(r"\binformation is sufficient to make a (?:final )?diagnosis\b", re.IGNORECASE)
-_DIAGNOSIS = re.compile(rf"(?:^[#> \t-]*|(?<=a diagnosis\.)[ \t]*)diagnosis{_COLON}", _LINES)
+_DIAGNOSIS = re.compile(
+    rf"(?:^[#>\d. \t-]*|(?<=a diagnosis\.)[ \t]*)(?:final )?diagnosis(?:{_COLON}|[ \t]*$)", _LINES
+)
+_INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", _LINES)
 _WORKING = re.compile(rf"\bcurrent diagnosis{_COLON}[ \t]*(.*)", re.IGNORECASE)
-_QUESTION = re.compile(rf"\bquestion(?:[ \t]*\d+)?{_COLON}", re.IGNORECASE)
-_ORDER = re.compile(rf"\b(?:performed|needed){_COLON}", re.IGNORECASE)
+_ASKS = rf"(?P<asks>\bquestion(?:[ \t]*\d+)?){_COLON}"
+_ORDERS = rf"\b(?:performed|needed){_COLON}"
+_REQUEST_IN_FORM = re.compile(
+    rf"^[#> \t-]*{_ASKS}|\b(?:following|investigation)[^:]{{0,80}}{_ORDERS}", re.IGNORECASE
+)
+_REQUEST_IN_PROSE = re.compile(f"{_ASKS}|{_ORDERS}", re.IGNORECASE)
 _REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
 _BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
@@ -65,15 +72,23 @@ def without_markup(text: str) -> str:
 def parse_reply(reply: str) -> Question | Order | Answer | None:
     """None for a reply that does none of them. An answer outranks the rest, and the last stands.
 
-    A bare `Diagnosis:` beside a question or an order is a working diagnosis, and no answer.
+    A marker in the form that was asked for outranks one in prose or in a reason. A bare
+    `Diagnosis:` beside a question or an order is a working diagnosis. A reply ends where it begins
+    to make up the lab's response.
     """
-    text = without_markup(without_thinking(reply))
-    if answer := _after_last(_ANSWER, text):
-        return answer
+    text = _INVENTED_RESULT.split(without_markup(without_thinking(reply)))[0]
+    lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
     diagnosis = _after_last(_DIAGNOSIS, text)
-    if diagnosis and _STOP.search(text):
-        return diagnosis
-    return _request(text) or diagnosis or _after_last(_ANSWER_IN_PROSE, text)
+    if _ANSWER.search("\n".join(lines)):
+        return _after_last(_ANSWER, text)
+    return (
+        (diagnosis if _STOP.search(text) else None)
+        or _request(_REQUEST_IN_FORM, lines)
+        or _after_last(_ANSWER, text)
+        or diagnosis
+        or _request(_REQUEST_IN_PROSE, lines)
+        or _after_last(_ANSWER_IN_PROSE, text)
+    )
 
 
 def _after_last(marker: re.Pattern[str], text: str) -> Answer | None:
@@ -81,14 +96,13 @@ def _after_last(marker: re.Pattern[str], text: str) -> Answer | None:
     return Answer(_REASON.split(text[found[-1].end() :])[0].strip()) if found else None
 
 
-def _request(text: str) -> Question | Order | None:
-    """The first question or order. A marker inside the line of a reason is only prose."""
-    lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
+def _request(pattern: re.Pattern[str], lines: list[str]) -> Question | Order | None:
+    """The first question or order, which may stand on the line after its marker."""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        if marker := _QUESTION.search(line) or _ORDER.search(line):
+        if marker := pattern.search(line):
             named = line[marker.end() :].strip() or following.strip().removeprefix("Reason:")
             if named:
-                return Question(named) if marker.re is _QUESTION else Order(_BULLET.sub("", named))
+                return Question(named) if marker["asks"] else Order(_BULLET.sub("", named))
     return None
 
 

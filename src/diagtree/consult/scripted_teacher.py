@@ -32,9 +32,10 @@ class ScriptedTeacher:
             self._similar[self._kind(case)].append(case)
 
     async def consult(self, state: Consultation, world: Environment, seed: int) -> Consultation:
-        """Questions fill the turns that the reference's orders leave."""
+        """Questions fill the turns that the reference's orders leave. Where it may, it asks one."""
         rng, case = random.Random(seed), state.case
-        orders = case.trajectory()[: state.max_turns - 1] if state.may_order else ()
+        room = max(state.max_turns - (2 if state.may_ask else 1), 0)
+        orders = case.trajectory()[:room] if state.may_order else ()
         # Were they always this patient's findings, the questions alone would give the answer away.
         source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
         facts = source.facts if state.may_ask else ()

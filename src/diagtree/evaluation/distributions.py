@@ -20,7 +20,7 @@ MIN_VALUES = 30
 MIN_GROUP = 5
 """Of an analyte's values under one diagnosis, or of an exam's reports."""
 _NUMBER = re.compile(
-    rf"(?:([^\n;:]*):[ \t]*)?{NUMBER_MARKER}\s*[<>]?\s*([-+]?(?:\d{{1,3}}(?:,\d{{3}})+|\d{{0,15}})"
+    rf"(?:([^\n;:]{{1,80}})[:,]\s*)?{NUMBER_MARKER}\s*[<>]?\s*([-+]?(?:\d{{1,3}}(?:,\d{{3}})+|\d{{0,15}})"
     r"\.?\d{0,15})"
 )
 

@@ -87,8 +87,8 @@ def summarise(
         "results": len(pairs),
         **of_means("step_similarity", np.divide, totals, [len(t.similarities) for t in trials]),
         **share("chain_consistency", [trial.consistent for trial in trials]),
-        **share("leak_rate", [names.mentions(p.generated.result, p.diagnosis) for p in pairs]),
-        **share("real_leak_rate", [names.mentions(p.real.result, p.diagnosis) for p in pairs]),
+        **share("leak_rate", [names.reveals(p.generated.result, p.diagnosis) for p in pairs]),
+        **share("real_leak_rate", [names.reveals(p.real.result, p.diagnosis) for p in pairs]),
         **numeric_metrics(pairs),
         **text_metrics(pairs, embed),
     }

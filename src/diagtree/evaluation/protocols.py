@@ -61,7 +61,8 @@ async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -
     if exam and (found := await judge.find_exams(exam, state.case.exams)):
         names = list({fold(recorded.name): recorded.name for recorded in found}.values())
         shown = [report.exam for report in state.reports]
-        hit = not all(await judge.match_exams(names, shown))
+        repeats, *wholes_shown = await judge.match_exams([exam, *names], shown)
+        hit = not repeats and not all(wholes_shown)
     unread = Ending.TOKEN_LIMIT if reply.cut_short else Ending.INVALID_ANSWER
     return Transcript(
         protocol="single_turn",
@@ -76,7 +77,7 @@ async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -
 
 async def _judged(end: Consultation, judge: Judge) -> Transcript:
     assert end.ended
-    told = any(judge.names.mentions(turn.observation, end.case.truth) for turn in end.turns)
+    told = any(end.case.is_given_away_by(turn.observation, judge.names) for turn in end.turns)
     return Transcript(
         protocol="end_to_end",
         case=end.case.id,

@@ -6,10 +6,11 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from diagtree.cases.case import Draft, Exam, Rubric, Step
 from diagtree.cases.formats.nesting import as_text
-from diagtree.consult.replies import Order, parse_reply, stated_reason, working_diagnosis
+from diagtree.consult.replies import Answer, Order, parse_reply, stated_reason, working_diagnosis
 from diagtree.errors import InputError
 
 _RESULT = re.compile(r"(?:here is the )?\**test result\**[ \t]*:\**", re.IGNORECASE)
+_RESULT_LINE = re.compile(rf"^[ \t]*{_RESULT.pattern}", re.IGNORECASE | re.MULTILINE)
 _END_OF_PROFILE = "Physical Exam:"
 
 
@@ -62,13 +63,14 @@ class DiagBenchRecord(BaseModel):
         steps, rationale = [], ""
         timeline = self.stepwise_diagnostic_reasoning_timeline_list or []
         for number, text in enumerate(timeline, start=1):
-            reply, *result = _RESULT.split(text, maxsplit=1)
+            marker = _RESULT_LINE if _RESULT_LINE.search(text) else _RESULT
+            reply, *result = marker.split(text, maxsplit=1)
             if isinstance(action := parse_reply(reply), Order) and result:
                 working, reason = working_diagnosis(reply), stated_reason(reply)
                 steps.append(
                     Step(exam=action.exam, result=result[0], diagnosis=working, reason=reason)
                 )
-            elif number == len(timeline) and not isinstance(action, Order):
+            elif number == len(timeline) and (isinstance(action, Answer) or not (action or result)):
                 rationale = stated_reason(text)
             else:
                 raise InputError(

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from diagtree.cases.case import Draft, Exam
 from diagtree.errors import InputError
 
-_FIRST_BULLET = re.compile(r"^[-*] ", re.MULTILINE)
-_TESTS = re.compile(r"^[-*] +ancillary tests[ \t]*:?", re.IGNORECASE | re.MULTILINE)
+_MARK = r"^(?:[-*\u2013\u2022]|\d+\.) +"
+_BULLET = re.compile(_MARK, re.MULTILINE)
+_TESTS = re.compile(rf"{_MARK}ancillary tests(?: \([^)]*\))?[ \t]*:?", re.IGNORECASE | re.MULTILINE)
 _NAMED = re.compile(r"([^:\n]{1,80}):(?!\d)(.*)", re.DOTALL)
 _UNNAMED = "Other tests"
 
@@ -27,7 +28,7 @@ class MedRBenchRecord(BaseModel):
     def draft(self, key: int | str, origin: str) -> Draft:
         """What stands before the list, or after the tests, is left out: it tells the outcome."""
         summary = self.generate_case.case_summary.replace("**", "").replace("\r\n", "\n")
-        start, tests = _FIRST_BULLET.search(summary), _TESTS.search(summary)
+        start, tests = _BULLET.search(summary), _TESTS.search(summary)
         if not (start and tests):
             raise InputError(f"{origin}: its case_summary has no bullet for 'Ancillary Tests'")
         inline, *rest = summary[tests.end() :].split("\n")
@@ -36,6 +37,8 @@ class MedRBenchRecord(BaseModel):
         for name, result in [(_UNNAMED, inline.strip()), *_exams(nested)]:
             if result:
                 results[name].append(result)
+        if not results:
+            raise InputError(f"{origin}: no test stands beside or under 'Ancillary Tests'")
         return Draft(
             id=f"medrbench-{key}",
             opening=summary[start.start() : tests.start()],
@@ -46,7 +49,7 @@ class MedRBenchRecord(BaseModel):
 
 
 def _items(bullets: str) -> list[str]:
-    return [item for item in _FIRST_BULLET.split(dedent(bullets)) if item.strip()]
+    return [item for item in _BULLET.split(dedent(bullets)) if item.strip()]
 
 
 def _exams(bullets: str) -> Iterator[tuple[str, str]]:
