@@ -9,8 +9,9 @@ from diagtree.evaluation.intervals import mean, paired_difference, wilson_interv
 from diagtree.evaluation.metrics import gain, score
 from diagtree.evaluation.protocols import end_to_end
 from diagtree.evaluation.results import Evaluation
+from diagtree.report.reference import compare_with_reference
 from diagtree.report.table import print_results
-from helpers import CASE, ScriptedDoctor, in_world, make_config, read_lines
+from helpers import CASE, ROOT, ScriptedDoctor, in_world, make_config, read_lines
 
 
 def ended(case_id, answer, fact="No fever."):
@@ -120,3 +121,15 @@ def test_threads_sets_torchs_threads(evaluate):
     for threads in (2, 1):
         evaluate(f"threads={threads}", "evaluate.max_cases=1")
         assert torch.get_num_threads() == threads
+
+
+def test_a_run_is_compared_with_the_committed_reference():
+    reference = ROOT / "reference/quick.json"
+    figures = json.loads(reference.read_text())["figures"]
+    run = {name: one["value"] + 0.9 * one["tolerance"] for name, one in figures.items()}
+    assert len(compare_with_reference(reference, run)) == 1
+    run["evaluate.trained.clinic.accuracy"] = figures["evaluate.sft.clinic.accuracy"]["value"]
+    del run["evaluate.sft.clinic.exam_f1"]
+    summary, *outside = compare_with_reference(reference, run)
+    assert f"{len(figures) - 2} of {len(figures)} figures agree" in summary
+    assert "evaluate.trained.clinic.accuracy is 0." in outside[1]

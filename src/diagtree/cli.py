@@ -36,16 +36,9 @@ def run(
 
     Overrides stay in force for later runs, until one names a profile.
     """
-    from diagtree.files import read_json
-    from diagtree.project.layout import EVALUATE, WORLD_MODEL
-    from diagtree.project.pipeline import run_pipeline
-    from diagtree.report.table import print_fidelity, print_results
+    from diagtree.project.pipeline import print_outputs, run_pipeline
 
-    run_pipeline(overrides or [], until)
-    if until in (None, "world_model"):
-        print_fidelity(read_json(WORLD_MODEL / "metrics.json"))
-    if until in (None, "evaluate"):
-        print_results(read_json(EVALUATE / "metrics.json"))
+    print_outputs(run_pipeline(overrides or [], until), until)
 
 
 @app.command()
@@ -87,12 +80,13 @@ def validate(
     allow_overlap: Annotated[
         bool, typer.Option("--allow-overlap", help="Only report a case that is in two files.")
     ] = False,
+    rubric_field: RubricField = "rubrics",
 ) -> None:
     """Run the data suite, with each file as a split. Exit 1 if it fails."""
     from diagtree.cases.readers import read_drafts
     from diagtree.cases.splits import CaseSet
 
-    sets = [CaseSet(path.stem, str(path), read_drafts(path).drafts) for path in files]
+    sets = [CaseSet(p.stem, str(p), read_drafts(p, None, rubric_field).drafts) for p in files]
 
     from diagtree.cases import validation
 
@@ -113,6 +107,6 @@ def stage(name: str) -> None:
 def main() -> None:
     try:
         app()
-    except DiagtreeError as error:
+    except (DiagtreeError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)

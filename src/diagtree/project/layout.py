@@ -4,6 +4,7 @@ from pathlib import Path
 
 PARAMS = Path("params.yaml")
 CONF = Path("conf")
+REFERENCE = Path("reference")
 STATE = Path(".diagtree")
 """The local MLflow and Prefect databases."""
 

@@ -10,15 +10,18 @@ from diagtree.cases.names import load_names
 from diagtree.config import STAGES, Config, HubModel
 from diagtree.engines.installed import check_installed
 from diagtree.errors import DiagtreeError, InputError
+from diagtree.files import read_json
 from diagtree.progress import notify
-from diagtree.project.compose import CHOSEN, compose_settings
-from diagtree.project.layout import CONF, PARAMS
+from diagtree.project.compose import CHOSEN, Composition, compose_settings
+from diagtree.project.layout import CONF, EVALUATE, PARAMS, REFERENCE, WORLD_MODEL
 from diagtree.project.prefect_server import prefect_server
+from diagtree.report.reference import compare_with_reference
+from diagtree.report.table import print_fidelity, print_results
 
 _DVC = [sys.executable, "-m", "dvc"]
 
 
-def run_pipeline(overrides: Sequence[str], until: str | None = None) -> None:
+def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composition:
     if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
         raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
     if until not in (None, *STAGES):
@@ -35,12 +38,27 @@ def run_pipeline(overrides: Sequence[str], until: str | None = None) -> None:
 
     if subprocess.run([*_DVC, "status", "--quiet"], check=False).returncode == 0:
         notify("Every stage is up to date.")
-        return
+        return composition
     # The stages' commands must find this very installation.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with prefect_server():
         if subprocess.run([*_DVC, "repro", *filter(None, [until])], check=False).returncode:
             raise DiagtreeError("the pipeline stopped; the cause is above")
+    return composition
+
+
+def print_outputs(composition: Composition, until: str | None) -> None:
+    """A run of a profile as it is shipped, with any seed, is compared with its reference."""
+    results = {}
+    if until in (None, "world_model"):
+        results["world_model"] = read_json(WORLD_MODEL / "metrics.json")
+        print_fidelity(results["world_model"])
+    if until in (None, "evaluate"):
+        results["evaluate"] = read_json(EVALUATE / "metrics.json")
+        print_results(results["evaluate"])
+    reference = REFERENCE / f"{composition.config.profile}.json"
+    if not until and composition.overrides.keys() <= {"profile", "seed"} and reference.is_file():
+        print("\n".join(compare_with_reference(reference, results)))
 
 
 def _check_inputs(config: Config) -> None:
