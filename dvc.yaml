@@ -50,7 +50,7 @@ stages:
   world_model:
     desc: Train the world model, and score the lab's simulator on held-out records.
     cmd: PATH="$PATH:.venv/bin" diagtree stage world_model
-    params: [seed, threads, judge, model, lab, trainer, world_model, fidelity]
+    params: [seed, threads, precision, judge, model, lab, trainer, world_model, fidelity]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
@@ -90,8 +90,8 @@ stages:
     desc: Fine-tune the starting model on a teacher's dialogues.
     cmd: PATH="$PATH:.venv/bin" diagtree stage sft
     params:
-      [seed, threads, judge, actions, max_turns, consult, patient, exams, model, teacher, trainer,
-       sft]
+      [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, model, teacher,
+       trainer, sft]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/validate/passed.json
@@ -127,8 +127,8 @@ stages:
     desc: Run RL, and keep the checkpoint that does best on the validation cases.
     cmd: PATH="$PATH:.venv/bin" diagtree stage train
     params:
-      [seed, threads, judge, actions, max_turns, consult, patient, exams, lab, engine, trainer,
-       algorithm, loss, reward, train]
+      [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, lab, engine,
+       trainer, algorithm, loss, reward, train]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
@@ -165,7 +165,8 @@ stages:
     desc: Evaluate both models on the test sets, beside the reference lines.
     cmd: PATH="$PATH:.venv/bin" diagtree stage evaluate
     params:
-      [seed, threads, judge, actions, max_turns, consult, patient, exams, lab, engine, evaluate]
+      [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, lab, engine,
+       evaluate]
     deps:
       - outputs/prepare/test
       - outputs/validate/passed.json

@@ -1,6 +1,7 @@
 version: 1
 seed: 0
 threads: 1
+precision: auto
 max_turns: 4
 data:
   train: conf/sets/clinic.yaml
@@ -70,6 +71,8 @@ trainer:
   zero_stage: 0
   batch_tokens: 4096
   max_grad_norm: 1.0
+  gradient_checkpointing: false
+  lora_rank: null
 world_model:
   records: null
   epochs: 3
@@ -108,6 +111,7 @@ train:
   critic_learning_rate: 0.0005
   critic_start: 0.8
   logprob_tolerance: 0.01
+  bf16_logprob_tolerance: 0.05
   validate_every: 10
   saved_trees: 4
 evaluate:

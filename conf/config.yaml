@@ -16,6 +16,7 @@ defaults:
 version: 1  # of this file's format
 seed: 0
 threads: 1  # torch's CPU threads; null for one a core
+precision: auto  # fp32 or bf16; auto is bf16 on a GPU that has it, and otherwise fp32
 max_turns: 4  # the doctor's replies, the answer included
 
 data:
@@ -62,8 +63,10 @@ exams:
 
 trainer:
   zero_stage: 0  # DeepSpeed ZeRO: 0, 1 or 2
-  batch_tokens: 4096  # in one forward pass; a larger tree gets a pass to itself
+  batch_tokens: 4096  # in one forward pass; a larger tree is split between its paths
   max_grad_norm: 1.0
+  gradient_checkpointing: false  # true: keep only each layer's input, for a third more compute
+  lora_rank: null  # train adapters of this rank; null for every weight
 
 world_model:
   records: null  # training cases with exams to use; null for all
@@ -108,7 +111,8 @@ train:
   # The new critic's value of every state. Far from the SFT model's mean reward, a tiny critic
   # wrecks its features to learn that mean, and never recovers.
   critic_start: 0.8
-  logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer
+  logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer, in fp32
+  bf16_logprob_tolerance: 0.05  # the same in bf16, on the mean over a batch's tokens
   validate_every: 10  # rounds; the last round is validated too
   saved_trees: 4  # of each round
 

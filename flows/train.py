@@ -12,7 +12,7 @@ from diagtree.tasks.train import finish, publish, roll_out, start, update, valid
 
 @flow(validate_parameters=False)
 def train(config: TrainStage, tracker: Tracker) -> None:
-    with Runtime(config.threads) as runtime:
+    with Runtime(config) as runtime:
         run = start(runtime, SFT / "model", WORLD_MODEL / "model", CASES, TRAIN, config)
         with progress_bar("train", config.train.rounds, "round") as bar:
             for number in range(1, config.train.rounds + 1):

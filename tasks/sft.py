@@ -16,6 +16,7 @@ from diagtree.models import loading
 from diagtree.models.tiny import chat_tokenizer, create_tiny_model
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import follow
+from diagtree.training.fitting import load_for_fitting
 from diagtree.training.sft import as_chain, count_cut, fine_tune
 
 
@@ -42,7 +43,7 @@ def train_on_dialogues(
         model = create_tiny_model(config.model, tokenizer, context_tokens, config.seed)
     else:
         assert pretrained
-        model = loading.load_language_model(pretrained)
+        model = load_for_fitting(pretrained, config)
         tokenizer = loading.load_tokenizer(pretrained)
     codec = ChatCodec(tokenizer)
     chains = [as_chain(dialogue, codec, context_tokens) for dialogue in taught]

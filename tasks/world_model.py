@@ -20,7 +20,7 @@ from diagtree.models.embedding import make_embedder
 from diagtree.models.tiny import create_tiny_model, train_tokenizer
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import follow
-from diagtree.training.fitting import fit
+from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.world_model import add_separator, as_texts, pieces_of
 
 FORMAT_VERSION = 1
@@ -61,13 +61,11 @@ def train_on_records(
     else:
         assert pretrained
         loading.check_model(pretrained, context_tokens, "lab.context_tokens")
-        model = loading.load_language_model(pretrained)
+        model = load_for_fitting(pretrained, config, new_tokens=True)
         tokenizer = loading.load_tokenizer(pretrained)
     add_separator(model, tokenizer, seed)
     texts = as_texts(records.train, WorldCodec(tokenizer), context_tokens, seed)
-    reports = fit(
-        model, texts.chains, config.world_model, config.trainer, label="world_model", seed=seed
-    )
+    reports = fit(model, texts.chains, config.world_model, config, label="world_model")
     summary = follow(reports, folder, tracker)
     loading.save_model(model, tokenizer, folder / "model")
     return {"records": len(texts.chains), "cut": texts.cut, "refused": texts.refused, **summary}
@@ -75,7 +73,7 @@ def train_on_records(
 
 @task(cache_policy=NO_CACHE)
 def score_lab(records: Records, folder: Path, config: WorldModelStage) -> Fidelity | None:
-    with Runtime(config.threads) as runtime:
+    with Runtime(config) as runtime:
         simulator = runtime.start_simulator(config.lab, folder / "model")
         if not (simulator and records.train and records.held_out):
             return None

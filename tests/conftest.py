@@ -106,7 +106,7 @@ def world_folder(tmp_path_factory, clinic):
     model = create_tiny_model(config.model, tokenizer, 1024, 0)
     add_separator(model, tokenizer, 0)
     chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
-    list(fit(model, chains, config.world_model, config.trainer, label="world_model", seed=0))
+    list(fit(model, chains, config.world_model, config, label="world_model"))
     loading.save_model(model, tokenizer, folder := tmp_path_factory.mktemp("world"))
     return folder
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import random
 import socket
@@ -155,6 +156,20 @@ def random_model(model_type, seed=0, **changes):
     torch.manual_seed(seed)
     config = AutoConfig.for_model(model_type, **sizes | changes)
     return AutoModelForCausalLM.from_config(config).eval()
+
+
+def load_value_model(folder):
+    from diagtree.models.loading import load_language_model, with_value_head
+
+    return with_value_head(load_language_model(folder), 0.0)
+
+
+def one_pack(trees, *planner):
+    from diagtree.models.loading import device
+    from diagtree.training.packing import pack_batches
+
+    [pack] = pack_batches(trees, math.inf, device(), *planner)
+    return pack
 
 
 def weights(model):

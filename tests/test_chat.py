@@ -4,7 +4,6 @@ import copy
 from dataclasses import replace
 
 import pytest
-import torch
 
 from diagtree.consult.chat import ChatCodec
 from diagtree.consult.consultation import Ending
@@ -17,10 +16,9 @@ from diagtree.evaluation.protocols import answer_at_once, end_to_end, single_tur
 from diagtree.models.loading import PLAIN_TEMPLATE
 from diagtree.models.tiny import chat_tokenizer
 from diagtree.rl.atpo import Atpo
-from diagtree.training.packing import pack_trees
 from diagtree.training.rollout import roll_out
 from diagtree.training.sft import as_chain, count_cut
-from helpers import CASE, EXAM_CASE, in_world, make_config, paths, tokens_of
+from helpers import CASE, EXAM_CASE, in_world, make_config, one_pack, paths, tokens_of
 
 DROPS_THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}{{ '\\n' }}"
@@ -96,7 +94,7 @@ def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenize
     assert [node.reply for node in path[1:]] == REPLIES
     assert path[-1].reward == 3
 
-    pack = pack_trees([tree], torch.device("cpu"))
+    pack = one_pack([tree])
     assert pack.tokens.tolist() == [*sampler.prompts[-1], *sampler.replies[-1]]
     assert pack.tokens[pack.reply_places].tolist() == [t for r in sampler.replies for t in r]
 

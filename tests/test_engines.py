@@ -17,10 +17,11 @@ from diagtree.engines.embedded import EmbeddedSampler
 from diagtree.engines.factory import start_sampler
 from diagtree.engines.sampler import Request
 from diagtree.errors import InputError, SyncError
-from diagtree.models.loading import load_language_model, load_value_model
+from diagtree.models.loading import load_language_model
 from helpers import (
     VOCABULARY,
     count_tokens,
+    load_value_model,
     paths,
     plain_logprobs,
     plain_value,

@@ -3,13 +3,11 @@
 import pytest
 import torch
 
-from diagtree.config import TrainerConfig
 from diagtree.errors import DiagtreeError
 from diagtree.models.loading import load_language_model
 from diagtree.training.heads import Actor
 from diagtree.training.learner import Learner
-from diagtree.training.packing import pack_trees
-from helpers import random_tree, weights
+from helpers import make_config, one_pack, random_tree, weights
 
 
 def loss_of(actor, pack):
@@ -18,8 +16,10 @@ def loss_of(actor, pack):
 
 def start(folder, zero_stage=0, max_grad_norm=1.0):
     actor = Actor(load_language_model(folder))
-    config = TrainerConfig(zero_stage=zero_stage, batch_tokens=1, max_grad_norm=max_grad_norm)
-    return actor, Learner(actor, config)
+    config = make_config(
+        f"trainer.zero_stage={zero_stage}", f"trainer.max_grad_norm={max_grad_norm}"
+    )
+    return actor, Learner(actor, config.trainer)
 
 
 @pytest.mark.parametrize("zero_stage", [0, 1, 2])
@@ -27,7 +27,7 @@ def start(folder, zero_stage=0, max_grad_norm=1.0):
 def test_steps_of_three_then_five_batches_match_plain_torch(
     random_folder, zero_stage, max_grad_norm
 ):
-    packs = [pack_trees([random_tree(seed)], torch.device("cpu")) for seed in range(8)]
+    packs = [one_pack([random_tree(seed)]) for seed in range(8)]
     actor, learner = start(random_folder, zero_stage, max_grad_norm)
     assert learner._engine.zero_optimization_stage() == zero_stage
     plain = Actor(load_language_model(random_folder))
@@ -49,7 +49,7 @@ def test_steps_of_three_then_five_batches_match_plain_torch(
 def test_a_loss_that_is_not_finite_changes_no_weight(random_folder):
     actor, learner = start(random_folder)
     before = weights(actor)
-    pack = pack_trees([random_tree(0)], torch.device("cpu"))
+    pack = one_pack([random_tree(0)])
     with pytest.raises(DiagtreeError, match="the loss is nan"):
         learner.step([pack], lambda module, batch: loss_of(module, batch) * torch.nan, 1e-3)
     assert torch.equal(weights(actor), before)

@@ -1,19 +1,29 @@
 """Packed trees against each path by itself, in transformers' own attention."""
 
+from copy import deepcopy
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForTokenClassification
 
-from diagtree.models.loading import load_language_model, load_value_model
+from diagtree.models.attention.blocks import plan_blocks
+from diagtree.models.attention.runs import plan_runs
+from diagtree.models.loading import load_language_model
 from diagtree.rl.credit import assign_credit
+from diagtree.rl.tree import Tree
+from diagtree.training import heads
 from diagtree.training.heads import Actor
-from diagtree.training.packing import group_by_paths, pack_batches, pack_trees, tree_tokens
-from diagtree.training.update import Updater
+from diagtree.training.packing import group_by_paths, node_tokens, pack_batches, split_tree
+from diagtree.training.update import Tally, Updater
 from helpers import (
+    VOCABULARY,
     count_tokens,
+    load_value_model,
     make_config,
+    one_pack,
     paths,
     plain_logprobs,
     plain_value,
@@ -30,6 +40,19 @@ def credited(count, **shape):
     for tree in trees:
         assign_credit(tree, 1.0)
     return trees
+
+
+def as_sampled(trees, model):
+    for path in (path for tree in trees for path in paths(tree)):
+        for place, node in enumerate(path[1:], start=1):
+            node.logprobs = plain_logprobs(
+                model, tokens_of(path[:place]), node.reply_tokens
+            ).tolist()
+    return trees
+
+
+def tree_tokens(tree):
+    return sum(map(node_tokens, tree.nodes()))
 
 
 def gradients(model, loss):
@@ -67,27 +90,36 @@ def flat_critic_loss(model, trees, value_tokens):
     return 0.5 * torch.stack(errors).mean()
 
 
-@pytest.mark.parametrize("preset", ["atpo", "atpo_released"])
-@pytest.mark.parametrize("batch_tokens", [1, 400, 10**5], ids=["8 batches", "2 batches", "1 batch"])
-def test_packed_actor_gradients_equal_flat_ones(random_folder, preset, batch_tokens):
-    config = make_config(
-        f"algorithm={preset}", f"trainer.batch_tokens={batch_tokens}", "loss.kl=0.5"
-    )
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "algorithm=atpo",
+        "algorithm=atpo_released",
+        "trainer.batch_tokens=1",
+        "trainer.batch_tokens=40 algorithm=atpo_released",
+        "trainer.batch_tokens=400",
+        "trainer.batch_tokens=400 trainer.gradient_checkpointing=true",
+    ],
+)
+@pytest.mark.parametrize("planner", [partial(plan_blocks, block=32), plan_runs])
+def test_packed_actor_gradients_equal_flat_ones(random_folder, overrides, planner):
+    config = make_config(*overrides.split(), "loss.kl=0.5")
     trees, updater = credited(8), Updater(random_folder, config)
     reference, moved = random_model("qwen3"), random_model("qwen3")
     with torch.no_grad():
         moved.model.norm.weight.mul_(1.3)
     updater.actor.model.load_state_dict(moved.state_dict())
 
-    batches = updater.batches(trees)
-    assert len(batches) == {1: 8, 400: 2, 10**5: 1}[batch_tokens]
-    packed = sum(updater.actor_loss(updater.actor, batch) for batch in batches)
+    updater.planner = planner
+    batches = updater.batches(as_sampled(trees, moved))
+    assert (len(batches) > len(trees)) == (config.trainer.batch_tokens < 100)
+    packed = sum(updater.actor_loss(updater.actor, batch, Tally(), True) for batch in batches)
     flat = flat_actor_loss(moved, reference, trees, config)
     assert packed.item() == pytest.approx(flat.item(), rel=1e-4)
     assert_close(gradients(updater.actor, packed), gradients(moved, flat))
 
 
-@pytest.mark.parametrize(("batch_tokens", "value_tokens"), [(1, 5), (400, 1), (10**5, 9)])
+@pytest.mark.parametrize(("batch_tokens", "value_tokens"), [(1, 5), (40, 9), (400, 1), (10**5, 9)])
 def test_packed_critic_gradients_equal_flat_ones(random_folder, batch_tokens, value_tokens):
     config = make_config(
         f"trainer.batch_tokens={batch_tokens}",
@@ -128,27 +160,84 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
         for place, node in enumerate(path)
         if place
     }
-    pack = pack_trees(trees, CPU)
-    packed = Actor(load_language_model(tmp_path))(pack).logprobs
-    torch.testing.assert_close(packed, torch.cat([expected[node] for node in pack.replies]))
+    for pack in (one_pack(trees, plan_blocks), one_pack(trees, plan_runs)):
+        packed = Actor(load_language_model(tmp_path))(pack).logprobs
+        torch.testing.assert_close(packed, torch.cat([expected[node] for node in pack.replies]))
     assert load_value_model(tmp_path).score.weight.count_nonzero() == 0
 
 
 def test_each_token_reaches_the_model_once_in_an_update(random_folder):
     updater, trees = Updater(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
-    seen = {name: count_tokens(getattr(updater, name).model) for name in ("actor", "critic")}
+    models = ("actor", "reference", "critic")
+    seen = {name: count_tokens(getattr(updater, name).model) for name in models}
     updater.update(trees, actor_rate=0.001)
     packed = sum(map(tree_tokens, trees)) - 3 * 3  # three tokens start all four prompts
-    assert seen == {"actor": [packed, packed], "critic": [packed]}
+    assert seen == {name: [packed] for name in models}
     assert 2 * packed < sum(len(tokens_of(path)) for tree in trees for path in paths(tree))
+
+
+def test_identical_siblings_are_computed_once_and_each_gets_its_gradient(random_folder):
+    [tree] = trees = credited(1)
+    first = max(tree.root.kept_children, key=lambda child: len(child.children))
+    size = tree_tokens(tree)
+    tree.root.children.append(copy := deepcopy(first))
+    copy.children[0].reply_tokens += (5,)
+    copy.value += 1
+    assign_credit(tree, 1.0)
+    config, plain = make_config(), random_model("qwen3")
+    updater = Updater(random_folder, config)
+    [batch] = updater.batches(as_sampled(trees, plain))
+    assert len(batch.pack.tokens) == size + tree_tokens(Tree("", copy.children[0]))
+    packed = updater.actor_loss(updater.actor, batch, Tally(), True)
+    flat = flat_actor_loss(plain, plain, trees, config)
+    assert_close(gradients(updater.actor, packed), gradients(plain, flat))
+
+
+def kept_for_backward(forward):
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: sizes.append(tensor.shape) or tensor, lambda tensor: tensor
+    ):
+        return forward(), sizes
+
+
+def test_logits_in_chunks_give_the_same_and_only_one_chunk_is_kept(random_folder, monkeypatch):
+    actor, pack = Actor(load_language_model(random_folder), 0.7), one_pack(credited(3))
+    whole = actor(pack, entropy=True)
+    monkeypatch.setattr(heads, "LOGITS_AT_ONCE", 7 * VOCABULARY)
+    chunked, sizes = kept_for_backward(lambda: actor(pack, entropy=True))
+    assert max(size[0] for size in sizes if size[1:] == (VOCABULARY,) and size[0] != 128) <= 7
+    torch.testing.assert_close(chunked.entropy, whole.entropy)
+    assert_close(*(gradients(actor, scores.logprobs.cos().sum()) for scores in (chunked, whole)))
+
+
+def test_gradient_checkpointing_keeps_far_less_for_the_backward_pass(random_folder):
+    def kept(setting):
+        updater = Updater(random_folder, make_config(f"trainer.gradient_checkpointing={setting}"))
+        _, sizes = kept_for_backward(lambda: updater.critic(one_pack(credited(8))))
+        return sum(size.numel() for size in sizes)
+
+    assert 4 * kept("true") < kept("false")
+
+
+@given(st.integers(0, 10**6), st.integers(1, 120))
+def test_a_split_tree_repeats_only_the_trunk_and_trains_each_node_once(seed, max_tokens):
+    tree = random_tree(seed)
+    pieces = split_tree(tree, max_tokens)
+    assert sorted(id(n) for piece in pieces for n in piece.own) == sorted(map(id, tree.nodes()))
+    for piece in pieces:
+        own = [path for path in paths(tree) if path[-1] in piece.own]
+        assert piece.trunk == {node for path in own for node in path} - piece.own
+        assert piece.tokens == sum(map(node_tokens, piece.own | piece.trunk))
+        assert piece.tokens <= max_tokens or len(own) == 1
+    assert (len(pieces) == 1) == (tree_tokens(tree) <= max_tokens or len(paths(tree)) == 1)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 3))
 def test_a_packed_token_sees_exactly_its_ancestors(seed, count):
     trees = [random_tree(seed + offset) for offset in range(count)]
-    pack = pack_trees(trees, CPU)
-    [blocks] = pack.plan.groups
-    parents, tokens = pack.parents.tolist(), pack.tokens.tolist()
+    pack = one_pack(trees, partial(plan_blocks, block=32))
+    blocks, parents, tokens = pack.plan, pack.parents.tolist(), pack.tokens.tolist()
     ancestors = {-1: []}
     for place, parent in enumerate(parents):
         ancestors[place] = [*ancestors[parent], place]
@@ -158,12 +247,12 @@ def test_a_packed_token_sees_exactly_its_ancestors(seed, count):
     dialogues = [[tokens[at] for at in places] for places in ancestors.values()]
     assert all(tokens_of(path) in dialogues for tree in trees for path in paths(tree))
     assert pack.tokens[pack.reply_places].tolist() == [
-        token for tree in trees for node in tree.nodes() for token in node.reply_tokens
+        token for node in pack.replies for token in node.reply_tokens
     ]
 
 
 @given(st.integers(1, 40), st.integers(1, 400))
-def test_steps_and_batches_hold_whole_trees_in_order(step_paths, max_tokens):
+def test_steps_hold_whole_trees_and_batches_keep_to_their_budget(step_paths, max_tokens):
     trees = credited(6)
     groups = list(group_by_paths(trees, step_paths))
     assert [tree for group in groups for tree in group] == trees
@@ -171,5 +260,4 @@ def test_steps_and_batches_hold_whole_trees_in_order(step_paths, max_tokens):
         assert sum(tree.root.visits for tree in group[:-1]) < step_paths
     assert all(sum(tree.root.visits for tree in group) >= step_paths for group in groups[:-1])
     for pack in pack_batches(trees, max_tokens, CPU):
-        roots = [node for node in pack.states if not node.reply_tokens]
-        assert len(pack.tokens) <= max_tokens or len(roots) == 1
+        assert len(pack.tokens) <= max_tokens or sum(n.terminal for n in pack.replies) == 1

@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import pytest
 import torch
+from transformers import AutoModelForTokenClassification
 
 from diagtree.consult.environment import Environment
 from diagtree.consult.replies import parse_reply
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import SyncError
-from diagtree.models.loading import load_language_model, load_value_model
+from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
-from diagtree.training.packing import pack_trees
 from diagtree.training.rollout import cases_for_round, roll_out
 from diagtree.training.run import Inputs, TrainingRun
-from helpers import make_config, read_lines, weights
+from helpers import load_value_model, make_config, one_pack, read_lines, weights
 
 SMALL = [
     "train.rounds=3",
@@ -41,7 +41,7 @@ def training(request, cases, tmp_path):
             folders = request.getfixturevalue("sft_folder"), tmp_path
         else:
             folders = map(request.getfixturevalue, ["agent_folder", "world_folder"])
-        with Runtime(config.threads) as runtime:
+        with Runtime(config) as runtime:
             yield TrainingRun(runtime, Inputs(*folders, cases[:160], cases[160:]), tmp_path, config)
 
     return start
@@ -88,7 +88,7 @@ def test_the_critic_warms_up_then_each_update_reaches_the_sampler(
     assert min(row["cache_hit_rate"] for row in metrics) > 0.5
     saved = load_language_model(tmp_path / "model")
     assert not torch.equal(weights(saved), weights(load_language_model(sft_folder)))
-    assert load_value_model(tmp_path / "critic").score.weight.any()
+    assert AutoModelForTokenClassification.from_pretrained(tmp_path / "critic").score.weight.any()
 
 
 @pytest.mark.parametrize("start", [0.0, 2.5])
@@ -102,7 +102,7 @@ def test_search_and_credit_use_the_runs_gamma_and_value_window(training):
     with training("algorithm.gamma=0.5", "algorithm.value_tokens=2") as run:
         play(run, 1)
         tree = run.roll_out(2).rollout.trees[0]
-        pack = pack_trees([tree], torch.device("cpu"))
+        pack = one_pack([tree])
         values = run._updater.critic(pack).tolist()
     assert [node.value for node in pack.states] == pytest.approx(values, abs=1e-5)
     root, child = pack.states[:2]
@@ -214,7 +214,7 @@ def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, 
             asked.append(chart.facts == cases[0].facts)
             return "I do not have a fever."
 
-    with Runtime(1) as runtime:
+    with Runtime(make_config()) as runtime:
         doctor = runtime.start_doctor(sft_folder, config, 1.0)
         world = replace(Environment.open(config), patient=FirstIsSlow())
         critic = CriticScorer(load_value_model(sft_folder), 5, 0.1)

@@ -104,7 +104,7 @@ def test_a_trained_model_follows_the_diagnosis_where_the_baseline_cannot(
     world_folder, clinic, cases
 ):
     config, held_out = make_config(), list(islice(clinic.generate("valid", 0), 120))
-    with Runtime(1) as runtime:
+    with Runtime(make_config()) as runtime:
         simulator = runtime.start_simulator(config.lab, world_folder)
         work = score_fidelity(simulator, held_out, cases, JUDGE, make_embedder(None), config)
         fidelity = runtime.run(work)
@@ -120,7 +120,7 @@ def test_a_trained_model_follows_the_diagnosis_where_the_baseline_cannot(
 def test_a_local_labs_seed_temperature_and_length_take_effect(world_folder, cases):
     def results(*overrides):
         lab = make_config("lab=local", f"lab.path={world_folder}", *overrides).lab
-        with Runtime(1) as runtime:
+        with Runtime(make_config()) as runtime:
             simulate = runtime.start_simulator(lab, None).simulate
             return [runtime.run(simulate(cases[0], [], "Troponin", seed)) for seed in range(8)]
 

@@ -182,6 +182,8 @@ class TrainerConfig(Settings):
     zero_stage: Literal[0, 1, 2]
     batch_tokens: Count
     max_grad_norm: Positive
+    gradient_checkpointing: bool
+    lora_rank: Annotated[int, Field(gt=0, le=512)] | None
 
 
 class FitConfig(Settings):
@@ -256,6 +258,7 @@ class TrainConfig(Settings):
     critic_learning_rate: Positive
     critic_start: float
     logprob_tolerance: Positive
+    bf16_logprob_tolerance: Positive
     validate_every: Count
     saved_trees: Natural
 
@@ -278,6 +281,7 @@ class Watched(Settings):
 
 
 Actions = Literal["ask", "order", "both"]
+Precision = Literal["auto", "fp32", "bf16"]
 AlgorithmConfig = Annotated[AtpoConfig | GrpoConfig, Field(discriminator="kind")]
 JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
 LabConfig = Annotated[
@@ -302,6 +306,7 @@ class ValidateStage(Settings):
 class ModelStage(Settings):
     seed: int
     threads: Count | None
+    precision: Precision
     judge: JudgeConfig
 
 

@@ -1,5 +1,6 @@
 """Patients, who answer the doctor's questions from the facts of a case."""
 
+import asyncio
 import re
 
 from diagtree.config import LlmPatientConfig, PatientConfig
@@ -7,6 +8,7 @@ from diagtree.consult.consultation import Chart, Message, Patient
 from diagtree.consult.endpoint import Endpoint
 from diagtree.consult.keywords import keywords
 from diagtree.consult.replies import without_thinking
+from diagtree.seeds import derive_seed
 
 CANNOT_ANSWER = "I cannot answer that."
 
@@ -54,6 +56,24 @@ class LlmPatient:
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
+
+
+class SteadyPatient:
+    """The patient of one tree. A question has one response on every branch, and is asked once."""
+
+    def __init__(self, patient: Patient, seed: int) -> None:
+        self._patient, self._seed = patient, seed
+        self._responses: dict[str, asyncio.Task[str]] = {}
+
+    async def respond(self, chart: Chart, question: str, seed: int) -> str:
+        if question not in self._responses:
+            # Not with `seed`, which is that of whichever branch happened to ask first.
+            asking = self._patient.respond(chart, question, derive_seed(self._seed, question))
+            self._responses[question] = asyncio.create_task(asking)
+        return await self._responses[question]
+
+    async def aclose(self) -> None:
+        """The patient is closed by whoever opened it."""
 
 
 def _spoken(reply: str) -> str:

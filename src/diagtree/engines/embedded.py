@@ -10,6 +10,7 @@ from diagtree.engines.batcher import Batcher
 from diagtree.engines.prefix_cache import Cursor, PrefixCache
 from diagtree.engines.sampler import Request, Sample
 from diagtree.errors import SyncError
+from diagtree.models.lora import is_adapted, twin
 
 _LOGITS_AT_ONCE = 2**24
 
@@ -36,30 +37,32 @@ class _Job:
 
 class EmbeddedSampler:
     def __init__(self, model: PreTrainedModel, cache_gb: float) -> None:
-        self._model = model.requires_grad_(False)
-        self._cache = PrefixCache(model, cache_gb)
+        self._cache = PrefixCache(model, cache_gb, model.dtype)
         self._batcher: Batcher[_Job, Sample] = Batcher(self._step)
 
     async def sample(self, request: Request) -> Sample:
-        job = _Job(request, Cursor(list(request.prompt)), random.Random(request.seed))
-        return await self._batcher.submit(job)
+        cursor = Cursor(list(request.prompt), len(request.prompt) + request.max_tokens)
+        return await self._batcher.submit(_Job(request, cursor, random.Random(request.seed)))
 
     async def load_weights(self, model: PreTrainedModel) -> None:
         if not self._batcher.idle:
             raise SyncError("the cache cannot be reset while requests are in progress")
-        self._model.load_state_dict(model.state_dict())
+        if is_adapted(model):
+            self._cache.model = twin(model)
+        else:
+            self._cache.model.load_state_dict(model.state_dict())
         self._cache.clear()
 
     async def aclose(self) -> None:
         self._cache.clear()
 
+    @torch.no_grad()
     def _step(self, waiting: list[_Job]) -> list[Sample | None]:
         """One more token for each job that there is room for."""
-        room = _LOGITS_AT_ONCE // self._model.config.vocab_size
-        lengths = (len(job.request.prompt) + job.request.max_tokens for job in waiting[:room])
-        jobs = waiting[: self._cache.admit(lengths)]
-        self._cache.advance([job.cursor for job in jobs])
-        logits = self._model.lm_head(self._cache.hidden([job.cursor.slots[-1] for job in jobs]))
+        cache = self._cache
+        jobs = waiting[: _LOGITS_AT_ONCE // cache.model.config.vocab_size]
+        jobs = jobs[: cache.advance([job.cursor for job in jobs])]
+        logits = cache.model.lm_head(cache.hidden([job.cursor.slots[-1] for job in jobs])).float()
 
         temperatures = logits.new_tensor([[job.request.temperature] for job in jobs])
         greedy = temperatures == 0

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from diagtree.config import EngineConfig
 from diagtree.engines.embedded import EmbeddedSampler
 from diagtree.engines.installed import check_installed
@@ -9,10 +11,16 @@ from diagtree.engines.sampler import Sampler
 from diagtree.models.loading import load_language_model
 
 
-def start_sampler(config: EngineConfig, model: Path, context_tokens: int) -> Sampler:
+def start_sampler(
+    config: EngineConfig,
+    model: Path,
+    context_tokens: int,
+    dtype: torch.dtype = torch.float32,
+    lora_rank: int | None = None,
+) -> Sampler:
     if config.kind == "embedded":
-        return EmbeddedSampler(load_language_model(model), config.cache_gb)
+        return EmbeddedSampler(load_language_model(model, dtype), config.cache_gb)
     check_installed(config)
     from diagtree.engines.vllm import VllmSampler
 
-    return VllmSampler(model, config.cache_gb, context_tokens)
+    return VllmSampler(model, config.cache_gb, context_tokens, dtype, lora_rank)

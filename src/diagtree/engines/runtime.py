@@ -28,8 +28,8 @@ Resource = TypeVar("Resource", bound=_Closeable)
 class Runtime:
     """Owns engines and endpoints, and the one event loop to which all are bound."""
 
-    def __init__(self, threads: int | None) -> None:
-        self._threads = threads
+    def __init__(self, config: settings.ModelStage) -> None:
+        self._threads, self._precision = config.threads, config.precision
         self._resources = ExitStack()
         self._loop = self._resources.enter_context(asyncio.Runner())
 
@@ -41,8 +41,13 @@ class Runtime:
         return resource
 
     def start_doctor(
-        self, model: Path, config: settings.TrainStage | settings.EvaluateStage, temperature: float
+        self,
+        model: Path,
+        config: settings.TrainStage | settings.EvaluateStage,
+        temperature: float,
+        lora_rank: int | None = None,
     ) -> "LocalDoctor":
+        """With `lora_rank`, its sampler will be given adapters of that rank."""
         from diagtree.consult.chat import ChatCodec
         from diagtree.engines.doctor import LocalDoctor
         from diagtree.engines.factory import start_sampler
@@ -51,8 +56,10 @@ class Runtime:
         loading.prepare_torch(self._threads)
         loading.check_model(model, config.consult.context_tokens)
         codec = ChatCodec(loading.load_tokenizer(model))
-        sampler = self.own(start_sampler(config.engine, model, config.consult.context_tokens))
-        return LocalDoctor(sampler, codec, config.consult, temperature)
+        dtype = loading.compute_dtype(self._precision)
+        context_tokens = config.consult.context_tokens
+        sampler = start_sampler(config.engine, model, context_tokens, dtype, lora_rank)
+        return LocalDoctor(self.own(sampler), codec, config.consult, temperature)
 
     def start_simulator(self, lab: settings.LabConfig, trained: Path) -> Simulator | None:
         """None for `lab=record`, and where the training cases had no exams to learn from."""
@@ -66,10 +73,12 @@ class Runtime:
         from diagtree.models import loading
 
         loading.prepare_torch(self._threads)
+        dtype = loading.compute_dtype(self._precision)
         if isinstance(lab, settings.TrainedLabConfig):
-            return self.own(LocalSimulator(lab.kind, trained, lab))
+            return self.own(LocalSimulator(lab.kind, trained, lab, dtype))
         name = lab.name if isinstance(lab, settings.HubLabConfig) else lab.path
-        return self.own(LocalSimulator(f"{lab.kind}:{name}", loading.model_folder(lab), lab))
+        folder = loading.model_folder(lab)
+        return self.own(LocalSimulator(f"{lab.kind}:{name}", folder, lab, dtype))
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from diagtree.cases.case import Case, Exam
 from diagtree.config import InProcessLab
 from diagtree.consult import world_text
@@ -13,11 +15,11 @@ from diagtree.models.loading import check_model, load_language_model, load_token
 
 
 class LocalSimulator:
-    def __init__(self, name: str, model: Path, config: InProcessLab) -> None:
+    def __init__(self, name: str, model: Path, config: InProcessLab, dtype: torch.dtype) -> None:
         check_model(model, config.context_tokens, "lab.context_tokens")
         self.name, self.use_record = name, config.use_record
         self._config, self._codec = config, WorldCodec(load_tokenizer(model))
-        self._sampler = EmbeddedSampler(load_language_model(model), config.cache_gb)
+        self._sampler = EmbeddedSampler(load_language_model(model, dtype), config.cache_gb)
 
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
         config, codec = self._config, self._codec

@@ -4,12 +4,14 @@ import os
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, get_args
 
 import torch
 from transformers import PreTrainedModel
 
 from diagtree.engines.sampler import Request, Sample
 from diagtree.errors import SyncError
+from diagtree.models.lora import is_adapted, save_adapter
 
 _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
@@ -35,21 +37,33 @@ _CPU_OPTIONS = {
 
 
 class VllmSampler:
-    def __init__(self, model: Path, cache_gb: float, context_tokens: int) -> None:
+    def __init__(
+        self,
+        model: Path,
+        cache_gb: float,
+        context_tokens: int,
+        dtype: torch.dtype,
+        lora_rank: int | None,
+    ) -> None:
         on_cpu = not torch.cuda.is_available()
         for name, value in (_ENVIRONMENT | (_CPU_ENVIRONMENT if on_cpu else {})).items():
             os.environ.setdefault(name, value)
         # vLLM reads the environment as it is imported.
         from vllm import AsyncEngineArgs
+        from vllm.config.lora import MaxLoRARanks
         from vllm.v1.engine.async_llm import AsyncLLM
 
         arguments = AsyncEngineArgs(
             model=str(model),
-            dtype="float32",
+            dtype=str(dtype).removeprefix("torch."),
             load_format="safetensors",
             max_model_len=context_tokens,
             max_num_batched_tokens=max(context_tokens, 4096),
             kv_cache_memory_bytes=int(cache_gb * 2**30),
+            # The line above sizes the cache. This only says how much must be free at the start.
+            gpu_memory_utilization=0.05,
+            enable_lora=bool(lora_rank),
+            max_lora_rank=min(rank for rank in get_args(MaxLoRARanks) if rank >= (lora_rank or 1)),
             enable_prefix_caching=True,
             skip_tokenizer_init=True,
             generation_config="vllm",  # or the model's own file could switch on top-p
@@ -59,7 +73,9 @@ class VllmSampler:
             **(_CPU_OPTIONS if on_cpu else {}),
         )
         self._engine = AsyncLLM.from_engine_args(arguments)
-        self._request_ids = count()
+        self._ids = count(1)
+        self._adapter: Any = None
+        self._adapter_folder = TemporaryDirectory(prefix="diagtree-adapter-")
 
     async def sample(self, request: Request) -> Sample:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
@@ -75,7 +91,8 @@ class VllmSampler:
             output_kind=RequestOutputKind.FINAL_ONLY,
         )
         prompt = {"prompt_token_ids": list(request.prompt)}
-        stream = self._engine.generate(prompt, parameters, str(next(self._request_ids)))
+        name = str(next(self._ids))
+        stream = self._engine.generate(prompt, parameters, name, lora_request=self._adapter)
         [result] = [output async for output in stream]
         [reply] = result.outputs
         steps = zip(reply.token_ids, reply.logprobs, strict=True)
@@ -83,13 +100,27 @@ class VllmSampler:
         return Sample(tuple(reply.token_ids), logprobs, result.num_cached_tokens or 0)
 
     async def load_weights(self, model: PreTrainedModel) -> None:
+        if not await self._engine.reset_prefix_cache():
+            raise SyncError("vLLM's cache cannot be reset while requests are in progress")
+        if is_adapted(model):
+            return await self._swap_adapter(model)
         with TemporaryDirectory(prefix="diagtree-weights-") as folder:
             model.save_pretrained(folder)
             await self._engine.collective_rpc("reload_weights", kwargs={"weights_path": folder})
-        if not await self._engine.reset_prefix_cache():
-            raise SyncError("vLLM's cache cannot be reset while requests are in progress")
+
+    async def _swap_adapter(self, model: PreTrainedModel) -> None:
+        """vLLM knows an adapter by its number, so each gets a new one."""
+        from vllm.lora.request import LoRARequest
+
+        if self._adapter:
+            await self._engine.remove_lora(self._adapter.lora_int_id)
+        number, folder = next(self._ids), self._adapter_folder.name
+        save_adapter(model, Path(folder))
+        self._adapter = LoRARequest(f"actor-{number}", number, folder)
+        await self._engine.add_lora(self._adapter)
 
     async def aclose(self) -> None:
+        self._adapter_folder.cleanup()
         self._engine.shutdown()
         # Its destructor would shut down again as Python exits, and print a traceback.
         self._engine.shutdown = lambda: None

@@ -86,7 +86,7 @@ class Evaluation:
     def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> None:
         """With `references`, the model is also made to answer without asking or ordering."""
         config = self._config
-        with Runtime(config.threads) as runtime:
+        with Runtime(config) as runtime:
             world = self._open(runtime, with_lab=config.evaluate.use_lab)
             doctor: Doctor
             if isinstance(model, Path):
@@ -105,7 +105,7 @@ class Evaluation:
 
     def add_bayesian_doctor(self) -> None:
         """For the sets that a clinic generated: with the models' turns, with none, and told all."""
-        with Runtime(self._config.threads) as runtime:
+        with Runtime(self._config) as runtime:
             world = self._open(runtime, with_lab=False)
             for test in self._tests:
                 if clinic := test.whole.clinic:

@@ -1,9 +1,11 @@
 """Loading and saving Llama and Qwen models. No pickle is read, and no remote code is run."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -19,11 +21,13 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from diagtree.config import HubModel, LocalModel
+from diagtree.config import HubModel, LocalModel, Precision
 from diagtree.errors import InputError
 from diagtree.models.attention import IMPLEMENTATION
+from diagtree.models.lora import is_adapted, merged_weights
 
 MODEL_TYPES = ("llama", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}"
     "{{ message.role | capitalize }}:\n{{ message.content }}{{ eos_token }}{{ '\\n' }}"
@@ -36,10 +40,25 @@ def prepare_torch(threads: int | None) -> None:
     transformers.logging.disable_progress_bar()
     if threads:
         torch.set_num_threads(threads)
+    if device().type == "cpu" and platform.libc_ver()[0] == "glibc":
+        # Or each large tensor is handed back to the system, and its pages are faulted in anew.
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def compute_dtype(precision: Precision) -> torch.dtype:
+    """Weights that are trained stay in fp32 whatever this is."""
+    native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    bf16 = native if precision == "auto" else precision == "bf16"
+    return torch.bfloat16 if bf16 else torch.float32
+
+
+def head_size(model: PreTrainedModel) -> int:
+    return int(model.base_model.layers[0].self_attn.head_dim)
 
 
 @contextmanager
@@ -92,45 +111,40 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def _load(
-    auto_class: Any, folder: Path, new: str = "", **options: Any
-) -> tuple[PreTrainedModel, bool]:
-    """The model, and whether the layer named `new` was absent from the folder."""
+def load_language_model(folder: Path, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
+    """Without its publisher's sampling settings: we train with none, and some cannot be saved."""
     with naming(folder):
-        model, report = auto_class.from_pretrained(
+        model, report = AutoModelForCausalLM.from_pretrained(
             folder,
-            dtype=torch.float32,
+            dtype=dtype,
             attn_implementation=IMPLEMENTATION,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
-            **options,
         )
-    if missing := sorted(key for key in report["missing_keys"] if key.split(".")[0] != new):
+    if missing := sorted(report["missing_keys"]):
         raise InputError(f"{folder}: its weights lack {', '.join(missing[:3])}")
-    return model.to(device()), bool(report["missing_keys"])
-
-
-def load_language_model(folder: Path) -> PreTrainedModel:
-    """Without its publisher's sampling settings: we train with none, and some cannot be saved."""
-    model = _load(AutoModelForCausalLM, folder)[0]
     tokens = ("bos_token_id", "eos_token_id")
     model.generation_config = GenerationConfig(
         **{name: getattr(model.generation_config, name) for name in tokens}
     )
-    return model
+    return model.to(device())
 
 
-def load_value_model(folder: Path, start: float = 0.0) -> PreTrainedModel:
-    """A saved critic, or a language model with a new scalar head that gives `start`."""
-    model, head_is_new = _load(AutoModelForTokenClassification, folder, "score", num_labels=1)
-    if head_is_new:
-        torch.nn.init.zeros_(model.score.weight)
-        torch.nn.init.constant_(model.score.bias, start)
-    return model
+def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:
+    """The layers of a language model, under a new scalar head that gives `start`."""
+    config = deepcopy(model.config)
+    config.num_labels = 1
+    with torch.device("meta"):
+        valued = AutoModelForTokenClassification.from_config(config, dtype=torch.float32)
+    valued.model = model.model
+    valued.score.to_empty(device=model.device)
+    torch.nn.init.zeros_(valued.score.weight)
+    torch.nn.init.constant_(valued.score.bias, start)
+    return valued.eval()
 
 
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
-    """A plain Hugging Face folder, with the tokenizer and its chat template."""
-    model.save_pretrained(folder)
+    """A plain Hugging Face folder, with any adapters merged, the tokenizer and its template."""
+    model.save_pretrained(folder, state_dict=merged_weights(model) if is_adapted(model) else None)
     tokenizer.save_pretrained(folder)

@@ -1,13 +1,17 @@
-"""What the actor and the critic compute from a pack."""
+"""What the actor and the critic compute from a pack. Their results are fp32 in any precision."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from diagtree.models.attention import hidden_states
+from diagtree.models.attention import computing_in, hidden_states
 from diagtree.training.packing import Pack
+
+LOGITS_AT_ONCE = 2**25
 
 
 @dataclass(frozen=True)
@@ -15,35 +19,52 @@ class ReplyScores:
     """One entry for each reply token."""
 
     logprobs: Tensor
-    entropy: Tensor | None
+    entropy: Tensor
+    """Zeros, unless it was asked for."""
 
 
 class Actor(nn.Module):
-    def __init__(self, model: PreTrainedModel, temperature: float = 1.0) -> None:
+    def __init__(
+        self, model: PreTrainedModel, temperature: float = 1.0, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
         self.model = model
-        self._temperature = temperature
+        self._temperature, self._dtype = temperature, dtype
 
     def forward(self, pack: Pack, *, entropy: bool = False) -> ReplyScores:
-        hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan)
-        logits = self.model.lm_head(hidden.index_select(0, pack.parents[pack.reply_places]))
-        logprobs = (logits / self._temperature).log_softmax(-1)
-        return ReplyScores(
-            logprobs.gather(-1, pack.tokens[pack.reply_places, None])[:, 0],
-            -(logprobs.exp() * logprobs).sum(-1) if entropy else None,
-        )
+        """Logits are made only where a reply token is predicted, a chunk at a time. Those of all
+        but the last chunk are made again for the backward pass, rather than kept."""
+        hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan, self._dtype)
+        rows = max(LOGITS_AT_ONCE // self.model.config.vocab_size, 1)
+        before = hidden.index_select(0, pack.parents[pack.reply_places]).split(rows)
+        *earlier, last = zip(before, pack.tokens[pack.reply_places].split(rows), strict=True)
+        score = partial(self._score, entropy=entropy)
+        scores = [checkpoint(score, *chunk, use_reentrant=False) for chunk in earlier]
+        return ReplyScores(*map(torch.cat, zip(*scores, score(*last), strict=True)))
+
+    def _score(self, hidden: Tensor, tokens: Tensor, *, entropy: bool) -> tuple[Tensor, Tensor]:
+        with computing_in(self._dtype, hidden.device):
+            logits = self.model.lm_head(hidden)
+        if self._temperature != 1:
+            logits = logits.float() / self._temperature
+        logprobs = logits.log_softmax(-1, dtype=torch.float32)
+        chosen = logprobs.gather(-1, tokens[:, None])[:, 0]
+        every = logprobs.detach()
+        return chosen, -every.exp().mul_(every).sum(-1) if entropy else torch.zeros_like(chosen)
 
 
 class Critic(nn.Module):
-    def __init__(self, model: PreTrainedModel, value_tokens: int) -> None:
+    def __init__(
+        self, model: PreTrainedModel, value_tokens: int, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
         self.model = model
-        self._value_tokens = value_tokens
+        self._value_tokens, self._dtype = value_tokens, dtype
 
     def forward(self, pack: Pack) -> Tensor:
         """Each state's value: the head's mean over the last tokens of its dialogue."""
-        hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan)
-        scores: Tensor = self.model.score(hidden)[:, 0]
+        hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan, self._dtype)
+        scores: Tensor = self.model.score(hidden.float())[:, 0]
         columns = [pack.state_places]
         for _ in range(self._value_tokens - 1):
             columns.append(torch.where(columns[-1] < 0, -1, pack.parents[columns[-1]]))

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from diagtree.config import TrainerConfig
 from diagtree.errors import DiagtreeError
 from diagtree.models.loading import device
+from diagtree.training.heads import Actor, Critic
 
 Batch = TypeVar("Batch")
 
@@ -36,10 +37,14 @@ def _start_deepspeed() -> Any:
 
 
 class Learner:
-    """A module with its AdamW optimiser."""
+    """The actor or the critic, with an AdamW optimiser for its weights that are not frozen."""
 
-    def __init__(self, module: nn.Module, config: TrainerConfig) -> None:
-        self._optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.0, fused=True)
+    def __init__(self, module: Actor | Critic, config: TrainerConfig) -> None:
+        if config.gradient_checkpointing:
+            module.model.gradient_checkpointing_enable({"use_reentrant": False})
+            module.train()  # transformers checkpoints only then; our attention has no dropout
+        trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        self._optimiser = torch.optim.AdamW(trained, weight_decay=0.0, fused=True)
         self._engine, *_ = _start_deepspeed().initialize(
             model=module,
             optimizer=self._optimiser,
@@ -52,6 +57,9 @@ class Learner:
                 "zero_optimization": {"stage": config.zero_stage, "reduce_bucket_size": 2**24},
             },
         )
+        if config.zero_stage == 0:
+            # With one rank, this would only copy every gradient twice.
+            self._engine.enable_backward_allreduce = torch.distributed.get_world_size() > 1
 
     def step(
         self,

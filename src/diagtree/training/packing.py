@@ -5,15 +5,17 @@ position id is the depth in tokens. A reply's first token is predicted from its 
 which is why labels are not a shift by one.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from diagtree.models.attention import Blocks, Plan
+from diagtree.models.attention import Plan, Planner
+from diagtree.models.attention.blocks import plan_blocks
 from diagtree.rl.tree import Node, Tree
 
 
@@ -42,8 +44,59 @@ class Pack:
         return torch.tensor(values, dtype=torch.float32, device=self.tokens.device)
 
 
-def pack_trees(trees: Sequence[Tree], device: torch.device) -> Pack:
-    """Packs the kept nodes. The start that all the prompts share is laid down once."""
+@dataclass
+class Piece:
+    """Some neighbouring paths of a tree."""
+
+    root: Node
+    trunk: set[Node] = field(default_factory=set)
+    """The nodes that an earlier piece has too. Here they are only context."""
+    own: set[Node] = field(default_factory=set)
+    tokens: int = 0
+
+
+def node_tokens(node: Node) -> int:
+    return len(node.reply_tokens) + len(node.observation_tokens)
+
+
+def split_tree(tree: Tree, max_tokens: float) -> list[Piece]:
+    """Only a piece of one path can pass `max_tokens`."""
+    pieces = [Piece(tree.root)]
+    path: list[Node] = []
+    fork = 0  # the depth at which this path leaves the one before
+    for node, _, depth in tree.walk():
+        path[depth:], fork = [node], min(fork, depth)
+        if not node.kept_children:
+            size = sum(map(node_tokens, path[fork:]))
+            if pieces[-1].own and pieces[-1].tokens + size > max_tokens:
+                trunk = path[:fork]
+                pieces.append(Piece(tree.root, set(trunk), tokens=sum(map(node_tokens, trunk))))
+            pieces[-1].own.update(path[fork:])
+            pieces[-1].tokens += size
+            fork = len(path)
+    return pieces
+
+
+def pack_batches(
+    trees: Iterable[Tree], max_tokens: float, device: torch.device, planner: Planner = plan_blocks
+) -> list[Pack]:
+    """The kept nodes of the trees, in order. A tree larger than `max_tokens` is split."""
+    batches: list[list[Piece]] = []
+    room = 0.0
+    for tree in trees:
+        for place, piece in enumerate(split_tree(tree, max_tokens)):
+            if place or piece.tokens > room:
+                batches.append([])
+                room = max_tokens
+            batches[-1].append(piece)
+            room -= piece.tokens
+    return [_pack(batch, device, planner) for batch in batches]
+
+
+def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pack:
+    """The start that all the prompts share is laid down once, and so are identical siblings."""
+    own = set().union(*(piece.own for piece in pieces))
+    present = own.union(*(piece.trunk for piece in pieces))
     tokens: list[int] = []
     positions: list[int] = []
     parents: list[int] = []
@@ -61,75 +114,43 @@ def pack_trees(trees: Sequence[Tree], device: torch.device) -> Pack:
         parents.extend([parent, *range(start, len(tokens) - 1)][: len(new)])
         ends.extend([0] * len(new))
 
-    def visit(node: Node, parent: int, skip: int = 0) -> None:
-        start = len(tokens)
-        lay(node.reply_tokens + node.observation_tokens[skip:], parent)
-        end = len(tokens)
-        if node.reply_tokens:
-            replies.append(node)
-            reply_places.extend(range(start, start + len(node.reply_tokens)))
-        if not node.terminal:
-            states.append(node)
-            state_places.append(end - 1)
-        for child in node.kept_children:
-            visit(child, end - 1)
-        ends[start:end] = [len(tokens)] * (end - start)
+    def visit(siblings: Iterable[Node], parent: int, skip: int = 0) -> None:
+        identical = defaultdict(list)
+        for node in filter(present.__contains__, siblings):
+            identical[node.reply_tokens + node.observation_tokens[skip:]].append(node)
+        for new, nodes in identical.items():
+            start = len(tokens)
+            lay(new, parent)
+            end = len(tokens)
+            for node in filter(own.__contains__, nodes):
+                if node.reply_tokens:
+                    replies.append(node)
+                    reply_places.extend(range(start, start + len(node.reply_tokens)))
+                if not node.terminal:
+                    states.append(node)
+                    state_places.append(end - 1)
+            visit([child for node in nodes for child in node.children], end - 1)
+            ends[start:end] = [len(tokens)] * (end - start)
 
-    columns = zip(*(tree.root.observation_tokens[:-1] for tree in trees), strict=False)
+    columns = zip(*(piece.root.observation_tokens[:-1] for piece in pieces), strict=False)
     shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
     lay(shared, -1)
-    for tree in trees:
-        visit(tree.root, len(shared) - 1, skip=len(shared))
+    visit([piece.root for piece in pieces], len(shared) - 1, skip=len(shared))
     ends[: len(shared)] = [len(tokens)] * len(shared)
 
     def tensor(values: list[int]) -> Tensor:
         return torch.as_tensor(np.array(values, dtype=np.int64), device=device)
 
-    plan = _plan(tensor(ends), block=32 if max(positions) < 256 else 128)
     return Pack(
         tensor(tokens),
         tensor(positions),
         tensor(parents),
-        plan,
+        planner(tensor(ends)),
         replies,
         tensor(reply_places),
         states,
         tensor(state_places),
     )
-
-
-def _plan(ends: Tensor, block: int) -> Plan:
-    """Cuts the row into blocks. In depth-first order, all that a block sees outside itself is the
-    ancestors of its first token."""
-    places = torch.arange(len(ends), device=ends.device)
-    starts = places[::block, None]
-    queries = (starts + torch.arange(block, device=ends.device)).clamp(max=len(ends) - 1)
-    needed = (places < starts + block) & (ends > starts)
-    counts = needed.sum(1, keepdim=True)
-    real = torch.arange(int(counts.max()), device=ends.device) < counts
-    keys = torch.zeros_like(real, dtype=torch.long)
-    keys[real] = needed.nonzero()[:, 1]
-    first, last = keys[:, None], (ends[keys] * real)[:, None]
-    visible = (first <= queries[..., None]) & (queries[..., None] < last)
-    return Plan([Blocks(queries, keys, visible)], places)
-
-
-def tree_tokens(tree: Tree) -> int:
-    return sum(len(node.reply_tokens) + len(node.observation_tokens) for node in tree.nodes())
-
-
-def pack_batches(trees: Iterable[Tree], max_tokens: int, device: torch.device) -> list[Pack]:
-    """Whole trees, in order. A tree larger than `max_tokens` is a batch by itself."""
-    batches: list[list[Tree]] = []
-    room = 0
-    for tree in trees:
-        size = tree_tokens(tree)
-        if size > room:
-            batches.append([])
-            room = max_tokens
-        batches[-1].append(tree)
-        room -= size
-    return [pack_trees(batch, device) for batch in batches]
 
 
 def group_by_paths(trees: Iterable[Tree], paths: int) -> Iterator[list[Tree]]:

@@ -7,9 +7,10 @@ from statistics import fmean
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
-from diagtree.config import TrainStage
+from diagtree.config import RewardConfig, TrainStage
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.grading import is_correct, score_orders, turn_reward, whole_reward
+from diagtree.consult.patients import SteadyPatient
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.doctor import LocalDoctor
 from diagtree.rl.search import Branching, grow
@@ -43,6 +44,43 @@ def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -
     return order[place * count : (place + 1) * count]
 
 
+class Encounter:
+    """One case's tree as it grows: the state at each node, and the one patient behind them all."""
+
+    def __init__(self, case: Case, seed: int, doctor: LocalDoctor, world: Environment) -> None:
+        self.seed, self._doctor, self._world = seed, doctor, world
+        self._patient, self._workup = SteadyPatient(world.patient, seed), world.workup(case, seed)
+        start = doctor.begin(begin(case, world.config))
+        root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
+        self.tree, self.states = Tree(case.id, root), {root: start}
+        self.prompt_tokens = self.cached_tokens = 0
+
+    async def take_turn(self, parent: Node, seed: int, reward: RewardConfig) -> Node:
+        """A child of `parent`, still without its value."""
+        before, judge = self.states[parent], self._world.judge
+        step = await self._doctor.take_turn(before, self._patient, self._workup, seed)
+        self.prompt_tokens += len(before.context)
+        self.cached_tokens += step.sample.cached_tokens
+        consultation = step.state.consultation
+        turn, correct = consultation.turns[-1], await is_correct(consultation, judge)
+        node = Node(
+            reply=turn.reply,
+            observation=turn.observation,
+            reply_tokens=step.sample.tokens,
+            observation_tokens=step.observation_tokens,
+            logprobs=step.sample.logprobs,
+            reward=await turn_reward(consultation, correct, judge, reward),
+            terminal=consultation.ended is not None,
+            correct=correct,
+        )
+        if turn.report:
+            node.source, node.price = turn.report.source, turn.report.price
+            node.leaked = turn.report.leaked
+        if not node.terminal:
+            self.states[node] = step.state
+        return node
+
+
 async def roll_out(
     cases: Sequence[Case],
     number: int,
@@ -52,45 +90,23 @@ async def roll_out(
     branching: Branching,
     config: TrainStage,
 ) -> Rollout:
-    prompt_tokens = cached_tokens = 0
+    async def search(case: Case) -> tuple[Tree, int, int]:
+        encounter = Encounter(case, derive_seed(config.seed, number, case.id), doctor, world)
 
-    async def search(case: Case) -> Tree:
-        tree_seed = derive_seed(config.seed, number, case.id)
-        start, workup = doctor.begin(begin(case, config)), world.workup(case, tree_seed)
-        root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
-        states = {root: start}
-
-        async def extend(parent: Node, seed: int) -> Node:
-            nonlocal prompt_tokens, cached_tokens
-            step = await doctor.take_turn(states[parent], world.patient, workup, seed)
-            prompt_tokens += len(states[parent].context)
-            cached_tokens += step.sample.cached_tokens
-            consultation = step.state.consultation
-            turn, correct = consultation.turns[-1], await is_correct(consultation, world.judge)
-            node = Node(
-                reply=turn.reply,
-                observation=turn.observation,
-                reply_tokens=step.sample.tokens,
-                observation_tokens=step.observation_tokens,
-                logprobs=step.sample.logprobs,
-                reward=await turn_reward(consultation, correct, world.judge, config.reward),
-                terminal=consultation.ended is not None,
-                correct=correct,
-            )
-            if turn.report:
-                node.source, node.price = turn.report.source, turn.report.price
-                node.leaked = turn.report.leaked
-            if not node.terminal:
-                states[node] = step.state
-                node.value = await critic.value(step.state.context) if critic else None
+        async def valued(node: Node) -> Node:
+            if critic and not node.terminal:
+                node.value = await critic.value(encounter.states[node].context)
             return node
 
-        root.value = await critic.value(start.context) if critic else None
-        await grow(root, extend, branching, tree_seed)
-        return Tree(case.id, root)
+        async def extend(parent: Node, seed: int) -> Node:
+            return await valued(await encounter.take_turn(parent, seed, config.reward))
 
-    trees = await run_each(search, cases, f"round {number}", config.consult)
-    return Rollout(trees, len(cases) - len(trees), cached_tokens / prompt_tokens)
+        await grow(await valued(encounter.tree.root), extend, branching, encounter.seed)
+        return encounter.tree, encounter.cached_tokens, encounter.prompt_tokens
+
+    grown = await run_each(search, cases, f"round {number}", config.consult)
+    trees, cached, prompted = zip(*grown, strict=True)
+    return Rollout(list(trees), len(cases) - len(trees), sum(cached) / sum(prompted))
 
 
 async def validate(

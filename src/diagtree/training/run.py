@@ -57,11 +57,14 @@ class TrainingRun:
         cases = [*inputs.train_cases, *inputs.valid_cases]
         simulator = runtime.start_simulator(config.lab, inputs.world_model)
         self.world = runtime.own(Environment.open(config, simulator).priced_by(cases))
-        self.doctor = runtime.start_doctor(inputs.model, config, config.train.temperature)
+        rank = config.trainer.lora_rank
+        self.doctor = runtime.start_doctor(inputs.model, config, config.train.temperature, rank)
         for case in cases:
             self.doctor.check_fit(begin(case, config))
         self._tokenizer = load_tokenizer(inputs.model)
         self._updater = Updater(inputs.model, config)
+        if rank:  # from here on, the embedded engine shares the one base model too
+            runtime.run(self.doctor.sampler.load_weights(self._updater.actor.model))
         self._algorithm: Atpo | Grpo
         self._scorer: CriticScorer | None = None
         self._critic_warmup = 0
@@ -73,6 +76,7 @@ class TrainingRun:
                 self._updater.critic.model,
                 config.algorithm.value_tokens,
                 config.engine.cache_gb,
+                self._updater.dtype,
                 in_thread=config.engine.kind == "vllm",
             )
         else:

@@ -54,12 +54,5 @@ def fine_tune(
         )
     if cut := count_cut(chains):
         notify(f"warning: {cut} dialogues are cut at a turn, to fit in consult.context_tokens")
-    return fit(
-        model,
-        chains,
-        config.sft,
-        config.trainer,
-        label="sft",
-        seed=config.seed,
-        last_reply_weight=config.sft.answer_weight,
-    )
+    weight = config.sft.answer_weight
+    return fit(model, chains, config.sft, config, label="sft", last_reply_weight=weight)

@@ -1,17 +1,24 @@
-"""A round's update of the actor and the critic, on packed trees."""
+"""A round's update of the actor and the critic, on packed trees.
+
+Each model makes one pass over each token. The old log-probs are the sampler's own, and the first
+optimiser step, whose weights are still those that were sampled from, checks them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from diagtree.config import AtpoConfig, TrainStage
 from diagtree.errors import SyncError
-from diagtree.models.loading import device, load_language_model, load_value_model
+from diagtree.models import loading, lora
+from diagtree.models.attention.choice import fastest_planner
 from diagtree.rl.credit import Weights, loss_weights
 from diagtree.rl.losses import PolicyTargets, ValueTargets, kl_estimate, policy_loss, value_loss
 from diagtree.rl.tree import Node, Tree, known
@@ -23,11 +30,18 @@ from diagtree.training.packing import Pack, group_by_paths, pack_batches
 @dataclass(frozen=True)
 class Batch:
     pack: Pack
-    policy: PolicyTargets
-    value: ValueTargets | None
-    entropy: Tensor
-    logprob_gap: Tensor
-    """For each reply token, between the sampler and the trainer."""
+    weights: Mapping[Node, Weights]
+
+
+@dataclass
+class Tally:
+    """Sums over the reply tokens that the actor has scored."""
+
+    tokens: int = 0
+    entropy: float = 0.0
+    kl: float = 0.0
+    logprob_gap: float = 0.0
+    """The largest."""
 
 
 @dataclass(frozen=True)
@@ -43,80 +57,100 @@ class Updater:
     """The actor, its reference and any critic, all starting from the SFT model."""
 
     def __init__(self, model: Path, config: TrainStage) -> None:
-        temperature = config.train.temperature
-        self.actor = Actor(load_language_model(model), temperature)
-        self._reference = Actor(load_language_model(model), temperature)
+        self._config, self.dtype = config, loading.compute_dtype(config.precision)
+        base = loading.load_language_model(model, self.dtype).requires_grad_(False)
+
+        def trainable() -> PreTrainedModel:
+            if rank := config.trainer.lora_rank:
+                return lora.adapted(base, rank, config.seed)
+            return loading.load_language_model(model)
+
+        self.planner = fastest_planner(base, self.dtype)
+        self.reference = Actor(base, config.train.temperature, self.dtype)
+        self.actor = Actor(trainable(), config.train.temperature, self.dtype)
         self._actor_learner = Learner(self.actor, config.trainer)
         self.critic: Critic | None = None
         self._visits_at: Literal["state", "child"] = "child"
         if isinstance(config.algorithm, AtpoConfig):
-            value_model = load_value_model(model, config.train.critic_start)
-            self.critic = Critic(value_model, config.algorithm.value_tokens)
+            value_model = loading.with_value_head(trainable(), config.train.critic_start)
+            self.critic = Critic(value_model, config.algorithm.value_tokens, self.dtype)
             self._critic_learner = Learner(self.critic, config.trainer)
             self._visits_at = config.algorithm.visits_at
-        self._config = config
 
     def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
         """One pass over trees that have their credit. Nothing changes if the sampler was stale.
 
-        At a learning rate of 0, the actor is left alone.
+        At a learning rate of 0, the actor is only checked against the sampler.
         """
-        train = self._config.train
-        steps = [self.batches(group) for group in group_by_paths(trees, train.paths_per_step)]
-        batches = [batch for step in steps for batch in step]
-        gap = float(torch.cat([batch.logprob_gap for batch in batches]).max())
-        if not gap <= train.logprob_tolerance:
-            raise SyncError(
-                f"the sampler's and the trainer's log-probs differ by up to {gap:.3g} nats, more "
-                f"than train.logprob_tolerance={train.logprob_tolerance}: the engine is not "
-                "sampling from the model that is being trained"
-            )
-        critic_losses = []
-        for step in steps:
-            if self.critic:
-                critic_losses.append(
-                    self._critic_learner.step(step, self.critic_loss, train.critic_learning_rate)
-                )
+        train, tally = self._config.train, Tally()
+        critic_losses, actor_steps = [], 0
+        for place, group in enumerate(group_by_paths(trees, train.paths_per_step)):
+            batches = self.batches(group)
+            actor_loss = partial(self.actor_loss, tally=tally, on_policy=place == 0)
             if actor_rate:
-                self._actor_learner.step(step, self.actor_loss, actor_rate)
-        kl = [kl_estimate(b.policy.old_logprobs, b.policy.reference_logprobs) for b in batches]
+                self._actor_learner.step(batches, actor_loss, actor_rate)
+                actor_steps += 1
+            elif place == 0:
+                with torch.no_grad():
+                    actor_loss(self.actor, batches[0])
+            if self.critic:
+                rate = train.critic_learning_rate
+                critic_losses.append(self._critic_learner.step(batches, self.critic_loss, rate))
         return UpdateSummary(
-            entropy=float(torch.cat([batch.entropy for batch in batches]).mean()),
-            kl=float(torch.cat(kl).mean()),
-            logprob_gap=gap,
+            entropy=tally.entropy / tally.tokens,
+            kl=tally.kl / tally.tokens,
+            logprob_gap=tally.logprob_gap,
             critic_loss=fmean(critic_losses or [0.0]),
-            actor_steps=len(steps) if actor_rate else 0,
+            actor_steps=actor_steps,
         )
 
     def batches(self, trees: Sequence[Tree]) -> list[Batch]:
         """The batches of one optimiser step."""
         weights = loss_weights(trees, self._visits_at)
-        packs = pack_batches(trees, self._config.trainer.batch_tokens, device())
-        return [self._batch(pack, weights) for pack in packs]
+        size = self._config.trainer.batch_tokens
+        packs = pack_batches(trees, size, self.actor.model.device, self.planner)
+        return [Batch(pack, weights) for pack in packs]
 
-    def actor_loss(self, actor: nn.Module, batch: Batch) -> Tensor:
-        return policy_loss(actor(batch.pack).logprobs, batch.policy, self._config.loss)
-
-    def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
-        assert batch.value
-        return value_loss(critic(batch.pack), batch.value, self._config.loss)
-
-    @torch.no_grad()
-    def _batch(self, pack: Pack, weights: Mapping[Node, Weights]) -> Batch:
-        scores = self.actor(pack, entropy=True)
-        sampled = scores.logprobs.new_tensor([p for node in pack.replies for p in node.logprobs])
-        policy = PolicyTargets(
-            old_logprobs=scores.logprobs,
-            reference_logprobs=self._reference(pack).logprobs,
+    def actor_loss(self, actor: nn.Module, batch: Batch, tally: Tally, on_policy: bool) -> Tensor:
+        pack, weights = batch.pack, batch.weights
+        with torch.no_grad():
+            reference = self.reference(pack).logprobs
+        scores = actor(pack, entropy=True)
+        targets = PolicyTargets(
+            old_logprobs=reference.new_tensor([p for node in pack.replies for p in node.logprobs]),
+            reference_logprobs=reference,
             advantages=pack.per_reply_token(lambda node: known(node.advantage)),
             policy_weights=pack.per_reply_token(lambda node: weights[node].policy),
             kl_weights=pack.per_reply_token(lambda node: weights[node].kl),
         )
-        value = None
-        if self.critic:
-            value = ValueTargets(
-                old_values=pack.per_state(lambda node: known(node.value)),
-                targets=pack.per_state(lambda node: known(node.target)),
-                weights=pack.per_state(lambda node: weights[node].value),
+        logprobs = scores.logprobs.detach()
+        tally.tokens += len(logprobs)
+        tally.entropy += float(scores.entropy.detach().sum())
+        tally.kl += float(kl_estimate(logprobs, reference).sum())
+        if on_policy:
+            gaps = (logprobs - targets.old_logprobs).abs()
+            self._check_sampler(gaps)
+            tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
+        return policy_loss(scores.logprobs, targets, self._config.loss)
+
+    def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
+        pack = batch.pack
+        targets = ValueTargets(
+            old_values=pack.per_state(lambda node: known(node.value)),
+            targets=pack.per_state(lambda node: known(node.target)),
+            weights=pack.per_state(lambda node: batch.weights[node].value),
+        )
+        return value_loss(critic(pack), targets, self._config.loss)
+
+    def _check_sampler(self, gaps: Tensor) -> None:
+        """In bf16 rounding alone puts single tokens far apart, so the mean is what counts."""
+        if self.dtype == torch.float32:
+            gap, measure, setting = gaps.max(), "up to", "logprob_tolerance"
+        else:
+            gap, measure, setting = gaps.mean(), "a mean of", "bf16_logprob_tolerance"
+        if not gap <= (tolerance := getattr(self._config.train, setting)):
+            raise SyncError(
+                f"the sampler's and the trainer's log-probs differ by {measure} {gap:.3g} nats, "
+                f"more than train.{setting}={tolerance}: the engine is not sampling from the model "
+                "that is being trained"
             )
-        return Batch(pack, policy, value, scores.entropy, (sampled - scores.logprobs).abs())

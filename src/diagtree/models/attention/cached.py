@@ -1,0 +1,104 @@
+"""The plan for new tokens whose ancestors' keys and values are in a cache.
+
+Each span of new tokens is a block, with a copy of its keys. But on a CPU, a long stretch of slots,
+such as a prompt's, is read where it lies, once for all the spans that see it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diagtree.models.attention.blocks import Blocks
+from diagtree.models.attention.runs import flash, heads_first, merge
+
+SPAN_WIDTHS = (1, 8, 64)
+_LONG_STRETCH = 96
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The new tokens from `start` to `end` of a sequence."""
+
+    slots: Sequence[int]
+    start: int
+    end: int
+
+    @property
+    def width(self) -> int:
+        return next(width for width in SPAN_WIDTHS if self.end - self.start <= width)
+
+
+class CachedPlan:
+    """The spans' slots run on from the first one's, in order."""
+
+    def __init__(self, spans: Sequence[Span], keys: Tensor, values: Tensor) -> None:
+        self._keys, self._values = keys, values  # [layers, slots, heads, head size]
+        self.new = slice(spans[0].slots[spans[0].start], spans[-1].slots[spans[-1].end - 1] + 1)
+        self._groups: list[Blocks] = []
+        stretches: dict[tuple[int, int], list[int]] = defaultdict(list)
+        order, offset = np.empty(self.new.stop - self.new.start, dtype=np.int64), 0
+        for _, members in groupby(sorted(spans, key=lambda s: s.width), lambda s: s.width):
+            blocks, real = self._blocks(list(members), stretches)
+            queries = blocks[0]
+            order[queries[real]] = offset + np.flatnonzero(real)
+            offset += queries.size
+            self._groups.append(Blocks(*(torch.as_tensor(b, device=keys.device) for b in blocks)))
+        self._order = torch.as_tensor(order, device=keys.device)
+        self._stretches = [(slice(*ends), torch.tensor(rows)) for ends, rows in stretches.items()]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        keys, values = self._keys[layer], self._values[layer]
+        keys[self.new], values[self.new] = key, value
+        if not self._stretches:
+            outputs = [blocks.outputs(query, keys, values, scale) for blocks in self._groups]
+            return torch.cat(outputs).index_select(0, self._order)
+        outputs, totals = [], []
+        for blocks in self._groups:
+            *inputs, visible = blocks.gather(query, keys, values)
+            mask = torch.where(visible, 0, -torch.inf).to(query.dtype)
+            output, total = flash(*inputs, attn_mask=mask, scale=scale)
+            outputs.append(blocks.as_rows(output))
+            totals.append(blocks.as_rows(total[..., None])[..., 0])
+        output, total = torch.cat(outputs)[self._order], torch.cat(totals)[self._order]
+        for slots, rows in self._stretches:
+            seen = map(heads_first, (query[rows], keys[slots], values[slots]))
+            merged = output[rows], total[rows]
+            merge(*map(heads_first, merged), *flash(*seen, scale=scale))
+            output[rows], total[rows] = merged
+        return output
+
+    def _blocks(
+        self, spans: list[Span], stretches: dict[tuple[int, int], list[int]]
+    ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+        """The fields of `Blocks`, and which of its queries are not padding."""
+        starts = np.array([span.slots[span.start] - self.new.start for span in spans])
+        lengths = np.array([span.end - span.start for span in spans])
+        steps = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
+        copied = []
+        for span, first, length in zip(spans, starts.tolist(), lengths.tolist(), strict=True):
+            slots: Sequence[int] | np.ndarray = span.slots[: span.end]
+            if self._keys.is_cpu and span.start >= _LONG_STRETCH:
+                slots, long = _without_stretches(np.asarray(slots), span.start)
+                for stretch in long:
+                    stretches[stretch] += range(first, first + length)
+            copied.append(slots)
+        counts = np.array([len(slots) for slots in copied])
+        keys = np.zeros((len(spans), counts.max()), dtype=np.int64)
+        keys[np.arange(keys.shape[1]) < counts[:, None]] = np.concatenate(copied)
+        visible = np.arange(keys.shape[1]) <= ((counts - lengths)[:, None] + steps)[:, :, None]
+        return (starts[:, None] + steps, keys, visible), np.arange(lengths.max()) < lengths[:, None]
+
+
+def _without_stretches(slots: np.ndarray, earlier: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Takes the long stretches out of the first `earlier` slots, and gives their bounds."""
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(slots[:earlier]) != 1) + 1, [earlier]])
+    lengths = np.diff(edges)
+    long = lengths >= _LONG_STRETCH
+    firsts = slots[edges[:-1][long]]
+    bounds = list(zip(firsts.tolist(), (firsts + lengths[long]).tolist(), strict=True))
+    return np.concatenate([slots[:earlier][~long.repeat(lengths)], slots[earlier:]]), bounds

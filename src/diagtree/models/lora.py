@@ -1,0 +1,67 @@
+"""LoRA. Models that are adapted from one base share its weights in memory."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+# Fixed, so that a learning rate suits any rank.
+ALPHA = 32
+_ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
+_DENSE = ["gate_proj", "up_proj", "down_proj"]
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def twin(module: Module) -> Module:
+    """A copy that shares the frozen weights."""
+    return deepcopy(module, {id(p): p for p in module.parameters() if not p.requires_grad})
+
+
+def adapted(base: PreTrainedModel, rank: int, seed: int) -> PreTrainedModel:
+    """Freezes `base`, and gives a twin with new fp32 adapters, which change nothing yet."""
+    from peft import LoraConfig, inject_adapter_in_model
+
+    model = twin(base.requires_grad_(False))
+    targets = _ATTENTION if base.config.model_type.endswith("moe") else _ATTENTION + _DENSE
+    config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=targets)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        inject_adapter_in_model(config, model)
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
+    return model
+
+
+def is_adapted(model: PreTrainedModel) -> bool:
+    return any(".lora_" in name for name, _ in model.named_parameters())
+
+
+def save_adapter(model: PreTrainedModel, folder: Path) -> None:
+    """In PEFT's format, which vLLM reads."""
+    weights = {
+        f"base_model.model.{name.replace('.default', '')}": parameter.detach()
+        for name, parameter in model.named_parameters()
+        if ".lora_" in name
+    }
+    model.peft_config["default"].save_pretrained(str(folder))
+    save_file(weights, folder / "adapter_model.safetensors")
+
+
+@torch.no_grad()
+def merged_weights(model: PreTrainedModel) -> dict[str, Tensor]:
+    """Those of the plain model that equals `model`. The shared base is left as it is.
+
+    A merged weight is in fp32 and in host memory: bf16 would round much of the adapter away.
+    """
+    weights = {name: one for name, one in model.state_dict().items() if ".lora_" not in name}
+    for name, layer in model.named_modules():
+        if hasattr(layer, "base_layer"):
+            merged = layer.base_layer.weight.float() + layer.get_delta_weight("default")
+            weights[f"{name}.base_layer.weight"] = merged.cpu()
+    return {name.replace(".base_layer", ""): one for name, one in weights.items()}
