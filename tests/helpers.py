@@ -69,6 +69,12 @@ DIAGBENCH = {
         {"criterion": "Asks about smoking.", "points": 2},
     ],
 }
+SMALL_RUN = [
+    "train.rounds=3",
+    "train.warmup_rounds=0",
+    "train.cases_per_round=6",
+    "engine.cache_gb=0.1",
+]
 
 
 def unavailable(reason):
@@ -170,6 +176,15 @@ def one_pack(trees, *planner):
 
     [pack] = pack_batches(trees, math.inf, device(), *planner)
     return pack
+
+
+def play(run, number):
+    current = run.roll_out(number)
+    run.update(current)
+    run.publish(current)
+    if run.validation_is_due(current):
+        run.validate(current)
+    return current
 
 
 def weights(model):

@@ -9,12 +9,15 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from transformers import AutoModelForTokenClassification
 
 from diagtree.config import EngineConfig
 from diagtree.engines.critic import CriticScorer
 from diagtree.engines.embedded import EmbeddedSampler
 from diagtree.engines.factory import start_sampler
+from diagtree.engines.prefix_cache import Cursor, PrefixCache
 from diagtree.engines.sampler import Request
 from diagtree.errors import InputError, SyncError
 from diagtree.models.loading import load_language_model
@@ -168,6 +171,38 @@ def test_a_small_cache_gives_the_same_replies_and_too_small_a_one_says_so(random
     assert computed_again > computed_once
     with pytest.raises(InputError, match=r"engine\.cache_gb holds 69 tokens"):
         replies(0.0001)
+
+
+@pytest.fixture(scope="module")
+def both_models(random_folder):
+    return load_language_model(random_folder), random_model("qwen3").model
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.sampled_from([0.0005, 0.001, 0.1]))
+@torch.no_grad()
+def test_the_cache_is_right_and_within_its_limit_whatever_it_evicts(both_models, seed, gigabytes):
+    """Sequences branch off earlier ones, some of them long enough to be read in place."""
+    (model, plain), rng, known = both_models, random.Random(seed), [[]]
+    cache = PrefixCache(model, gigabytes, torch.float32)
+    for _ in range(5):
+        for _ in range(4):
+            known.append(rng.choice(known)[:200] + rng.choices(range(3), k=rng.choice([1, 9, 110])))
+        waiting = [Cursor(tokens, len(tokens)) for tokens in rng.sample(known[1:], 4)]
+        while waiting:
+            for cursor in [waiting.pop(0) for _ in range(cache.advance(waiting))]:
+                expected = plain(torch.tensor([cursor.tokens])).last_hidden_state[0]
+                torch.testing.assert_close(cache.hidden(cursor.slots), expected, atol=1e-4, rtol=0)
+    assert sum(s.nbytes for s in (cache._keys, cache._values, cache._hidden)) <= gigabytes * 2**30
+
+
+def test_eviction_drops_branches_that_have_ended_and_keeps_the_trunk(both_models):
+    cache = PrefixCache(both_models[0], 0.001, torch.float32)
+    branches = [Cursor([*PROMPT, *[token] * 50], 200) for token in range(40)]
+    for cursor in [*branches, again := Cursor(branches[0].tokens, 200)]:
+        cache.advance([cursor])
+    assert cache.capacity < 40 * 50
+    assert [cursor.computed for cursor in [*branches, again]] == [200] + [50] * 40
 
 
 @pytest.mark.parametrize("in_thread", [False, True])

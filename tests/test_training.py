@@ -19,14 +19,7 @@ from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
 from diagtree.training.rollout import cases_for_round, roll_out
 from diagtree.training.run import Inputs, TrainingRun
-from helpers import load_value_model, make_config, one_pack, read_lines, weights
-
-SMALL = [
-    "train.rounds=3",
-    "train.warmup_rounds=0",
-    "train.cases_per_round=6",
-    "engine.cache_gb=0.1",
-]
+from helpers import SMALL_RUN, load_value_model, make_config, one_pack, play, read_lines, weights
 
 
 @pytest.fixture
@@ -36,7 +29,7 @@ def training(request, cases, tmp_path):
     @contextmanager
     def start(*overrides):
         warm_up = [] if "algorithm=grpo" in overrides else ["algorithm.critic_warmup=1"]
-        config = make_config(*SMALL, *warm_up, "actions=ask", *overrides)
+        config = make_config(*SMALL_RUN, *warm_up, "actions=ask", *overrides)
         if config.actions == "ask":
             folders = request.getfixturevalue("sft_folder"), tmp_path
         else:
@@ -45,15 +38,6 @@ def training(request, cases, tmp_path):
             yield TrainingRun(runtime, Inputs(*folders, cases[:160], cases[160:]), tmp_path, config)
 
     return start
-
-
-def play(run, number):
-    current = run.roll_out(number)
-    run.update(current)
-    run.publish(current)
-    if run.validation_is_due(current):
-        run.validate(current)
-    return current
 
 
 @pytest.fixture
@@ -119,6 +103,32 @@ def test_a_stale_sampler_stops_training_unless_the_tolerance_allows_it(training)
     assert skip_publishing("train.logprob_tolerance=99") > 0.1
     with pytest.raises(SyncError, match="log-probs differ"):
         skip_publishing()
+
+
+def test_bf16_stays_near_fp32_and_its_own_tolerance_catches_a_stale_sampler(training):
+    def gap(*overrides, publish=True):
+        with training("train.actor_learning_rate=0.01", *overrides) as run:
+            run.update(current := run.roll_out(2))
+            if publish:
+                run.publish(current)
+            run.update(current := run.roll_out(3))
+            assert weights(run._updater.actor).dtype == torch.float32
+        return current.metrics["logprob_gap"]
+
+    assert gap() < 1e-4 < gap("precision=bf16") < 0.3
+    assert gap("precision=bf16", "train.bf16_logprob_tolerance=99", publish=False) > 0.5
+    with pytest.raises(SyncError, match="a mean of"):
+        gap("precision=bf16", publish=False)
+
+
+def test_identical_questions_in_a_tree_reach_the_patient_once(training, server):
+    server.reply = lambda request: f"Said with seed {request['seed']}."
+    overrides = ["train.cases_per_round=1", "train.temperature=0.3", "algorithm.bypass=1"]
+    with training(*server.overrides("patient"), *overrides) as run:
+        [tree] = run.roll_out(1).rollout.trees
+    heard = [node.observation for node in tree.nodes() if node.observation.startswith("Said")]
+    asked = [request["messages"][-1]["content"] for request in server.requests]
+    assert len(heard) > len(set(heard)) == len(set(asked)) == len(asked)
 
 
 def test_a_seed_repeats_a_run_bit_for_bit_and_another_changes_it(rounds):

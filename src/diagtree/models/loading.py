@@ -24,6 +24,7 @@ from transformers import (
 from diagtree.config import HubModel, LocalModel, Precision
 from diagtree.errors import InputError
 from diagtree.models.attention import IMPLEMENTATION
+from diagtree.models.linear import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
 
 MODEL_TYPES = ("llama", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
@@ -128,6 +129,7 @@ def load_language_model(folder: Path, dtype: torch.dtype = torch.float32) -> Pre
     model.generation_config = GenerationConfig(
         **{name: getattr(model.generation_config, name) for name in tokens}
     )
+    use_onednn(model)
     return model.to(device())
 
 

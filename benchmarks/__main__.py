@@ -1,0 +1,84 @@
+"""`make bench`: prints each figure beside its target, and writes outputs/bench.json."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.figures import Samples, in_new_process, summary
+from benchmarks.suite import MEASUREMENTS, measure
+from diagtree.files import write_json
+from diagtree.progress import notify
+
+OUTPUT = Path("outputs/bench.json")
+SMOL = ["short-128", "short-32", "long-128", "long-32"]
+# Each headline figure: the measurements of which it is the worst, and its target.
+TARGETS = {
+    "update_speedup": (["short-128"], "≥", 6),
+    "share_of_token_ratio": (SMOL, "≥", 0.7),
+    "critic_speedup": (["short-128"], "≥", 10),
+    "round_speedup": (["short-128"], "≥", 5),
+    "trl_speedup": (["trl"], "≥", 3),
+    "cache_hit_rate": (["short-128", "vllm"], "≥", 0.9),
+    "matmul_share": (["short-128"], "≥", 0.6),
+    "latency_slowdown": (["latency"], "≤", 1.2),
+    "time_growth": (["scaling"], "≤", 11),
+    "overhead_seconds": (["overhead"], "≤", 90),
+}
+
+
+def headlines(results: dict[str, Samples]) -> Samples:
+    worst = {"≥": min, "≤": max}
+    return {
+        name: worst[sign]((results[source][name] for source in sources), key=median)
+        for name, (sources, sign, _) in TARGETS.items()
+        if all(source in results for source in sources)
+    }
+
+
+def target_table(figures: Samples) -> Table:
+    table = Table("figure", "median", "range", "target", "", box=box.SIMPLE)
+    for name, (_, sign, target) in TARGETS.items():
+        if values := figures.get(name):
+            middle, span = median(values), f"{min(values):.3g} to {max(values):.3g}"
+            met = middle >= target if sign == "≥" else middle <= target
+            table.add_row(name, f"{middle:.3g}", span, f"{sign} {target}", "" if met else "missed")
+        else:
+            table.add_row(name, "", "", f"{sign} {target}", "not measured")
+    return table
+
+
+def round_table(results: dict[str, Samples]) -> Table:
+    names = [*SMOL, "tiny", "30-layers"]
+    table = Table("median", *names, box=box.SIMPLE)
+    for figure in results[names[0]]:
+        cells = (results[name].get(figure) for name in names)
+        table.add_row(
+            figure, *(f"{median(cell):.5g}"[:6].rstrip(".") if cell else "" for cell in cells)
+        )
+    return table
+
+
+def main() -> None:
+    results = {}
+    with TemporaryDirectory(prefix="diagtree-bench-") as scratch:
+        for place, name in enumerate(MEASUREMENTS, start=1):
+            if name == "vllm" and find_spec("vllm") is None:
+                notify("vLLM is not installed, so cache_hit_rate is not measured")
+                continue
+            notify(f"Measuring {name} ({place} of {len(MEASUREMENTS)})")
+            results[name] = in_new_process(measure, name, Path(scratch))
+    figures = headlines(results)
+    details = {name: summary(samples) for name, samples in results.items()}
+    write_json(OUTPUT, {"version": 1, **summary(figures), "measurements": details})
+    Console(width=110).print(
+        round_table(results), target_table(figures), f"All of it is in {OUTPUT}"
+    )
+
+
+if __name__ == "__main__":
+    main()

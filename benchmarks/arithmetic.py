@@ -1,0 +1,57 @@
+"""Tokens and floating-point operations, and the most that this machine can do."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import nn
+from transformers import PreTrainedModel
+
+from benchmarks.figures import seconds
+from benchmarks.flat import paths
+from diagtree.models import linear
+from diagtree.models.attention.runs import plan_runs
+from diagtree.models.loading import head_size
+from diagtree.rl.tree import Tree
+from diagtree.training.packing import Pack, node_tokens, pack_batches
+
+
+def token_counts(trees: Sequence[Tree]) -> dict[str, float]:
+    """In an update: with every path by itself, and as we lay them out."""
+    flat = sum(node_tokens(node) for tree in trees for path in paths(tree) for node in path)
+    packed = len(_one_pack(trees).tokens)
+    return {
+        "paths": sum(tree.root.visits for tree in trees),
+        "flat_tokens": flat,
+        "packed_tokens": packed,
+        "token_ratio": flat / packed,
+    }
+
+
+def useful_flops(model: PreTrainedModel, trees: Sequence[Tree]) -> int:
+    """Of an update. Work that is repeated or masked out does not count.
+
+    The actor and the critic each cost three forward passes, and the reference one.
+    """
+    pack, config = _one_pack(trees), model.config
+    weights = sum(p.numel() for p in model.model.layers.parameters() if p.ndim == 2)
+    per_pair = 4 * config.num_hidden_layers * config.num_attention_heads * head_size(model)
+    layers = 2 * weights * len(pack.tokens) + per_pair * int((pack.positions + 1).sum())
+    return 7 * layers + 4 * 2 * model.lm_head.weight.numel() * len(pack.reply_places)
+
+
+def _one_pack(trees: Sequence[Tree]) -> Pack:
+    [pack] = pack_batches(trees, math.inf, torch.device("cpu"), plan_runs)
+    return pack
+
+
+def matmul_rate() -> float:
+    """FLOP/s in fp32: the best of several products, at several sizes and in either library."""
+    libraries = [nn.functional.linear, *([linear.product] if linear.AVAILABLE else [])]
+    return max(
+        2 * size**3 / seconds(partial(multiply, *torch.randn(2, size, size)))
+        for multiply in libraries
+        for size in (512, 1024, 2048)
+        for _ in range(5)
+    )

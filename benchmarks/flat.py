@@ -1,0 +1,80 @@
+"""The reference's update and critic, which take each dialogue whole and by itself.
+
+Dialogues are laid end to end, so nothing is padded. They get every other saving of ours: the same
+attention kernels, logits only at trained positions, and no pass for the old log-probs.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import torch
+
+from diagtree.rl.credit import Weights
+from diagtree.rl.tree import Node, Tree
+from diagtree.training.packing import Pack, node_tokens
+from diagtree.training.update import Batch, Updater
+
+NodePath = list[Node]
+
+
+def paths(tree: Tree) -> Iterator[NodePath]:
+    path: NodePath = []
+    for node, _, depth in tree.walk():
+        path[depth:] = [node]
+        if node.terminal:
+            yield list(path)
+
+
+class FlatUpdater(Updater):
+    def batches(self, trees: Sequence[Tree]) -> list[Batch]:
+        """The mean over each path's reply tokens, then over the paths."""
+        step = [[replace(node) for node in path] for tree in trees for path in paths(tree)]
+        states, weights = sum(len(path) - 1 for path in step), {}
+        for path in step:
+            share = 1 / (len(step) * sum(len(node.reply_tokens) for node in path))
+            for parent, node in zip([path[0], *path], path, strict=False):
+                counted = parent if self._visits_at == "state" else node
+                weights[node] = Weights(share, share / counted.visits, 1 / states)
+        return [Batch(pack, weights) for pack in self._packs(step)]
+
+    @torch.no_grad()
+    def score(self, states: Iterable[NodePath]) -> None:
+        """Sets the value of each path's last node."""
+        for pack in self._packs(states, last_only=True):
+            for node, value in zip(pack.states, self.critic(pack).tolist(), strict=True):
+                node.value = value
+
+    def _packs(self, dialogues: Iterable[NodePath], *, last_only: bool = False) -> Iterator[Pack]:
+        batch, size = [], 0
+        for path in dialogues:
+            length = sum(map(node_tokens, path))
+            if batch and size + length > self._config.trainer.batch_tokens:
+                yield self._end_to_end(batch, last_only)
+                batch, size = [], 0
+            batch.append(path)
+            size += length
+        if batch:
+            yield self._end_to_end(batch, last_only)
+
+    def _end_to_end(self, dialogues: list[NodePath], last_only: bool) -> Pack:
+        tokens, positions, parents, ends = [], [], [], []
+        replies, reply_places, states, state_places = [], [], [], []
+        for path in dialogues:
+            start = len(tokens)
+            for node in path:
+                if node.reply_tokens:
+                    replies.append(node)
+                    reply_places += range(len(tokens), len(tokens) + len(node.reply_tokens))
+                tokens += node.reply_tokens + node.observation_tokens
+                if node is path[-1] if last_only else not node.terminal:
+                    states.append(node)
+                    state_places.append(len(tokens) - 1)
+            positions += range(len(tokens) - start)
+            parents += [-1, *range(start, len(tokens) - 1)]
+            ends += [len(tokens)] * (len(tokens) - start)
+        tokens, positions, parents, ends, reply_places, state_places = (
+            torch.tensor(values, dtype=torch.long, device=self.actor.model.device)
+            for values in (tokens, positions, parents, ends, reply_places, state_places)
+        )
+        plan = self.planner(ends)
+        return Pack(tokens, positions, parents, plan, replies, reply_places, states, state_places)

@@ -1,0 +1,76 @@
+"""The update on a GPU, against the reference's design: `python -m benchmarks.gpu`.
+
+The model is Qwen3-1.7B's shape with random weights, under LoRA. Of diagtree's dependencies this
+needs only torch, transformers, peft and DeepSpeed: set PYTHONPATH=src in place of installing it.
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from transformers import AutoModelForCausalLM, Qwen3Config
+
+from benchmarks import shapes
+from benchmarks.arithmetic import token_counts
+from benchmarks.figures import Samples, repeat, seconds, summary
+from benchmarks.flat import FlatUpdater
+from diagtree.config import parse_config
+from diagtree.files import read_yaml
+from diagtree.models import loading
+from diagtree.seeds import derive_seed
+from diagtree.training.update import Updater
+
+QWEN3_1_7B = Qwen3Config(
+    vocab_size=151936,
+    hidden_size=2048,
+    intermediate_size=6144,
+    num_hidden_layers=28,
+    num_attention_heads=16,
+    num_key_value_heads=8,
+    head_dim=128,
+    tie_word_embeddings=True,
+)
+_REPLY_TOKENS = 20
+
+
+def update_speedup(shape: Qwen3Config, leaf_budget: int, repeats: int) -> Samples:
+    values = read_yaml(Path(__file__).parent.parent / "params.yaml")
+    values["algorithm"] |= shapes.BRANCHING
+    values["trainer"] |= {"lora_rank": 16, "batch_tokens": 8192}
+    # The tree's tokens are random, so no sampler's log-probs are there to be checked.
+    values["train"] |= {"logprob_tolerance": 1e9, "bf16_logprob_tolerance": 1e9}
+    values["train"] |= {"leaf_budget": leaf_budget, "paths_per_step": leaf_budget}
+    config = parse_config(values, "params.yaml")
+    seed = derive_seed(shapes.typical_seed(config, "", _REPLY_TOKENS), 1, "")
+    trees = [shapes.random_tree(config, seed, _REPLY_TOKENS, shape.vocab_size)]
+    with TemporaryDirectory() as folder:
+        with loading.device():
+            AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16).save_pretrained(folder)
+        ours, reference = Updater(Path(folder), config), FlatUpdater(Path(folder), config)
+
+    def update(updater: Updater) -> None:
+        updater.update(trees, config.train.actor_learning_rate)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+
+    def measure() -> dict[str, float]:
+        theirs, own = seconds(lambda: update(reference)), seconds(lambda: update(ours))
+        return {
+            **token_counts(trees),
+            "update_seconds": own,
+            "reference_update_seconds": theirs,
+            "update_speedup": theirs / own,
+        }
+
+    measure()  # compiles the kernels
+    return repeat(measure, repeats)
+
+
+if __name__ == "__main__":
+    if not torch.cuda.is_available():
+        sys.exit("Skipped: there is no GPU.")
+    loading.prepare_torch(None)
+    figures = summary(update_speedup(QWEN3_1_7B, 128, 5))
+    print(json.dumps({"device": torch.cuda.get_device_name(), **figures}, indent=2))

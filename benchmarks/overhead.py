@@ -1,0 +1,32 @@
+"""Start-up and orchestration in `quick`: all its stages and rounds, with next to no work."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.figures import Samples, seconds
+from benchmarks.workloads import ROOT
+
+_NEXT_TO_NOTHING = [
+    *["data.clinic_train_cases=40", "data.clinic_test_cases=2", "data.valid_cases=2"],
+    *["world_model.epochs=1", "sft.dialogues=32", "sft.notes=0", "train.cases_per_round=1"],
+    *["consult.reply_tokens=2", "lab.reply_tokens=2"],
+]
+
+
+def of_a_run(scratch: Path) -> Samples:
+    """In a new project, so the Prefect and MLflow databases are made too."""
+    project = scratch / "project"
+    for name in ("conf", "flows", "tasks", "src"):
+        shutil.copytree(ROOT / name, project / name, symlinks=True)
+    (project / ".dvc").mkdir()
+    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
+        shutil.copy(ROOT / name, project / name)
+    local = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))}
+    call = partial(subprocess.run, cwd=project, env=local, check=True, capture_output=True)
+    call(["git", "init"])
+    command = [Path(sys.executable).with_name("diagtree"), "run", "profile=quick"]
+    return {"overhead_seconds": [seconds(lambda: call([*command, *_NEXT_TO_NOTHING]))]}

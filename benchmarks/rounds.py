@@ -1,0 +1,57 @@
+"""Rounds of ATPO: ours against the reference's design, and against the machine's limit."""
+
+from benchmarks.arithmetic import matmul_rate, token_counts, useful_flops
+from benchmarks.designs import Ours, Played, Reference
+from benchmarks.figures import Samples, repeat
+from benchmarks.workloads import Workload
+from diagtree.engines.runtime import Runtime
+
+
+def _play_ours(ours: Ours) -> tuple[Played, dict[str, float]]:
+    limit, played = matmul_rate(), ours.play()
+    flops = useful_flops(ours.updater.actor.model, played.trees)
+    return played, {
+        **{f"{phase}_seconds": value for phase, value in played.seconds.items()},
+        **token_counts(played.trees),
+        "prompt_tokens": len(played.trees[0].root.observation_tokens),
+        "cache_hit_rate": ours.cache_hit_rate,
+        "matmul_gflops": limit / 1e9,
+        "matmul_share": flops / played.seconds["update"] / limit,
+    }
+
+
+def against_the_reference(workload: Workload) -> Samples:
+    def measure() -> dict[str, float]:
+        theirs = reference.play().seconds
+        played, figures = _play_ours(ours)
+        speedup = {phase: theirs[phase] / played.seconds[phase] for phase in theirs}
+        return figures | {
+            **{f"reference_{phase}_seconds": value for phase, value in theirs.items()},
+            "update_speedup": speedup["update"],
+            "share_of_token_ratio": speedup["update"] / figures["token_ratio"],
+            "critic_speedup": speedup["scoring"],
+            "round_speedup": speedup["round"],
+        }
+
+    with Runtime(workload.config) as runtime:
+        ours, reference = Ours(workload, runtime), Reference(workload, runtime)
+        return repeat(measure)
+
+
+def alone(workload: Workload) -> Samples:
+    """One round of ours, for a model on which the reference would take too long."""
+    with Runtime(workload.config) as runtime:
+        ours = Ours(workload, runtime)
+        return repeat(lambda: _play_ours(ours)[1], 1)
+
+
+def cache_hits(workload: Workload) -> Samples:
+    with Runtime(workload.config) as runtime:
+        ours = Ours(workload, runtime)
+
+        def measure() -> dict[str, float]:
+            runtime.run(ours.doctor.sampler.load_weights(ours.updater.actor.model))
+            runtime.run(ours.search())
+            return {"cache_hit_rate": ours.cache_hit_rate}
+
+        return repeat(measure)

@@ -1,0 +1,34 @@
+"""The measurements of `make bench`, by name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.figures import Samples
+from benchmarks.latency import with_a_slow_patient
+from benchmarks.overhead import of_a_run
+from benchmarks.rounds import against_the_reference, alone, cache_hits
+from benchmarks.scaling import at_ten_times
+from benchmarks.trl_grpo import against_trl
+from benchmarks.workloads import smol, tiny
+
+SHORT, LONG, LAYERS = 20, 150, 2
+_32, _128 = "train.leaf_budget=32", "train.leaf_budget=128"
+_GRPO = "algorithm=grpo", "train.cases_per_round=2"
+
+MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
+    "short-128": lambda at: against_the_reference(smol(at, LAYERS, SHORT, _128)),
+    "short-32": lambda at: against_the_reference(smol(at, LAYERS, SHORT, _32)),
+    "long-128": lambda at: against_the_reference(smol(at, LAYERS, LONG, _128)),
+    "long-32": lambda at: against_the_reference(smol(at, LAYERS, LONG, _32)),
+    "tiny": lambda at: against_the_reference(tiny(at)),
+    "30-layers": lambda at: alone(smol(at, 30, SHORT, _32)),
+    "trl": lambda at: against_trl(smol(at, LAYERS, SHORT, *_GRPO)),
+    "vllm": lambda at: cache_hits(smol(at, LAYERS, SHORT, _128, "engine.kind=vllm")),
+    "latency": lambda at: with_a_slow_patient(tiny(at)),
+    "scaling": at_ten_times,
+    "overhead": of_a_run,
+}
+
+
+def measure(name: str, scratch: Path) -> Samples:
+    return MEASUREMENTS[name](scratch)

@@ -1,0 +1,118 @@
+"""Our GRPO against TRL's `GRPOTrainer`, on the same dialogues.
+
+TRL gets its turns through `rollout_func`. Like its own loop for tools, that makes one `generate`
+call a turn, on all the dialogues still open.
+"""
+
+import os
+from itertools import pairwise
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel, PrinterCallback
+
+from benchmarks.designs import Ours
+from benchmarks.figures import Samples, repeat, seconds
+from benchmarks.flat import paths
+from benchmarks.workloads import Workload
+from diagtree.engines.batcher import Batcher
+from diagtree.engines.runtime import Runtime
+from diagtree.engines.sampler import Request, Sample
+from diagtree.models.linear import use_onednn
+from diagtree.models.loading import load_tokenizer
+from diagtree.rl.grpo import Grpo
+from diagtree.training.rollout import roll_out
+
+# Dialogues in one of TRL's forward passes. Of 1, 4 and 8, this was the fastest on a CPU.
+_MICRO_BATCH = 1
+
+
+class GenerateSampler:
+    model: PreTrainedModel
+
+    def __init__(self) -> None:
+        self.sample = Batcher(self._generate).submit
+
+    def _generate(self, requests: list[Request]) -> list[Sample]:
+        def padded(rows: list[list[int]]) -> torch.Tensor:
+            return torch.tensor([[0] * (width - len(row)) + row for row in rows])
+
+        width = max(len(request.prompt) for request in requests)
+        longest = max(request.max_tokens for request in requests)
+        replies = self.model.generate(
+            padded([list(request.prompt) for request in requests]),
+            attention_mask=padded([[1] * len(request.prompt) for request in requests]),
+            **{"do_sample": True, "top_k": 0, "use_cache": True},
+            **{"min_new_tokens": longest, "max_new_tokens": longest},
+        )[:, width:].tolist()
+        pairs = zip(requests, replies, strict=True)
+        return [Sample(tuple(reply[: request.max_tokens]), (), 0) for request, reply in pairs]
+
+
+def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
+    """Each `train()` is one round: its dialogues, then one optimiser step."""
+    os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    config, sampler = workload.config, GenerateSampler()
+    doctor, world = workload.open(runtime, sampler)
+    dialogues = len(workload.cases) * config.algorithm.group
+
+    def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
+        search = roll_out(workload.cases, 1, doctor, world, None, Grpo(config.algorithm), config)
+        chains = [path for tree in runtime.run(search).trees for path in paths(tree)]
+        assert len(chains) == len(prompts)
+        assert all(a == b for a, b in pairwise(prompts[: config.algorithm.group]))
+        parts = [[(n.reply_tokens, n.observation_tokens) for n in chain[1:]] for chain in chains]
+        return {
+            "prompt_ids": [list(chain[0].observation_tokens) for chain in chains],
+            "completion_ids": [[t for ours, theirs in p for t in ours + theirs] for p in parts],
+            "env_mask": [[m for a, b in p for m in [1] * len(a) + [0] * len(b)] for p in parts],
+            "logprobs": None,
+            "returned": [sum(node.reward for node in chain) for chain in chains],
+        }
+
+    def reward(returned: list[float], **_: object) -> list[float]:
+        return returned
+
+    arguments = GRPOConfig(
+        folder,
+        model_init_kwargs={"dtype": "float32"},
+        **{"bf16": False, "gradient_checkpointing": False, "use_cpu": True},
+        **{"report_to": "none", "save_strategy": "no", "disable_tqdm": True, "max_steps": 1},
+        num_generations=config.algorithm.group,
+        per_device_train_batch_size=_MICRO_BATCH,
+        gradient_accumulation_steps=dialogues // _MICRO_BATCH,
+        learning_rate=config.train.actor_learning_rate,
+        beta=config.loss.kl,
+    )
+    trainer = GRPOTrainer(
+        str(workload.model),
+        reward,
+        arguments,
+        Dataset.from_dict({"prompt": [case.opening for case in workload.cases]}),
+        processing_class=load_tokenizer(workload.model),
+        rollout_func=play,
+    )
+    trainer.remove_callback(PrinterCallback)
+    use_onednn(trainer.model)
+    use_onednn(trainer.ref_model)
+    sampler.model = trainer.model
+    return trainer
+
+
+def against_trl(workload: Workload) -> Samples:
+    def measure() -> dict[str, float]:
+        theirs, own = seconds(trainer.train), ours.play().seconds["round"]
+        return {
+            "dialogues_per_second": dialogues / own,
+            "trl_dialogues_per_second": dialogues / theirs,
+            "trl_speedup": theirs / own,
+        }
+
+    dialogues = len(workload.cases) * workload.config.algorithm.group
+    with Runtime(workload.config) as runtime, TemporaryDirectory() as folder:
+        ours, trainer = Ours(workload, runtime), _trainer(workload, runtime, folder)
+        return repeat(measure)

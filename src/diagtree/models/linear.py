@@ -1,0 +1,50 @@
+"""Large fp32 products on x86, through oneDNN. Torch uses MKL, which is far slower on AMD."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Below these, setting up a call costs more than it saves.
+_LEAST_WEIGHTS, _LEAST_ROWS = 100_000, 4
+AVAILABLE = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
+
+
+def product(rows: Tensor, weight: Tensor) -> Tensor:
+    """`rows @ weight.T`, with no gradient."""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
+    return result
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return product(rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        d_rows = d_weight = None
+        if ctx.needs_input_grad[0]:
+            d_rows = product(upstream, weight.T)
+        if ctx.needs_input_grad[1]:
+            pair = (part.flatten(0, -2).to_mkldnn() for part in (upstream, rows))
+            d_weight, _ = torch.ops.aten.mkldnn_linear_backward_weights(*pair, weight, False)
+        return d_rows, d_weight
+
+
+class _Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        fp32 = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not (input.is_cpu and fp32 and input.numel() >= _LEAST_ROWS * self.in_features):
+            return super().forward(input)
+        output: Tensor = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
+        return output if self.bias is None else output + self.bias
+
+
+def use_onednn(model: nn.Module) -> None:
+    for layer in model.modules():
+        if AVAILABLE and type(layer) is nn.Linear and layer.weight.numel() >= _LEAST_WEIGHTS:
+            layer.__class__ = _Linear

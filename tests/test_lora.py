@@ -1,0 +1,76 @@
+"""LoRA: one base model behind the actor, the critic, the reference and the sampler."""
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
+
+from diagtree.engines.runtime import Runtime
+from diagtree.models import loading
+from diagtree.training.fitting import fit, load_for_fitting
+from diagtree.training.heads import Actor
+from diagtree.training.run import Inputs, TrainingRun
+from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
+
+LORA = ["actions=ask", "trainer.lora_rank=4", "algorithm.critic_warmup=0", *SMALL_RUN]
+
+
+def frozen(model):
+    return {p.data_ptr() for p in model.parameters() if not p.requires_grad}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "engine=embedded",
+        "trainer.gradient_checkpointing=true",
+        "trainer.zero_stage=2",
+        pytest.param("engine=vllm", marks=pytest.mark.vllm),
+    ],
+)
+def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
+    sft_folder, cases, tmp_path, setting
+):
+    config = make_config(*LORA, "train.actor_learning_rate=0.005", "precision=fp32", setting)
+    with Runtime(config) as runtime:
+        run = TrainingRun(
+            runtime, Inputs(sft_folder, tmp_path, cases[:99], cases[-9:]), tmp_path, config
+        )
+        updater, base = run._updater, weights(run._updater.reference.model)
+        metrics = [play(run, number).metrics for number in (1, 2, 3)]
+    assert metrics[0]["kl"] == 0
+    assert metrics[2]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
+    assert torch.equal(weights(updater.reference.model), base)
+    assert frozen(updater.actor) == frozen(updater.critic) == frozen(updater.reference)
+    if config.engine.kind == "embedded":
+        assert frozen(run.doctor.sampler._cache.model) == frozen(updater.reference)
+
+    pack = one_pack([random_tree(0)])
+    saved = Actor(loading.load_language_model(tmp_path / "model"))(pack).logprobs
+    torch.testing.assert_close(saved, updater.actor(pack).logprobs, atol=1e-4, rtol=0)
+    assert (saved - updater.reference(pack).logprobs).abs().max() > 0.1
+    for kind, name in [
+        (AutoModelForCausalLM, "model"),
+        (AutoModelForTokenClassification, "critic"),
+    ]:
+        _, report = kind.from_pretrained(tmp_path / name, output_loading_info=True)
+        assert not any(report.values())
+
+
+@pytest.mark.parametrize("new_tokens", [False, True])
+def test_fitting_moves_only_adapters_and_any_new_tokens_tables(random_folder, new_tokens):
+    def trained(*overrides):
+        config = make_config(
+            "sft.epochs=20", "sft.batch_size=1", "sft.learning_rate=0.01", *overrides
+        )
+        model = load_for_fitting(random_folder, config, new_tokens=new_tokens)
+        before = {name: p.detach().clone() for name, p in model.named_parameters()}
+        first, *_, last = fit(model, [random_tree(0)], config.sft, config, label="sft")
+        assert last.loss < first.loss - 0.5
+        return {
+            name: p.numel() for name, p in model.named_parameters() if (p != before[name]).any()
+        }
+
+    small, large = trained("trainer.lora_rank=2"), trained("trainer.lora_rank=8")
+    plain = {name for name in small if ".lora_" not in name}
+    assert plain == ({"model.embed_tokens.weight"} if new_tokens else set())
+    assert sum(small.values()) < sum(large.values()) < sum(trained().values())
