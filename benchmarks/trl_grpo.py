@@ -114,5 +114,6 @@ def against_trl(workload: Workload) -> Samples:
 
     dialogues = len(workload.cases) * workload.config.algorithm.group
     with Runtime(workload.config) as runtime, TemporaryDirectory() as folder:
-        ours, trainer = Ours(workload, runtime), _trainer(workload, runtime, folder)
+        # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
+        trainer, ours = _trainer(workload, runtime, folder), Ours(workload, runtime)
         return repeat(measure)

@@ -6,9 +6,11 @@ from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
 from diagtree.engines.runtime import Runtime
 from diagtree.models import loading
+from diagtree.rl.credit import assign_credit
 from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.heads import Actor
 from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.update import Updater
 from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
 
 LORA = ["actions=ask", "trainer.lora_rank=4", "algorithm.critic_warmup=0", *SMALL_RUN]
@@ -54,6 +56,19 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
     ]:
         _, report = kind.from_pretrained(tmp_path / name, output_loading_info=True)
         assert not any(report.values())
+
+
+@pytest.mark.parametrize("zero_stage", [0, 2])
+def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_folder, zero_stage):
+    loose = ["train.bf16_logprob_tolerance=99", f"trainer.zero_stage={zero_stage}"]
+    updater = Updater(random_folder, make_config(*LORA, "precision=bf16", *loose))
+    assign_credit(tree := random_tree(0), 1.0)
+    updater.update([tree], 0.01)
+    assert updater.update([tree], 0.01).kl > 0
+    for model in (updater.actor, updater.critic):
+        assert frozen(model) == frozen(updater.reference)
+        kinds = {(p.requires_grad, p.dtype) for p in model.parameters()}
+        assert kinds == {(False, torch.bfloat16), (True, torch.float32)}
 
 
 @pytest.mark.parametrize("new_tokens", [False, True])
