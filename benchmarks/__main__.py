@@ -23,10 +23,12 @@ TARGETS = {
     "critic_speedup": (["short-128"], "≥", 10),
     "round_speedup": (["short-128"], "≥", 5),
     "trl_speedup": (["trl"], "≥", 3),
-    "cache_hit_rate": (["short-128", "vllm"], "≥", 0.9),
+    "cache_hit_rate": (["short-128", "short-32", "vllm"], "≥", 0.9),
     "matmul_share": (["short-128"], "≥", 0.6),
     "latency_slowdown": (["latency"], "≤", 1.2),
+    "latency_slowdown_32": (["latency-32"], "≤", 1.2),
     "time_growth": (["scaling"], "≤", 11),
+    "memory_growth_over_stored": (["scaling"], "≤", 1),
     "overhead_seconds": (["overhead"], "≤", 90),
 }
 
@@ -38,6 +40,10 @@ def headlines(results: dict[str, Samples]) -> Samples:
         for name, (sources, sign, _) in TARGETS.items()
         if all(source in results for source in sources)
     }
+
+
+def written(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def target_table(figures: Samples) -> Table:
@@ -57,9 +63,7 @@ def round_table(results: dict[str, Samples]) -> Table:
     table = Table("median", *names, box=box.SIMPLE)
     for figure in results[names[0]]:
         cells = (results[name].get(figure) for name in names)
-        table.add_row(
-            figure, *(f"{median(cell):.5g}"[:6].rstrip(".") if cell else "" for cell in cells)
-        )
+        table.add_row(figure, *(written(median(cell)) if cell else "" for cell in cells))
     return table
 
 

@@ -1,6 +1,7 @@
 """A round of RL by our design and by the reference's, timed by phase."""
 
 import asyncio
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class Design:
         algorithm, budget = self.config.algorithm, self.config.train.leaf_budget
         self.algorithm = Atpo(algorithm, budget) if algorithm.kind == "atpo" else Grpo(algorithm)
         self._seconds: Counter[str] = Counter()
+        gc.freeze()  # as training does
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:

@@ -73,4 +73,4 @@ if __name__ == "__main__":
         sys.exit("Skipped: there is no GPU.")
     loading.prepare_torch(None)
     figures = summary(update_speedup(QWEN3_1_7B, 128, 5))
-    print(json.dumps({"device": torch.cuda.get_device_name(), **figures}, indent=2))
+    print(json.dumps({"device": torch.cuda.get_device_name(), "target": 6, **figures}, indent=2))

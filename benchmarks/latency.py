@@ -27,7 +27,7 @@ class SlowPatient:
         return await self._patient.respond(chart, question, seed)
 
 
-def with_a_slow_patient(workload: Workload) -> Samples:
+def with_a_slow_patient(workload: Workload, suffix: str = "") -> Samples:
     def measure() -> dict[str, float]:
         patient.delays.clear()
         fast, slow = prompt.play().seconds, delayed.play().seconds
@@ -36,7 +36,7 @@ def with_a_slow_patient(workload: Workload) -> Samples:
             "delayed_round_seconds": slow["round"],
             "calls": len(patient.delays),
             "slowest_call_seconds": max(patient.delays),
-            "latency_slowdown": slow["round"] / fast["round"],
+            f"latency_slowdown{suffix}": slow["round"] / fast["round"],
             # No on-policy round can be shorter than its slowest call and its update.
             "latency_floor": max(1, (max(patient.delays) + fast["update"]) / fast["round"]),
         }

@@ -35,6 +35,7 @@ def against_the_reference(workload: Workload) -> Samples:
 
     with Runtime(workload.config) as runtime:
         ours, reference = Ours(workload, runtime), Reference(workload, runtime)
+        ours.play()  # untimed, so that neither design pays for growing the heap
         return repeat(measure)
 
 

@@ -1,6 +1,5 @@
 """Time and memory at ten times the cases a round."""
 
-import gc
 import pickle
 import resource
 import tracemalloc
@@ -21,7 +20,6 @@ def _one_round(scratch: Path, cases: int) -> tuple[float, int, int]:
     workload = workloads.tiny(scratch, f"train.cases_per_round={cases}", *_LIMITS)
     with Runtime(workload.config) as runtime:
         ours = Ours(workload, runtime)
-        gc.freeze()  # as training does
         ours.cases = workload.cases[:CASES]
         ours.play()  # to warm up
         ours.cases = workload.cases
@@ -29,8 +27,8 @@ def _one_round(scratch: Path, cases: int) -> tuple[float, int, int]:
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     stored = pickle.dumps(played.trees)
     tracemalloc.start()
-    pickle.loads(stored)
-    return played.seconds["round"], peak, tracemalloc.get_traced_memory()[1]
+    _copy = pickle.loads(stored)
+    return played.seconds["round"], peak, tracemalloc.get_traced_memory()[0]
 
 
 def at_ten_times(scratch: Path) -> Samples:
@@ -38,6 +36,7 @@ def at_ten_times(scratch: Path) -> Samples:
         small, large = (in_new_process(_one_round, scratch, n) for n in (CASES, 10 * CASES))
         return {
             "time_growth": large[0] / small[0],
+            "memory_growth_over_stored": (large[1] - small[1]) / (large[2] - small[2]),
             "peak_growth_mb": (large[1] - small[1]) / 1e6,
             "stored_growth_mb": (large[2] - small[2]) / 1e6,
         }

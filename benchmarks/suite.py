@@ -25,7 +25,7 @@ MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "trl": lambda at: against_trl(smol(at, LAYERS, SHORT, *_GRPO)),
     "vllm": lambda at: cache_hits(smol(at, LAYERS, SHORT, _128, "engine.kind=vllm")),
     "latency": lambda at: with_a_slow_patient(tiny(at)),
-    "latency-32": lambda at: with_a_slow_patient(tiny(at, _32, "algorithm.bypass=0.5")),
+    "latency-32": lambda at: with_a_slow_patient(tiny(at, _32, "algorithm.bypass=0.5"), "_32"),
     "scaling": at_ten_times,
     "overhead": of_a_run,
 }

@@ -5,15 +5,15 @@ call a turn, on all the dialogues still open.
 """
 
 import os
-from itertools import pairwise
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel, PrinterCallback
+from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 
 from benchmarks.designs import Ours
-from benchmarks.figures import Samples, repeat, seconds
+from benchmarks.figures import Samples, repeat
 from benchmarks.flat import paths
 from benchmarks.workloads import Workload
 from diagtree.engines.batcher import Batcher
@@ -50,6 +50,16 @@ class GenerateSampler:
         return [Sample(tuple(reply[: request.max_tokens]), (), 0) for request, reply in pairs]
 
 
+class StepTimer(TrainerCallback):
+    """Leaves out what `train()` sets up before its step."""
+
+    def on_step_begin(self, *_: object, **__: object) -> None:
+        self._start = perf_counter()
+
+    def on_step_end(self, *_: object, **__: object) -> None:
+        self.seconds = perf_counter() - self._start
+
+
 def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     """Each `train()` is one round: its dialogues, then one optimiser step."""
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -64,7 +74,6 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
         search = roll_out(workload.cases, 1, doctor, world, None, Grpo(config.algorithm), config)
         chains = [path for tree in runtime.run(search).trees for path in paths(tree)]
         assert len(chains) == len(prompts)
-        assert all(a == b for a, b in pairwise(prompts[: config.algorithm.group]))
         parts = [[(n.reply_tokens, n.observation_tokens) for n in chain[1:]] for chain in chains]
         return {
             "prompt_ids": [list(chain[0].observation_tokens) for chain in chains],
@@ -105,7 +114,8 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
 
 def against_trl(workload: Workload) -> Samples:
     def measure() -> dict[str, float]:
-        theirs, own = seconds(trainer.train), ours.play().seconds["round"]
+        trainer.train()
+        theirs, own = timer.seconds, ours.play().seconds["round"]
         return {
             "dialogues_per_second": dialogues / own,
             "trl_dialogues_per_second": dialogues / theirs,
@@ -116,4 +126,6 @@ def against_trl(workload: Workload) -> Samples:
     with Runtime(workload.config) as runtime, TemporaryDirectory() as folder:
         # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
         trainer, ours = _trainer(workload, runtime, folder), Ours(workload, runtime)
+        trainer.add_callback(timer := StepTimer())
+        measure()  # to warm up
         return repeat(measure)

@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
 from diagtree.engines.runtime import Runtime
-from diagtree.models import loading
+from diagtree.models import loading, lora
 from diagtree.rl.credit import assign_credit
 from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.heads import Actor
@@ -32,6 +32,8 @@ def frozen(model):
 def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
     sft_folder, cases, tmp_path, setting
 ):
+    if setting == "engine=vllm" and torch.cuda.is_available():
+        pytest.skip("on a GPU, vLLM runs adapters only in bf16")
     config = make_config(*LORA, "train.actor_learning_rate=0.005", "precision=fp32", setting)
     with Runtime(config) as runtime:
         run = TrainingRun(
@@ -69,6 +71,29 @@ def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_f
         assert frozen(model) == frozen(updater.reference)
         kinds = {(p.requires_grad, p.dtype) for p in model.parameters()}
         assert kinds == {(False, torch.bfloat16), (True, torch.float32)}
+
+
+def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
+    sft_folder, tmp_path, monkeypatch
+):
+    base = loading.load_language_model(sft_folder, torch.bfloat16)
+    model = lora.adapted(base, 4, 0)
+    layer = model.model.layers[0].mlp.up_proj
+    torch.nn.init.constant_(layer.lora_B["default"].weight, 1e-5)
+    loading.save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
+
+    narrow = {"auto": torch.bfloat16, "fp32": torch.float32}  # as on a GPU
+    monkeypatch.setattr(loading, "compute_dtype", narrow.get)
+    with Runtime(config := make_config("engine.cache_gb=0.01")) as runtime:
+        merged, plain = (
+            runtime.start_doctor(folder, config, 0.0, to_evaluate=True).sampler._cache.model
+            for folder in (tmp_path, sft_folder)
+        )
+    assert plain.dtype == torch.bfloat16
+    for loaded in (merged, AutoModelForCausalLM.from_pretrained(tmp_path)):
+        change = loaded.model.layers[0].mlp.up_proj.weight.cpu() - layer.base_layer.weight.cpu()
+        delta = layer.get_delta_weight("default").cpu()
+        assert (change - delta).norm() < 0.01 * delta.norm()
 
 
 @pytest.mark.parametrize("new_tokens", [False, True])

@@ -121,6 +121,17 @@ def test_bf16_stays_near_fp32_and_its_own_tolerance_catches_a_stale_sampler(trai
         gap("precision=bf16", publish=False)
 
 
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_adapters_in_bf16_reach_the_sampler(training, engine):
+    lora = ["trainer.lora_rank=4", "precision=bf16", "train.actor_learning_rate=0.02"]
+    with training(*lora, f"engine={engine}") as run:
+        play(run, 2)
+        run.update(current := run.roll_out(3))
+        assert current.metrics["kl"] > 0.01
+        with pytest.raises(SyncError, match="a mean of"):
+            run.update(run.roll_out(4))  # nothing was published
+
+
 def test_identical_questions_in_a_tree_reach_the_patient_once(training, server):
     server.reply = lambda request: f"Said with seed {request['seed']}."
     overrides = ["train.cases_per_round=1", "train.temperature=0.3", "algorithm.bypass=1"]

@@ -46,6 +46,8 @@ class Runtime:
         config: settings.TrainStage | settings.EvaluateStage,
         temperature: float,
         lora_rank: int | None = None,
+        *,
+        to_evaluate: bool = False,
     ) -> "LocalDoctor":
         """With `lora_rank`, its sampler will be given adapters of that rank."""
         from diagtree.consult.chat import ChatCodec
@@ -56,7 +58,10 @@ class Runtime:
         loading.prepare_torch(self._threads)
         loading.check_model(model, config.consult.context_tokens)
         codec = ChatCodec(loading.load_tokenizer(model))
-        dtype = loading.compute_dtype(self._precision)
+        if to_evaluate:
+            dtype = loading.evaluation_dtype(self._precision, model)
+        else:
+            dtype = loading.compute_dtype(self._precision)
         context_tokens = config.consult.context_tokens
         sampler = start_sampler(config.engine, model, context_tokens, dtype, lora_rank)
         return LocalDoctor(self.own(sampler), codec, config.consult, temperature)

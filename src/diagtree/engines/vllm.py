@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedModel
 
 from diagtree.engines.sampler import Request, Sample
-from diagtree.errors import SyncError
+from diagtree.errors import InputError, SyncError
 from diagtree.models.lora import is_adapted, save_adapter
 
 _ENVIRONMENT = {
@@ -46,6 +46,8 @@ class VllmSampler:
         lora_rank: int | None,
     ) -> None:
         on_cpu = not torch.cuda.is_available()
+        if lora_rank and dtype == torch.float32 and not on_cpu:
+            raise InputError("on a GPU, vLLM runs adapters only with precision=bf16")
         for name, value in (_ENVIRONMENT | (_CPU_ENVIRONMENT if on_cpu else {})).items():
             os.environ.setdefault(name, value)
         # vLLM reads the environment as it is imported.

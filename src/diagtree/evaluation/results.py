@@ -90,7 +90,8 @@ class Evaluation:
             world = self._open(runtime, with_lab=config.evaluate.use_lab)
             doctor: Doctor
             if isinstance(model, Path):
-                doctor = runtime.start_doctor(model, config, config.evaluate.temperature)
+                temperature = config.evaluate.temperature
+                doctor = runtime.start_doctor(model, config, temperature, to_evaluate=True)
                 identity: Any = stamp(model)
             else:
                 doctor, identity = runtime.own(RemoteDoctor(model)), (model.url, model.model)

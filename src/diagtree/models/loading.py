@@ -23,6 +23,7 @@ from transformers import (
 
 from diagtree.config import HubModel, LocalModel, Precision
 from diagtree.errors import InputError
+from diagtree.files import read_json
 from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.linear import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
@@ -56,6 +57,12 @@ def compute_dtype(precision: Precision) -> torch.dtype:
     native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
     bf16 = native if precision == "auto" else precision == "bf16"
     return torch.bfloat16 if bf16 else torch.float32
+
+
+def evaluation_dtype(precision: Precision, folder: Path) -> torch.dtype:
+    """Merged into weights that were bf16, a small adapter is lost if they are rounded again."""
+    merged = read_json(folder / "config.json").get("merged_adapters")
+    return compute_dtype("fp32" if merged and precision == "auto" else precision)
 
 
 def head_size(model: PreTrainedModel) -> int:
@@ -149,4 +156,8 @@ def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged, the tokenizer and its template."""
     model.save_pretrained(folder, state_dict=merged_weights(model) if is_adapted(model) else None)
+    if is_adapted(model):
+        config = deepcopy(model.config)
+        config.dtype, config.merged_adapters = torch.float32, True
+        config.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

@@ -30,7 +30,7 @@ def fastest_planner(model: PreTrainedModel, dtype: torch.dtype) -> Planner:
 def checked(planner: Planner, model: PreTrainedModel, dtype: torch.dtype) -> Planner:
     """`planner`, if its outputs and gradients match the plain plan's at this model's shape."""
     try:
-        # Two lengths, as a kernel is compiled again for the second, and then for no other.
+        # Two lengths: the second gets the kernel that serves every length.
         error = max(_error(planner, model, dtype, scale) for scale in (3, 5))
         fault = None if error <= _TOLERANCE[dtype] else f"is off by a relative {error:.2g}"
     except RuntimeError as failure:
@@ -55,6 +55,8 @@ def _error(planner: Planner, model: PreTrainedModel, dtype: torch.dtype, scale: 
     results = []
     for plan in (planner(ends), plan_blocks(ends)):
         output = plan.attend(0, query, key, value, size**-0.5)
-        results.append([output.detach(), *torch.autograd.grad(output, inputs, upstream)])
+        with torch.no_grad():  # the reference's, which is a kernel of its own
+            alone = plan.attend(0, query.detach(), key.detach(), value.detach(), size**-0.5)
+        results.append([alone, output.detach(), *torch.autograd.grad(output, inputs, upstream)])
     errors = [(ours - plain).norm() / plain.norm() for ours, plain in zip(*results, strict=True)]
     return float(torch.stack(errors).nan_to_num(torch.inf).max())

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,9 @@ TILE = 128
 
 @cache
 def _kernel() -> Callable[..., Tensor]:
-    return torch.compile(flex_attention, fullgraph=True)
+    # Each head shape and precision takes several, and passing the limit is an error.
+    options: dict[str, Any] = {"fullgraph": True, "recompile_limit": 64}
+    return torch.compile(flex_attention, **options)
 
 
 @dataclass(frozen=True)
