@@ -12,8 +12,8 @@ from benchmarks.workloads import ROOT
 
 _NEXT_TO_NOTHING = [
     *["data.clinic_train_cases=40", "data.clinic_test_cases=2", "data.valid_cases=2"],
-    *["world_model.epochs=1", "sft.dialogues=32", "sft.notes=0", "train.cases_per_round=1"],
-    *["consult.reply_tokens=2", "lab.reply_tokens=2"],
+    *["world_model.epochs=1", "sft.dialogues=320", "sft.notes=0", "train.cases_per_round=1"],
+    *["consult.reply_tokens=2", "lab.max_tokens=2", "evaluate.references=false"],
 ]
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diagtree.models import linear
-from diagtree.models.attention import choice
+from diagtree.models.attention import choice, kernels
 from diagtree.models.attention.blocks import Blocks, plan_blocks
 from diagtree.models.attention.flex import TILE, plan_flex
 from diagtree.models.attention.runs import Runs, plan_runs
@@ -48,6 +48,23 @@ def test_a_plan_gives_dense_attentions_outputs_and_gradients(planner, seed, prom
     outputs = planner(ends).attend(0, *inputs, 0.2), dense_attention(ends, *inputs)
     ours, dense = ([out, *torch.autograd.grad(out.sin().sum(), inputs)] for out in outputs)
     torch.testing.assert_close(ours, dense, atol=5e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(384, 384), (401, 400), (5000, 450)])
+def test_large_calls_give_what_torchs_kernel_does(queries, keys, causal, monkeypatch):
+    upstream, query, key, value = map(
+        kernels.heads_first, (*torch.randn(2, queries, 6, 32), *torch.randn(2, keys, 2, 32))
+    )
+
+    def results():
+        output = kernels.attend(query, key, value, 0.4, causal=causal)
+        given = upstream, query, key, value, *output, 0.4
+        return [*output, *(kernels.causal_gradients(*given) if causal else [])]
+
+    ours = results()
+    monkeypatch.setattr(kernels, "AVAILABLE", False)
+    torch.testing.assert_close(ours, results(), atol=1e-4, rtol=1e-4)
 
 
 def test_long_dialogues_get_runs_and_short_ones_blocks():

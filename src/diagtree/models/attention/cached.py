@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from diagtree.models.attention.blocks import Blocks
-from diagtree.models.attention.runs import flash, heads_first, merge
+from diagtree.models.attention.kernels import attend, flash, heads_first, merge
 
 SPAN_WIDTHS = (1, 8, 64)
 _LONG_STRETCH = 96
@@ -66,9 +66,10 @@ class CachedPlan:
             totals.append(blocks.as_rows(total[..., None])[..., 0])
         output, total = torch.cat(outputs)[self._order], torch.cat(totals)[self._order]
         for slots, rows in self._stretches:
-            seen = map(heads_first, (query[rows], keys[slots], values[slots]))
+            asking, seen, said = map(heads_first, (query[rows], keys[slots], values[slots]))
             merged = output[rows], total[rows]
-            merge(*map(heads_first, merged), *flash(*seen, scale=scale))
+            part = attend(asking, seen, said, scale, causal=False)
+            merge(heads_first(merged[0]), heads_first(merged[1]), *part)
             output[rows], total[rows] = merged
         return output
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 
-from diagtree.models.attention.runs import heads_first
+from diagtree.models.attention.kernels import heads_first
 
 TILE = 128
 

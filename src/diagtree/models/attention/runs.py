@@ -11,22 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# scaled_dot_product_attention's own kernels. The public function hides the log-sum-exp.
-flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-_flash_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+from diagtree.models.attention.kernels import attend, causal_gradients, heads_first, merge
 
 Run = tuple[slice, slice]
 """Its keys, and the queries that see them."""
-
-
-def merge(output: Tensor, total: Tensor, part: Tensor, part_total: Tensor) -> None:
-    """Adds attention over more keys, in place. A total is the log-sum-exp of the scores."""
-    output.lerp_(part.to(output.dtype), (part_total - total).sigmoid_()[..., None].to(output.dtype))
-    torch.logaddexp(total, part_total, out=total)
-
-
-def heads_first(rows: Tensor) -> Tensor:
-    return rows.transpose(0, 1)[None]
 
 
 class _Attention(torch.autograd.Function):
@@ -40,7 +28,7 @@ class _Attention(torch.autograd.Function):
         total = torch.full_like(output[..., 0], -torch.inf)
         for keys, seen_by in runs:
             inputs = query[:, :, seen_by], key[:, :, keys], value[:, :, keys]
-            parts = flash(*inputs, is_causal=True, scale=scale)
+            parts = attend(*inputs, scale, causal=True)
             merge(output[:, :, seen_by], total[:, :, seen_by], *parts)
         output = output.to(query.dtype)
         ctx.save_for_backward(query, key, value, output, total)
@@ -49,17 +37,14 @@ class _Attention(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        """Given the merged output and total, the kernel gives each run's exact share."""
         query, key, value, output, total = ctx.saved_tensors
         d_query, d_key, d_value = map(torch.zeros_like, (query, key, value))
         for keys, seen_by in ctx.runs:
-            share, d_key[:, :, keys], d_value[:, :, keys] = _flash_backward(
-                *(part[:, :, seen_by] for part in (upstream, query)),
-                *(part[:, :, keys] for part in (key, value)),
-                *(part[:, :, seen_by] for part in (output, total)),
-                dropout_p=0.0,
-                is_causal=True,
-                scale=ctx.scale,
+            share, d_key[:, :, keys], d_value[:, :, keys] = causal_gradients(
+                *(upstream[:, :, seen_by], query[:, :, seen_by]),
+                *(key[:, :, keys], value[:, :, keys]),
+                *(output[:, :, seen_by], total[:, :, seen_by]),
+                ctx.scale,
             )
             d_query[:, :, seen_by] += share
         return d_query, d_key, d_value, None, None
