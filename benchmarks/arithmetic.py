@@ -32,17 +32,22 @@ def token_counts(trees: Sequence[Tree]) -> dict[str, float]:
 def useful_flops(model: PreTrainedModel, trees: Sequence[Tree]) -> int:
     """Of an update. Work that is repeated or masked out does not count.
 
-    The actor and the critic each cost three forward passes, and the reference one.
+    The actor costs three forward passes and the reference one. The critic costs three, but has no
+    use for the last replies.
     """
-    pack, config = _one_pack(trees), model.config
+    config, whole, states = model.config, _one_pack(trees), _one_pack(trees, states_only=True)
     weights = sum(p.numel() for p in model.model.layers.parameters() if p.ndim == 2)
     per_pair = 4 * config.num_hidden_layers * config.num_attention_heads * head_size(model)
-    layers = 2 * weights * len(pack.tokens) + per_pair * int((pack.positions + 1).sum())
-    return 7 * layers + 4 * 2 * model.lm_head.weight.numel() * len(pack.reply_places)
+
+    def layers(pack: Pack) -> int:
+        return 2 * weights * len(pack.tokens) + per_pair * int((pack.positions + 1).sum())
+
+    head = 2 * model.lm_head.weight.numel() * len(whole.reply_places)
+    return 4 * (layers(whole) + head) + 3 * layers(states)
 
 
-def _one_pack(trees: Sequence[Tree]) -> Pack:
-    [pack] = pack_batches(trees, math.inf, torch.device("cpu"), plan_runs)
+def _one_pack(trees: Sequence[Tree], *, states_only: bool = False) -> Pack:
+    [pack] = pack_batches(trees, math.inf, torch.device("cpu"), plan_runs, states_only=states_only)
     return pack
 
 

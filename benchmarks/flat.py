@@ -26,7 +26,7 @@ def paths(tree: Tree) -> Iterator[NodePath]:
 
 
 class FlatUpdater(Updater):
-    def batches(self, trees: Sequence[Tree]) -> list[Batch]:
+    def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
         """The mean over each path's reply tokens, then over the paths."""
         step = [[replace(node) for node in path] for tree in trees for path in paths(tree)]
         states, weights = sum(len(path) - 1 for path in step), {}
@@ -35,7 +35,8 @@ class FlatUpdater(Updater):
             for parent, node in zip([path[0], *path], path, strict=False):
                 counted = parent if self._visits_at == "state" else node
                 weights[node] = Weights(share, share / counted.visits, 1 / states)
-        return [Batch(pack, weights) for pack in self._packs(step)]
+        packs = self._packs(path[:-1] if states_only else path for path in step)
+        return [Batch(pack, weights) for pack in packs]
 
     @torch.no_grad()
     def score(self, states: Iterable[NodePath]) -> None:

@@ -43,6 +43,7 @@ def alone(workload: Workload) -> Samples:
     """One round of ours, for a model on which the reference would take too long."""
     with Runtime(workload.config) as runtime:
         ours = Ours(workload, runtime)
+        ours.play()
         return repeat(lambda: _play_ours(ours)[1], 1)
 
 

@@ -11,19 +11,19 @@ from benchmarks.scaling import at_ten_times
 from benchmarks.trl_grpo import against_trl
 from benchmarks.workloads import smol, tiny
 
-SHORT, LONG, LAYERS = 20, 150, 2
+SHORT, LONG = 20, 150  # tokens in a reply
 _32, _128 = "train.leaf_budget=32", "train.leaf_budget=128"
 _GRPO = "algorithm=grpo", "train.cases_per_round=2"
 
 MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
-    "short-128": lambda at: against_the_reference(smol(at, LAYERS, SHORT, _128)),
-    "short-32": lambda at: against_the_reference(smol(at, LAYERS, SHORT, _32)),
-    "long-128": lambda at: against_the_reference(smol(at, LAYERS, LONG, _128)),
-    "long-32": lambda at: against_the_reference(smol(at, LAYERS, LONG, _32)),
+    "short-128": lambda at: against_the_reference(smol(at, 2, SHORT, _128)),
+    "short-32": lambda at: against_the_reference(smol(at, 2, SHORT, _32)),
+    "long-128": lambda at: against_the_reference(smol(at, 1, LONG, _128)),
+    "long-32": lambda at: against_the_reference(smol(at, 1, LONG, _32)),
     "tiny": lambda at: against_the_reference(tiny(at)),
     "30-layers": lambda at: alone(smol(at, 30, SHORT, _32)),
-    "trl": lambda at: against_trl(smol(at, LAYERS, SHORT, *_GRPO)),
-    "vllm": lambda at: cache_hits(smol(at, LAYERS, SHORT, _128, "engine.kind=vllm")),
+    "trl": lambda at: against_trl(smol(at, 2, SHORT, *_GRPO)),
+    "vllm": lambda at: cache_hits(smol(at, 2, SHORT, _128, "engine.kind=vllm")),
     "latency": lambda at: with_a_slow_patient(tiny(at)),
     "latency-32": lambda at: with_a_slow_patient(tiny(at, _32, "algorithm.bypass=0.5"), "_32"),
     "scaling": at_ten_times,

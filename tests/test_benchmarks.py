@@ -16,7 +16,10 @@ from helpers import ROOT, make_config, random_model, weights
 
 
 @pytest.mark.parametrize("algorithm", ["atpo", "atpo_released"])
-def test_the_references_design_grows_our_trees_and_learns_our_weights(sft_folder, cases, algorithm):
+def test_the_references_design_grows_our_trees_and_learns_our_weights(
+    sft_folder, cases, algorithm, monkeypatch
+):
+    monkeypatch.setattr("diagtree.training.update._WORTH_PACKING_AGAIN", 0)
     branching = [f"algorithm={algorithm}", "algorithm.bypass=0.5", "train.leaf_budget=32"]
     config = make_config(
         "actions=ask", "engine.cache_gb=0.1", *branching, "trainer.batch_tokens=300"
@@ -48,7 +51,8 @@ def test_tokens_and_operations_are_counted_once():
     # A layer has 128 * (128 + 64 + 64 + 128 + 3 * 64) = 73,728 weights, and there are 2.
     # The tokens see 1 + 2 + 3 + 4 + 5 + 4 = 19 keys, at 4 * 128 operations a layer.
     forward, head = 2 * 2 * 73728 * 6 + 2 * 4 * 128 * 19, 2 * 96 * 128 * 3
-    assert useful_flops(random_model("qwen3"), trees) == 7 * forward + 4 * head
+    critic = 2 * 2 * 73728 * 3 + 2 * 4 * 128 * 6  # on the prompt alone
+    assert useful_flops(random_model("qwen3"), trees) == 4 * (forward + head) + 3 * critic
 
 
 def test_a_figure_is_its_median_with_the_spread_apart():

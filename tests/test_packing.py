@@ -120,7 +120,10 @@ def test_packed_actor_gradients_equal_flat_ones(random_folder, overrides, planne
 
 
 @pytest.mark.parametrize(("batch_tokens", "value_tokens"), [(1, 5), (40, 9), (400, 1), (10**5, 9)])
-def test_packed_critic_gradients_equal_flat_ones(random_folder, batch_tokens, value_tokens):
+@pytest.mark.parametrize("states_only", [False, True])
+def test_packed_critic_gradients_equal_flat_ones(
+    random_folder, batch_tokens, value_tokens, states_only
+):
     config = make_config(
         f"trainer.batch_tokens={batch_tokens}",
         f"algorithm.value_tokens={value_tokens}",
@@ -130,7 +133,8 @@ def test_packed_critic_gradients_equal_flat_ones(random_folder, batch_tokens, va
     plain = AutoModelForTokenClassification.from_pretrained(random_folder, num_labels=1).eval()
     updater.critic.model.load_state_dict(plain.state_dict())
 
-    packed = sum(updater.critic_loss(updater.critic, batch) for batch in updater.batches(trees))
+    batches = updater.batches(trees, states_only=states_only)
+    packed = sum(updater.critic_loss(updater.critic, batch) for batch in batches)
     flat = flat_critic_loss(plain, trees, value_tokens)
     assert packed.item() == pytest.approx(flat.item(), rel=1e-4)
     assert_close(gradients(updater.critic, packed), gradients(plain, flat))
@@ -166,7 +170,7 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
     assert load_value_model(tmp_path).score.weight.count_nonzero() == 0
 
 
-def test_each_token_reaches_the_model_once_in_an_update(random_folder):
+def test_each_token_reaches_the_model_once_in_an_update(random_folder, monkeypatch):
     updater, trees = Updater(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
     models = ("actor", "reference", "critic")
     seen = {name: count_tokens(getattr(updater, name).model) for name in models}
@@ -174,6 +178,11 @@ def test_each_token_reaches_the_model_once_in_an_update(random_folder):
     packed = sum(map(tree_tokens, trees)) - 3 * 3  # three tokens start all four prompts
     assert seen == {name: [packed] for name in models}
     assert 2 * packed < sum(len(tokens_of(path)) for tree in trees for path in paths(tree))
+
+    monkeypatch.setattr("diagtree.training.update._WORTH_PACKING_AGAIN", 0)
+    updater.update(trees, actor_rate=0.001)
+    last = sum(node_tokens(path[-1]) for tree in trees for path in paths(tree))
+    assert (seen["actor"][1], seen["critic"][1]) == (packed, packed - last)
 
 
 def test_identical_siblings_are_computed_once_and_each_gets_its_gradient(random_folder):

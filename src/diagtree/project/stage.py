@@ -1,5 +1,6 @@
 """What DVC runs for a stage: its Prefect flow, on its part of `params.yaml`."""
 
+import gc
 import os
 from importlib import import_module
 
@@ -24,21 +25,27 @@ def run_stage(name: str) -> None:
     settings = part(**{key: getattr(config, key) for key in part.model_fields})
     for variable, value in _QUIET.items():
         os.environ.setdefault(variable, value)
+    # Collections would scan the libraries' million objects again and again as they load, and once
+    # more at exit: seconds in each stage.
+    gc.disable()
     with prefect_server():
         from prefect import get_client
         from prefect.logging.handlers import APILogHandler
 
         from diagtree.project.tracking import tracked_stage
 
+        flow = getattr(import_module(f"diagtree.flows.{name}"), name)
+        gc.freeze()
+        gc.enable()
         with get_client(sync_client=True) as client:
             if failure := client.api_healthcheck():
                 raise OutageError(
                     f"the Prefect server at {client.api_url.host} does not answer "
                     f"({type(failure).__name__}); unset PREFECT_API_URL to use a local one"
                 )
-        flow = getattr(import_module(f"diagtree.flows.{name}"), name)
         try:
             with tracked_stage(name, settings, config) as tracker:
                 flow(settings, tracker)
         finally:
             APILogHandler().flush()
+            gc.freeze()

@@ -50,7 +50,9 @@ class Actor(nn.Module):
         logprobs = logits.log_softmax(-1, dtype=torch.float32)
         chosen = logprobs.gather(-1, tokens[:, None])[:, 0]
         every = logprobs.detach()
-        return chosen, -every.exp().mul_(every).sum(-1) if entropy else torch.zeros_like(chosen)
+        return chosen, -every.softmax(-1).mul_(every).sum(-1) if entropy else torch.zeros_like(
+            chosen
+        )
 
 
 class Critic(nn.Module):

@@ -78,13 +78,26 @@ def split_tree(tree: Tree, max_tokens: float) -> list[Piece]:
 
 
 def pack_batches(
-    trees: Iterable[Tree], max_tokens: float, device: torch.device, planner: Planner = plan_blocks
+    trees: Iterable[Tree],
+    max_tokens: float,
+    device: torch.device,
+    planner: Planner = plan_blocks,
+    *,
+    states_only: bool = False,
 ) -> list[Pack]:
-    """The kept nodes of the trees, in order. A tree larger than `max_tokens` is split."""
+    """The kept nodes of the trees, in order. A tree larger than `max_tokens` is split.
+
+    `states_only` leaves out each path's last reply, which no state follows.
+    """
     batches: list[list[Piece]] = []
     room = 0.0
     for tree in trees:
         for place, piece in enumerate(split_tree(tree, max_tokens)):
+            if states_only:
+                piece.own = {node for node in piece.own if not node.terminal}
+                piece.tokens = sum(map(node_tokens, piece.own | piece.trunk))
+            if not piece.own:
+                continue
             if place or piece.tokens > room:
                 batches.append([])
                 room = max_tokens

@@ -26,6 +26,9 @@ from diagtree.training.heads import Actor, Critic
 from diagtree.training.learner import Learner
 from diagtree.training.packing import Pack, group_by_paths, pack_batches
 
+# In tokens times weights. Below it, the critic is quicker on the actor's packs than on its own.
+_WORTH_PACKING_AGAIN = 10**9
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -65,6 +68,7 @@ class Updater:
                 return lora.adapted(base, rank, config.seed)
             return loading.load_language_model(model)
 
+        self._size = base.num_parameters()
         self.planner = fastest_planner(base, self.dtype)
         self.reference = Actor(base, config.train.temperature, self.dtype)
         self.actor = Actor(trainable(), config.train.temperature, self.dtype)
@@ -94,6 +98,8 @@ class Updater:
                 with torch.no_grad():
                     actor_loss(self.actor, batches[0])
             if self.critic:
+                if self._last_replies_cost(group) > _WORTH_PACKING_AGAIN:
+                    batches = self.batches(group, states_only=True)
                 rate = train.critic_learning_rate
                 critic_losses.append(self._critic_learner.step(batches, self.critic_loss, rate))
         return UpdateSummary(
@@ -104,11 +110,11 @@ class Updater:
             actor_steps=actor_steps,
         )
 
-    def batches(self, trees: Sequence[Tree]) -> list[Batch]:
+    def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
         """The batches of one optimiser step."""
         weights = loss_weights(trees, self._visits_at)
-        size = self._config.trainer.batch_tokens
-        packs = pack_batches(trees, size, self.actor.model.device, self.planner)
+        size, device = self._config.trainer.batch_tokens, self.actor.model.device
+        packs = pack_batches(trees, size, device, self.planner, states_only=states_only)
         return [Batch(pack, weights) for pack in packs]
 
     def actor_loss(self, actor: nn.Module, batch: Batch, tally: Tally, on_policy: bool) -> Tensor:
@@ -141,6 +147,10 @@ class Updater:
             weights=pack.per_state(lambda node: batch.weights[node].value),
         )
         return value_loss(critic(pack), targets, self._config.loss)
+
+    def _last_replies_cost(self, trees: Sequence[Tree]) -> int:
+        last = (node for tree in trees for node in tree.nodes() if node.terminal)
+        return self._size * sum(len(node.reply_tokens) for node in last)
 
     def _check_sampler(self, gaps: Tensor) -> None:
         """In bf16 rounding alone puts single tokens far apart, so the mean is what counts."""

@@ -5,6 +5,7 @@ calls in fp32 are written out as oneDNN products; torch's flash kernel multiplie
 """
 
 from collections.abc import Iterator
+from math import e, log2
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ _flash_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_bac
 _LARGE = 384  # keys and queries
 _SCORES_AT_ONCE = 2**21
 _CAUSAL_QUERIES = 128
+_BITS = log2(e)  # exp is MKL's too, and exp2 is not
 
 
 def heads_first(rows: Tensor) -> Tensor:
@@ -60,8 +62,8 @@ def causal_gradients(
         given = upstream, query, key, value, output, total
         return tuple(_flash_backward(*given, dropout_p=0.0, is_causal=True, scale=scale))
     d_query, d_key, d_value = map(torch.zeros_like, (query, key, value))
-    for queries, keys, scores in _scores(query, key, scale, causal=True):
-        chances, above = scores.sub_(total[queries][..., None]).exp_(), upstream[queries]
+    for queries, keys, scores in _scores(query, key, scale * _BITS, causal=True):
+        chances, above = scores.sub_(_BITS * total[queries][..., None]).exp2_(), upstream[queries]
         expected = (above * output[queries]).sum(-1, keepdim=True)
         d_scores = product(above, value[keys].contiguous()).sub_(expected).mul_(chances)
         d_query[queries] = product(d_scores, (scale * key[keys]).T.contiguous())
