@@ -14,6 +14,8 @@ from diagtree.progress import notify
 from diagtree.project.layout import STATE
 
 START_SECONDS = 180
+# With fewer garbage collections, which take seconds of its start.
+_UVICORN = "import gc, uvicorn; gc.set_threshold(100_000); uvicorn.main()"
 
 
 def _users_server() -> str | None:
@@ -44,7 +46,7 @@ def prefect_server() -> Iterator[None]:
         os.environ |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
         application = ["--factory", "prefect.server.api.server:create_app", "--no-access-log"]
         server = subprocess.Popen(
-            [sys.executable, "-m", "uvicorn", "--fd", str(listener.fileno()), *application],
+            [sys.executable, "-c", _UVICORN, "--fd", str(listener.fileno()), *application],
             pass_fds=[listener.fileno()],
             env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
             stdin=subprocess.DEVNULL,
