@@ -68,7 +68,7 @@ class Updater:
                 return lora.adapted(base, rank, config.seed)
             return loading.load_language_model(model)
 
-        self._size = base.num_parameters()
+        self._size: int = base.num_parameters()
         self.planner = fastest_planner(base, self.dtype)
         self.reference = Actor(base, config.train.temperature, self.dtype)
         self.actor = Actor(trainable(), config.train.temperature, self.dtype)
