@@ -24,7 +24,7 @@ from diagtree.models.loading import load_tokenizer
 from diagtree.rl.grpo import Grpo
 from diagtree.training.rollout import roll_out
 
-# Dialogues in one of TRL's forward passes. Of 1, 4 and 8, this was the fastest on a CPU.
+# Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1
 
 
