@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diagtree.models import linear
-from diagtree.models.attention import choice, kernels
+from diagtree.models.attention import choice, flex, kernels
 from diagtree.models.attention.blocks import Blocks, plan_blocks
 from diagtree.models.attention.flex import TILE, plan_flex
 from diagtree.models.attention.runs import Runs, plan_runs
@@ -86,12 +86,15 @@ def test_flex_skips_only_empty_tiles_and_leaves_only_full_ones_unmasked(seed):
 
 
 @torch.no_grad()
-def test_the_compiled_flex_forward_pass_equals_the_plain_one(random_folder):
+def test_the_compiled_flex_forward_pass_equals_the_plain_one(random_folder, monkeypatch):
     if not shutil.which("g++"):
         unavailable("FlexAttention on a CPU needs g++")
+    monkeypatch.delenv("TORCHDYNAMO_DISABLE", raising=False)  # a vLLM engine on a CPU sets it
+    flex._kernel.cache_clear()
+    assert flex._kernel() is not flex.flex_attention
     actor, trees = Actor(load_language_model(random_folder)), [random_tree(5, 900, depth=4)]
-    flex, plain = (actor(one_pack(trees, planner)).logprobs for planner in (plan_flex, plan_blocks))
-    torch.testing.assert_close(flex, plain, atol=1e-4, rtol=1e-4)
+    fast, plain = (actor(one_pack(trees, planner)).logprobs for planner in (plan_flex, plan_blocks))
+    torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
 
 
 def test_the_start_up_check_keeps_a_right_plan_and_replaces_a_wrong_or_broken_one(capsys):
