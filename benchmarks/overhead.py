@@ -17,15 +17,25 @@ _NEXT_TO_NOTHING = [
 ]
 
 
+def copy_project(folder: Path) -> None:
+    """All that `diagtree run` reads, and nothing that a run has made."""
+    for name in ("conf", "flows", "tasks", "src"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True)
+    (folder / ".dvc").mkdir()
+    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
+        shutil.copy(ROOT / name, folder / name)
+    shutil.copy(ROOT / ".dvc/.gitignore", folder / ".dvc")
+
+
+def local_environment() -> dict[str, str]:
+    """Without the user's own Prefect and MLflow servers."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))}
+
+
 def of_a_run(scratch: Path) -> Samples:
     """In a new project, so the Prefect and MLflow databases are made too."""
-    project = scratch / "project"
-    for name in ("conf", "flows", "tasks", "src"):
-        shutil.copytree(ROOT / name, project / name, symlinks=True)
-    (project / ".dvc").mkdir()
-    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
-        shutil.copy(ROOT / name, project / name)
-    local = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))}
+    project, local = scratch / "project", local_environment()
+    copy_project(project)
     call = partial(subprocess.run, cwd=project, env=local, check=True, capture_output=True)
     call(["git", "init"])
     command = [Path(sys.executable).with_name("diagtree"), "run", "profile=quick"]

@@ -15,8 +15,9 @@ import pytest
 import yaml
 from mlflow import MlflowClient
 
+from benchmarks.overhead import copy_project, local_environment
 from diagtree.files import sha256
-from helpers import DIAGBENCH, RECORD, ROOT, read_lines, serving, write_lines
+from helpers import DIAGBENCH, RECORD, read_lines, serving, write_lines
 
 pytestmark = pytest.mark.pipeline
 
@@ -49,14 +50,9 @@ SMALL_PAPER = [
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        for name in ("conf", "flows", "tasks", "src"):
-            shutil.copytree(ROOT / name, folder / name, symlinks=True)
-        (folder / ".dvc").mkdir()
-        for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):
-            shutil.copy(ROOT / name, folder / name)
-        shutil.copy(ROOT / ".dvc/.gitignore", folder / ".dvc")
+        copy_project(folder)
         self.environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))},
+            **local_environment(),
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "PREFECT_HOME": str(folder / ".diagtree/prefect"),
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
