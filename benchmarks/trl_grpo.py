@@ -43,8 +43,11 @@ class GenerateSampler:
         replies = self.model.generate(
             padded([list(request.prompt) for request in requests]),
             attention_mask=padded([[1] * len(request.prompt) for request in requests]),
-            **{"do_sample": True, "top_k": 0, "use_cache": True},
-            **{"min_new_tokens": longest, "max_new_tokens": longest},
+            do_sample=True,
+            top_k=0,
+            use_cache=True,
+            min_new_tokens=longest,
+            max_new_tokens=longest,
         )[:, width:].tolist()
         pairs = zip(requests, replies, strict=True)
         return [Sample(tuple(reply[: request.max_tokens]), (), 0) for request, reply in pairs]
@@ -89,8 +92,13 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     arguments = GRPOConfig(
         folder,
         model_init_kwargs={"dtype": "float32"},
-        **{"bf16": False, "gradient_checkpointing": False, "use_cpu": True},
-        **{"report_to": "none", "save_strategy": "no", "disable_tqdm": True, "max_steps": 1},
+        bf16=False,
+        gradient_checkpointing=False,
+        use_cpu=True,
+        report_to="none",
+        save_strategy="no",
+        disable_tqdm=True,
+        max_steps=1,
         num_generations=config.algorithm.group,
         per_device_train_batch_size=_MICRO_BATCH,
         gradient_accumulation_steps=dialogues // _MICRO_BATCH,

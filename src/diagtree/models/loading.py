@@ -155,9 +155,11 @@ def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:
 
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     """A plain Hugging Face folder, with any adapters merged, the tokenizer and its template."""
-    model.save_pretrained(folder, state_dict=merged_weights(model) if is_adapted(model) else None)
     if is_adapted(model):
+        model.save_pretrained(folder, state_dict=merged_weights(model))
         config = deepcopy(model.config)
         config.dtype, config.merged_adapters = torch.float32, True
         config.save_pretrained(folder)
+    else:
+        model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

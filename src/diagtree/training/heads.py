@@ -49,10 +49,10 @@ class Actor(nn.Module):
             logits = logits.float() / self._temperature
         logprobs = logits.log_softmax(-1, dtype=torch.float32)
         chosen = logprobs.gather(-1, tokens[:, None])[:, 0]
+        if not entropy:
+            return chosen, torch.zeros_like(chosen)
         every = logprobs.detach()
-        return chosen, -every.softmax(-1).mul_(every).sum(-1) if entropy else torch.zeros_like(
-            chosen
-        )
+        return chosen, -every.softmax(-1).mul_(every).sum(-1)
 
 
 class Critic(nn.Module):

@@ -41,9 +41,12 @@ class _Attention(torch.autograd.Function):
         d_query, d_key, d_value = map(torch.zeros_like, (query, key, value))
         for keys, seen_by in ctx.runs:
             share, d_key[:, :, keys], d_value[:, :, keys] = causal_gradients(
-                *(upstream[:, :, seen_by], query[:, :, seen_by]),
-                *(key[:, :, keys], value[:, :, keys]),
-                *(output[:, :, seen_by], total[:, :, seen_by]),
+                upstream[:, :, seen_by],
+                query[:, :, seen_by],
+                key[:, :, keys],
+                value[:, :, keys],
+                output[:, :, seen_by],
+                total[:, :, seen_by],
                 ctx.scale,
             )
             d_query[:, :, seen_by] += share
