@@ -73,6 +73,7 @@ stages:
       - src/diagtree/rl/tree.py
       - src/diagtree/seeds.py
       - src/diagtree/store.py
+      - src/diagtree/targets.py
       - src/diagtree/text.py
       - src/diagtree/training/fitting.py
       - src/diagtree/training/heads.py
@@ -109,6 +110,7 @@ stages:
       - src/diagtree/rl/tree.py
       - src/diagtree/seeds.py
       - src/diagtree/store.py
+      - src/diagtree/targets.py
       - src/diagtree/text.py
       - src/diagtree/training/fitting.py
       - src/diagtree/training/heads.py
@@ -148,6 +150,7 @@ stages:
       - src/diagtree/rl
       - src/diagtree/seeds.py
       - src/diagtree/store.py
+      - src/diagtree/targets.py
       - src/diagtree/text.py
       - src/diagtree/training
     outs:
@@ -188,6 +191,7 @@ stages:
       - src/diagtree/report/plots.py
       - src/diagtree/seeds.py
       - src/diagtree/store.py
+      - src/diagtree/targets.py
       - src/diagtree/text.py
     outs:
       - outputs/evaluate/transcripts.jsonl

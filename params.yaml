@@ -136,6 +136,7 @@ model:
   layers: 2
   heads: 2
   vocabulary: 4096
+  whole_questions: true
 teacher:
   kind: scripted
 patient:
@@ -171,6 +172,9 @@ algorithm:
   variance_momentum: 0.4
   variance_sd_floor: 0.01
   visits_at: state
+  critic_by_visits: true
+  value: critic
+  hindsight: 0.0
   critic_warmup: 3
   value_tokens: 5
 actions: both

@@ -11,12 +11,12 @@ from time import perf_counter
 from benchmarks.flat import FlatUpdater, NodePath
 from benchmarks.workloads import Workload
 from diagtree.engines.critic import CriticScorer
-from diagtree.engines.prefix_cache import Cursor
 from diagtree.engines.runtime import Runtime
-from diagtree.rl.atpo import Atpo
-from diagtree.rl.grpo import Grpo
+from diagtree.rl.algorithm import Level
+from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Tree
 from diagtree.seeds import derive_seed
+from diagtree.training.appraisal import Appraiser
 from diagtree.training.rollout import Encounter, roll_out
 from diagtree.training.update import Updater
 
@@ -33,8 +33,7 @@ class Design:
         self.cases, self.config, self._runtime = workload.cases, workload.config, runtime
         self.doctor, self.world = workload.open(runtime)
         self.updater = updater(workload.model, self.config)
-        algorithm, budget = self.config.algorithm, self.config.train.leaf_budget
-        self.algorithm = Atpo(algorithm, budget) if algorithm.kind == "atpo" else Grpo(algorithm)
+        self.algorithm = self.updater.algorithm
         self._seconds: Counter[str] = Counter()
         gc.freeze()  # as training does
 
@@ -63,23 +62,26 @@ class Design:
 class Ours(Design):
     def __init__(self, workload: Workload, runtime: Runtime) -> None:
         super().__init__(workload, runtime, Updater)
-        timing, config, self._scorer = self.timing, self.config, None
+        self._appraiser = None
+        if self.updater.critic:
+            timing = self.timing
 
-        class TimedScorer(CriticScorer):
-            def _step(self, waiting: list[Cursor]) -> list[float]:
-                with timing("scoring"):
-                    return super()._step(waiting)
+            class TimedScorer(CriticScorer):
+                def _step(self, waiting: list) -> list[list[float]]:
+                    with timing("scoring"):
+                        return super()._step(waiting)
 
-        if critic := self.updater.critic:
-            window, size = config.algorithm.value_tokens, config.engine.cache_gb
-            self._scorer = TimedScorer(critic.model, window, size)
+            self._appraiser = Appraiser(self.updater, self.config)
+            self._appraiser.critic = TimedScorer(
+                self.updater.critic.model, self.config.engine.cache_gb
+            )
 
     async def search(self) -> list[Tree]:
         rollout = await roll_out(
-            self.cases, 1, self.doctor, self.world, self._scorer, self.algorithm, self.config
+            self.cases, 1, self.doctor, self.world, self._appraiser, self.algorithm, self.config
         )
-        if self._scorer:
-            self._scorer.forget()
+        if self._appraiser:
+            self._appraiser.forget()
         self.cache_hit_rate = rollout.cache_hit_rate
         return rollout.trees
 
@@ -101,13 +103,14 @@ class Reference(Design):
             turns = []
             for one, frontier in frontiers.items():
                 finished = sum(node.terminal for node in one.tree.nodes())
+                level = Level(depth, self.config.max_turns - depth, len(frontier), finished)
                 turns += [
                     (one, node, derive_seed(seed, place))
                     for node, seed in frontier.items()
-                    for place in range(self.algorithm.width(finished, len(frontier)))
+                    for place in range(self.algorithm.width(level))
                 ]
             children = await asyncio.gather(
-                *(one.take_turn(node, seed, self.config.reward) for one, node, seed in turns)
+                *(one.take_turn(node, seed) for one, node, seed in turns)
             )
             for (_, node, _), child in zip(turns, children, strict=True):
                 node.children.append(child)
@@ -120,6 +123,8 @@ class Reference(Design):
             for (one, _, seed), child in zip(turns, children, strict=True):
                 if child.kept and not child.terminal:
                     frontiers[one][child] = seed
+        for one in growing:
+            count_visits(one.tree)
         return [one.tree for one in growing]
 
     def _score(self, states: Iterable[NodePath]) -> None:

@@ -30,10 +30,11 @@ class FlatUpdater(Updater):
         """The mean over each path's reply tokens, then over the paths."""
         step = [[replace(node) for node in path] for tree in trees for path in paths(tree)]
         states, weights = sum(len(path) - 1 for path in step), {}
+        by_state = getattr(self._config.algorithm, "visits_at", None) == "state"
         for path in step:
             share = 1 / (len(step) * sum(len(node.reply_tokens) for node in path))
             for parent, node in zip([path[0], *path], path, strict=False):
-                counted = parent if self._visits_at == "state" else node
+                counted = parent if by_state else node
                 weights[node] = Weights(share, share / counted.visits, 1 / states)
         packs = self._packs(path[:-1] if states_only else path for path in step)
         return [Batch(pack, weights) for pack in packs]

@@ -44,7 +44,7 @@ def random_tree(config: TrainStage, seed: int, reply: int, vocabulary: int) -> T
 
     tree = Tree("random", Node(observation_tokens=tokens(PROMPT_TOKENS), value=0.5))
     turns, algorithm = {tree.root: 0}, Atpo(config.algorithm, config.train.leaf_budget)
-    asyncio.run(grow(tree.root, extend, algorithm, seed))
+    asyncio.run(grow(tree, extend, algorithm, MAX_TURNS, seed))
     algorithm.give_credit([tree])
     return tree
 

@@ -29,6 +29,7 @@ from diagtree.training.sft import as_chain, fine_tune
 
 ROOT = Path(__file__).parent.parent
 CONF = ROOT / "conf"
+_TINY_ROUND = "algorithm=atpo", "train.leaf_budget=8", "train.paths_per_step=64"
 
 
 def settings(*overrides: str) -> Config:
@@ -105,7 +106,7 @@ def tiny(scratch: Path, *overrides: str) -> Workload:
         model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
         list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
         loading.save_model(model, tokenizer, folder)
-    config = settings("profile=quick", "actions=ask", *overrides)
+    config = settings("profile=quick", "actions=ask", *_TINY_ROUND, *overrides)
     return Workload(folder, cases[: config.train.cases_per_round], config)
 
 

@@ -11,6 +11,7 @@ defaults:
   - algorithm: atpo
   - actions: both
   - profile: quick
+  - optional tuned: ${profile}-${actions}-${algorithm}  # what a search on validation cases chose
   - chosen
 
 version: 1  # of this file's format

@@ -39,7 +39,9 @@ def train_on_dialogues(
     taught = read_dialogues(dialogues, config.consult.instructions.ask)
     if isinstance(config.model, TinyModel):
         messages = [message for dialogue in taught for message in dialogue.messages]
-        tokenizer = chat_tokenizer(messages, config.model.vocabulary)
+        tokenizer = chat_tokenizer(
+            messages, config.model.vocabulary, whole_questions=config.model.whole_questions
+        )
         model = create_tiny_model(config.model, tokenizer, context_tokens, config.seed)
     else:
         assert pretrained

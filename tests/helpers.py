@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import shutil
 import socket
 import subprocess
 import threading
@@ -12,6 +13,7 @@ from contextlib import aclosing, contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
@@ -69,6 +71,7 @@ DIAGBENCH = {
         {"criterion": "Asks about smoking.", "points": 2},
     ],
 }
+PRESETS = sorted({path.stem for path in ROOT.glob("conf/algorithm/*.yaml")} - {"custom"})
 SMALL_RUN = [
     "train.rounds=3",
     "train.warmup_rounds=0",
@@ -83,9 +86,13 @@ def unavailable(reason):
 
 @cache
 def make_config(*overrides):
+    """`quick` with ATPO as published, and none of the settings that a search chose."""
     from diagtree.project.compose import compose_settings
 
-    return compose_settings(ROOT / "conf", ["profile=quick", *overrides]).config
+    with TemporaryDirectory() as conf:
+        untuned = shutil.ignore_patterns("tuned")
+        shutil.copytree(ROOT / "conf", conf, ignore=untuned, dirs_exist_ok=True)
+        return compose_settings(Path(conf), ["profile=quick", "algorithm=atpo", *overrides]).config
 
 
 def order(exam):

@@ -53,8 +53,10 @@ class Spelling:
 
 
 class Indifferent:
-    async def value(self, context):
-        return 0.0
+    needs_truth = False
+
+    async def appraise(self, node, before, truth):
+        node.value = 0.0
 
 
 @pytest.fixture(params=TEMPLATES)

@@ -6,6 +6,7 @@ import random
 import shutil
 from collections import Counter
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
@@ -212,13 +213,14 @@ def test_the_critic_computes_each_token_once_and_agrees_with_whole_dialogues(
     plain = AutoModelForTokenClassification.from_pretrained(random_folder, num_labels=1).eval()
     model = load_value_model(random_folder)
     counts = count_tokens(model)
-    scorer = CriticScorer(model, 5, 0.1, in_thread=in_thread)
+    scorer = CriticScorer(model, 0.1, in_thread=in_thread)
     walks = paths(random_tree(5, prompt_tokens=200))
     levels = [{tuple(tokens_of(p[:n])) for p in walks if len(p) > n} for n in (1, 2, 3)]
 
     async def check():
         for contexts in levels:
-            values = await asyncio.gather(*map(scorer.value, contexts))
+            windows = await asyncio.gather(*(scorer.values(context, 5) for context in contexts))
+            values = list(map(fmean, windows))
             expected = [plain_value(plain, context).item() for context in contexts]
             assert values == pytest.approx(expected, abs=1e-4)
 

@@ -9,7 +9,7 @@ import pytest
 
 from diagtree.cases.case import Case
 from diagtree.consult.consultation import OVER_BUDGET, REMINDERS, Ending
-from diagtree.consult.grading import is_correct, score_exams, turn_reward, whole_reward
+from diagtree.consult.grading import is_correct, score_exams, whole_reward
 from diagtree.consult.labs import NOTHING_REPORTED, UNAVAILABLE
 from diagtree.consult.remote_labs import RemoteSimulator
 from diagtree.errors import OutageError
@@ -40,7 +40,7 @@ def reports(server, *exams, case=EXAM_CASE, **options):
 async def total_reward(world, case, *replies):
     end = await consult(world, case, *replies)
     correct = await is_correct(end, world.judge)
-    return await whole_reward(end, correct, world.judge, world.config.reward)
+    return await whole_reward(end, correct, world.reward)
 
 
 def test_the_record_answers_a_synonym_or_a_part_and_has_nothing_else():
@@ -218,7 +218,7 @@ def test_an_order_is_paid_at_once_for_its_change_to_the_f1():
         replies = [order("CBC"), "Hm.", order("MRI"), diagnose("Flu")]
         end = await consult(world, EXAM_CASE, *replies)
         states = [replace(end, turns=end.turns[:count], ended=None) for count in (1, 2, 3)]
-        return [await turn_reward(s, False, world.judge, world.config.reward) for s in states]
+        return [await world.reward.of_turn(s, False) for s in states]
 
     # The F1 goes from 0 to 2/3, and then to 1/2.
     assert in_world(work, "reward=diaggym_paper") == pytest.approx([1 / 3, 0, 1 / 4 - 1 / 3])

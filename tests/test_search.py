@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from diagtree.rl.algorithm import Level
 from diagtree.rl.atpo import Atpo, Moments, VarianceScale
 from diagtree.rl.credit import assign_credit, loss_weights
 from diagtree.rl.grpo import Grpo
@@ -46,9 +47,9 @@ def grown(rule, seed, delay=None):
             node.value = rng.uniform(-1, 3)
         return node
 
-    root = Node(value=1.0)
-    asyncio.run(grow(root, extend, rule, seed))
-    return Tree("case", root)
+    tree = Tree("case", Node(value=1.0))
+    asyncio.run(grow(tree, extend, rule, 5, seed))
+    return tree
 
 
 def decided(children, value=1.0, seed=0, rule=None, **changes):
@@ -83,10 +84,9 @@ def test_a_published_worked_tree_is_reproduced_by_search():
             return node
 
         try:
-            asyncio.run(grow(root, extend, rule, seed))
+            asyncio.run(grow(tree := Tree("worked", root), extend, rule, 10, seed))
         except RuntimeError:  # the dice kept a node that the example does not continue
             return None
-        tree = Tree("worked", root)
         return (tree, ids) if {ids[node] for node in tree.nodes()} == kept else None
 
     tree, ids = next(filter(None, map(search, range(2000))))
@@ -119,6 +119,12 @@ def test_credit_and_weights_of_a_tree_worked_by_hand():
     assert [by_state[n].policy for n in (ask, right)] == pytest.approx([1 / 18, 1 / 24])
     assert [by_state[n].value for n in (root, ask)] == pytest.approx([0.6, 0.4])
 
+    undivided = loss_weights([tree], "nowhere", critic_by_visits=False)
+    assert [undivided[n].policy for n in (ask, right)] == pytest.approx([1 / 6, 1 / 12])
+    assert [undivided[n].value for n in (root, ask)] == [0.5, 0.5]
+    ablated = branching(visits_at="nowhere", critic_by_visits=False)
+    assert ablated.weights([tree]) == undivided != branching().weights([tree])
+
     assign_credit(tree, gamma=0.5)
     assert (root.target, ask.advantage) == (-0.125, 0.5)
 
@@ -138,6 +144,7 @@ def test_uncertainty_mixes_the_bellman_error_with_the_variance_of_q():
     [
         ({"tau": 1.0, "bypass": 0.0}, Decision.BRANCH, 4),
         ({"tau": 9.0, "bypass": 0.0}, Decision.PRUNE, 1),
+        ({"tau": None, "bypass": 0.0}, Decision.PRUNE, 1),
         ({"tau": 9.0, "bypass": 1.0}, Decision.BYPASS, 4),
     ],
 )
@@ -282,4 +289,4 @@ def test_grpo_gives_every_reply_of_a_chain_its_standardised_return(returns, adva
     rule.give_credit([Tree("case", Node(children=firsts))])
     assert [node.advantage for node in firsts] == pytest.approx(advantages)
     assert [node.children[0].advantage for node in firsts] == pytest.approx(advantages)
-    assert [rule.width(0, 1), rule.width(0, 2), rule.width(1, 1)] == [len(returns), 1, 1]
+    assert [rule.width(Level(depth, 3, 1, 0)) for depth in (0, 1)] == [len(returns), 1]

@@ -10,6 +10,7 @@ import yaml
 
 from diagtree.config import STAGES, Config, load_config
 from diagtree.errors import InputError
+from diagtree.nested import flatten
 from diagtree.project.compose import compose_settings
 from helpers import ROOT
 
@@ -27,6 +28,7 @@ REQUIRED = {
     "lab=llm": ["lab.url=http://127.0.0.1:8000/v1", "lab.model=m"],
     "lab=local": ["lab.path=folder"],
 }
+REQUIRED |= {f"{p}=custom": [f"{p}._target_=mine.Own"] for p in ("algorithm", "reward", "patient")}
 REQUIRED["lab=completions"] = REQUIRED["lab=llm"]
 REQUIRED["profile=atpo_paper"] = REQUIRED["patient=llm"] + REQUIRED["teacher=llm"]
 REQUIRED["profile=diaggym_paper"] = ["data.train=records.json", *REQUIRED["judge=llm"]]
@@ -40,7 +42,11 @@ def choose(conf, *overrides):
 
 @pytest.mark.parametrize(
     "choice",
-    sorted(f"{p.parent.name}={p.stem}" for p in ROOT.glob("conf/*/*") if p.parent.name != "sets"),
+    sorted(
+        f"{path.parent.name}={path.stem}"
+        for path in ROOT.glob("conf/*/*")
+        if path.parent.name not in ("sets", "tuned")
+    ),
 )
 def test_every_shipped_choice_composes_and_reads_back(conf, choice):
     composition = compose_settings(conf, [choice, *REQUIRED.get(choice, [])])
@@ -56,6 +62,14 @@ def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
     presets = [choose(conf, f"algorithm={name}").algorithm for name in ("atpo", "atpo_released")]
     differences = [(preset.alpha, preset.tau, preset.visits_at) for preset in presets]
     assert differences == [(0.3, 1.5, "state"), (0.7, 1.2, "child")]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/tuned/*")), ids=lambda path: path.stem)
+def test_tuned_settings_apply_to_their_own_task_and_yield_to_overrides(conf, path):
+    names = zip(("profile", "actions", "algorithm"), path.stem.split("-"), strict=True)
+    found = flatten(choose(conf, *(f"{group}={name}" for group, name in names)).model_dump())
+    assert flatten(yaml.safe_load(path.read_text())).items() <= found.items()
+    assert choose(conf, "train.actor_learning_rate=0.5").train.actor_learning_rate == 0.5
 
 
 def test_the_papers_profiles_have_the_papers_settings(conf):
@@ -91,8 +105,9 @@ def test_overrides_stay_in_force_until_a_profile_is_named(conf):
         ("train.round=5", "train.round: unknown key"),
         ("train.top_p=0.8", "train.top_p: unknown key"),
         ("train.rounds=many", "train.rounds: Input should be a valid integer"),
-        ("train.rounds=3", "must exceed algorithm.critic_warmup"),
-        ("train.leaf_budget=2", "at least algorithm.candidates"),
+        ("algorithm=atpo train.rounds=3", "must exceed algorithm.critic_warmup"),
+        ("algorithm=ppo algorithm.value=both", "per_token needs value=critic"),
+        ("train.leaf_budget=1", "at least algorithm.candidates"),
         ("train.temperature=0", "train.temperature"),
         ("loss.kl=nan", "loss.kl"),
         ("max_turns=0", "max_turns"),

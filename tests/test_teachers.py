@@ -7,8 +7,8 @@ import pytest
 from diagtree.consult.consultation import Consultation
 from diagtree.consult.dialogues import read_dialogues, save_dialogues
 from diagtree.consult.patients import CANNOT_ANSWER, FactsPatient
+from diagtree.consult.questions import question_for
 from diagtree.consult.replies import Answer, Order, Question, parse_reply
-from diagtree.consult.scripted_teacher import question_for
 from diagtree.consult.teachers import teach
 from diagtree.errors import InputError
 from helpers import CASE, EXAM_CASE, make_config, write_lines

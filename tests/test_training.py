@@ -12,14 +12,15 @@ from transformers import AutoModelForTokenClassification
 
 from diagtree.consult.environment import Environment
 from diagtree.consult.replies import parse_reply
-from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import SyncError
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
+from diagtree.training.appraisal import Appraiser
 from diagtree.training.rollout import cases_for_round, roll_out
 from diagtree.training.run import Inputs, TrainingRun
-from helpers import SMALL_RUN, load_value_model, make_config, one_pack, play, read_lines, weights
+from diagtree.training.update import Updater
+from helpers import SMALL_RUN, make_config, one_pack, play, read_lines, weights
 
 
 @pytest.fixture
@@ -28,7 +29,11 @@ def training(request, cases, tmp_path):
 
     @contextmanager
     def start(*overrides):
-        warm_up = [] if "algorithm=grpo" in overrides else ["algorithm.critic_warmup=1"]
+        warm_up = (
+            []
+            if {"algorithm=grpo", "algorithm=treepo"} & {*overrides}
+            else ["algorithm.critic_warmup=1"]
+        )
         config = make_config(*SMALL_RUN, *warm_up, "actions=ask", *overrides)
         if config.actions == "ask":
             folders = request.getfixturevalue("sft_folder"), tmp_path
@@ -163,6 +168,10 @@ def test_a_seed_repeats_a_run_bit_for_bit_and_another_changes_it(rounds):
         ("algorithm.critic_warmup=2", "algorithm.critic_warmup=0", "kl"),
         ("train.actor_learning_rate=0.00001", "train.actor_learning_rate=0.001", "kl"),
         ("train.warmup_rounds=50", "train.warmup_rounds=0", "kl"),
+        ("algorithm=treepo train.leaf_budget=2", "algorithm=treepo train.leaf_budget=16", "paths"),
+        ("algorithm=treepo", "algorithm=treepo algorithm.candidates=8", "tokens_generated"),
+        ("algorithm=atpo_plus", "algorithm=atpo_plus algorithm.tau=-9", "paths"),
+        ("algorithm=atpo_plus", "algorithm=atpo_plus algorithm.value=both", "critic_loss"),
         ("algorithm=grpo algorithm.group=2", "algorithm=grpo algorithm.group=5", "paths"),
         ("actions=both reward.price=0.01", "actions=both reward.price=0", "reward"),
         ("actions=both exams.budget=20", "actions=both", "cost"),
@@ -238,7 +247,7 @@ def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, 
     with Runtime(make_config()) as runtime:
         doctor = runtime.start_doctor(sft_folder, config, 1.0)
         world = replace(Environment.open(config), patient=FirstIsSlow())
-        critic = CriticScorer(load_value_model(sft_folder), 5, 0.1)
+        critic = Appraiser(Updater(sft_folder, config), config)
         runtime.run(
             roll_out(cases[:2], 1, doctor, world, critic, Atpo(config.algorithm, 16), config)
         )

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -39,6 +39,33 @@ def run(
     from diagtree.project.pipeline import print_outputs, run_pipeline
 
     print_outputs(run_pipeline(overrides or [], until), until)
+
+
+@app.command()
+def compare(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            help="Presets, such as grpo or atpo:algorithm.tau=1,loss.kl=0, and settings for all.",
+            metavar="ALGORITHM... [OVERRIDE...]",
+        ),
+    ],
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each algorithm.")] = 3,
+    tokens: Annotated[
+        int, typer.Option(min=1, help="That each run generates, pruned candidates included.")
+    ] = 600_000,
+    split: Annotated[
+        Literal["test", "valid"], typer.Option(help="The cases to report on. Tune on valid.")
+    ] = "test",
+    jobs: Annotated[int, typer.Option(min=1, help="Runs at once, each in its own process.")] = 1,
+) -> None:
+    """Train each algorithm from the same SFT model to an equal number of generated tokens.
+
+    If it is stopped, the same command does the runs that had not finished.
+    """
+    from diagtree.project.compare import compare_algorithms
+
+    compare_algorithms(arguments, seeds, tokens, split, jobs)
 
 
 @app.command()

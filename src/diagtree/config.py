@@ -4,10 +4,19 @@ A stage is given only its own part of the settings, and `dvc.yaml` lists exactly
 """
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from diagtree.errors import InputError, explain
 from diagtree.files import read_yaml
@@ -22,6 +31,25 @@ Text = Annotated[str, Field(min_length=1)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Custom(Settings):
+    """A part from the user's own package. Its other keys are the target's arguments."""
+
+    model_config = ConfigDict(extra="allow", serialize_by_alias=True)
+
+    target: Text = Field(alias="_target_")
+
+
+def _is_custom(section: Any) -> str:
+    named = isinstance(section, Custom) or (isinstance(section, dict) and "_target_" in section)
+    return "custom" if named else ""
+
+
+_BuiltIn = TypeVar("_BuiltIn")
+OrCustom = Annotated[
+    Annotated[_BuiltIn, Tag("")] | Annotated[Custom, Tag("custom")], Discriminator(_is_custom)
+]
 
 
 class DataConfig(Settings):
@@ -44,6 +72,7 @@ class TinyModel(Settings):
     layers: Count
     heads: Count
     vocabulary: Annotated[int, Field(ge=600)]
+    whole_questions: bool
 
 
 class HubModel(Settings):
@@ -82,7 +111,7 @@ class EndpointConfig(Connection):
 
 
 class FactsPatientConfig(Settings):
-    kind: Literal["facts"]
+    kind: Literal["facts", "exact"]
 
 
 class LlmPatientConfig(EndpointConfig):
@@ -91,6 +120,11 @@ class LlmPatientConfig(EndpointConfig):
 
 class ScriptedTeacherConfig(Settings):
     kind: Literal["scripted"]
+
+
+class NaiveBayesTeacherConfig(Settings):
+    kind: Literal["naive_bayes"]
+    sharpness: NonNegative
 
 
 class FileTeacherConfig(Settings):
@@ -214,18 +248,53 @@ class GrpoConfig(Settings):
     group: Annotated[int, Field(ge=2)]
 
 
-class AtpoConfig(Settings):
-    kind: Literal["atpo"]
+class TreepoConfig(Settings):
+    kind: Literal["treepo"]
     candidates: Annotated[int, Field(ge=2)]
-    alpha: Share
-    tau: float
-    bypass: Share
     gamma: Share
-    variance_momentum: Annotated[float, Field(gt=0, le=1)]
-    variance_sd_floor: Positive
-    visits_at: Literal["state", "child"]
+
+
+class ValueConfig(Settings):
+    """What the algorithms that put a value on each state share."""
+
+    gamma: Share
+    value: Literal["critic", "belief", "both"]
+    hindsight: NonNegative
     critic_warmup: Natural
     value_tokens: Count
+
+
+class PpoConfig(ValueConfig):
+    kind: Literal["ppo"]
+    per_token: bool
+    trace_decay: Share
+    whiten: bool
+
+    @model_validator(mode="after")
+    def _belief_is_by_turn(self) -> Self:
+        if self.per_token and self.value != "critic":
+            raise ValueError("per_token needs value=critic: there is no belief in mid-reply")
+        return self
+
+
+class SearchConfig(ValueConfig):
+    candidates: Annotated[int, Field(ge=2)]
+    alpha: Share
+    tau: float | None
+    bypass: Share
+    variance_momentum: Annotated[float, Field(gt=0, le=1)]
+    variance_sd_floor: Positive
+
+
+class AtpoConfig(SearchConfig):
+    kind: Literal["atpo"]
+    visits_at: Literal["state", "child", "nowhere"]
+    critic_by_visits: bool
+
+
+class AtpoPlusConfig(SearchConfig):
+    kind: Literal["atpo_plus"]
+    learn_from_pruned: bool
 
 
 class LossConfig(Settings):
@@ -282,7 +351,9 @@ class Watched(Settings):
 
 Actions = Literal["ask", "order", "both"]
 Precision = Literal["auto", "fp32", "bf16"]
-AlgorithmConfig = Annotated[AtpoConfig | GrpoConfig, Field(discriminator="kind")]
+AlgorithmConfig = Annotated[
+    AtpoConfig | AtpoPlusConfig | GrpoConfig | PpoConfig | TreepoConfig, Field(discriminator="kind")
+]
 JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
 LabConfig = Annotated[
     RecordLabConfig | TrainedLabConfig | HubLabConfig | LocalLabConfig | RemoteLabConfig,
@@ -291,7 +362,8 @@ LabConfig = Annotated[
 ModelConfig = Annotated[TinyModel | HubModel | LocalModel, Field(discriminator="kind")]
 PatientConfig = Annotated[FactsPatientConfig | LlmPatientConfig, Field(discriminator="kind")]
 TeacherConfig = Annotated[
-    ScriptedTeacherConfig | FileTeacherConfig | LlmTeacherConfig, Field(discriminator="kind")
+    ScriptedTeacherConfig | NaiveBayesTeacherConfig | FileTeacherConfig | LlmTeacherConfig,
+    Field(discriminator="kind"),
 ]
 
 
@@ -324,7 +396,7 @@ class ConsultingStage(ModelStage):
     actions: Actions
     max_turns: Count
     consult: ConsultConfig
-    patient: PatientConfig
+    patient: OrCustom[PatientConfig]
     exams: ExamsConfig
 
 
@@ -339,9 +411,9 @@ class TrainStage(ConsultingStage):
     lab: LabConfig
     engine: EngineConfig
     trainer: TrainerConfig
-    algorithm: AlgorithmConfig
+    algorithm: OrCustom[AlgorithmConfig]
     loss: LossConfig
-    reward: RewardConfig
+    reward: OrCustom[RewardConfig]
     train: TrainConfig
 
 
@@ -349,6 +421,9 @@ class EvaluateStage(ConsultingStage):
     lab: LabConfig
     engine: EngineConfig
     evaluate: EvaluateConfig
+
+
+_Stage = TypeVar("_Stage", bound=Settings)
 
 
 class Config(PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage, EvaluateStage):
@@ -360,23 +435,26 @@ class Config(PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage,
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if isinstance(self.algorithm, AtpoConfig):
-            if self.train.rounds <= self.algorithm.critic_warmup:
-                raise ValueError(
-                    f"train.rounds ({self.train.rounds}) must exceed algorithm.critic_warmup "
-                    f"({self.algorithm.critic_warmup}): the policy is not updated during the "
-                    "warm-up"
-                )
-            if self.train.leaf_budget < self.algorithm.candidates:
-                raise ValueError(
-                    "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
-                )
+        algorithm, train = self.algorithm, self.train
+        if isinstance(algorithm, ValueConfig) and train.rounds <= algorithm.critic_warmup:
+            raise ValueError(
+                f"train.rounds ({train.rounds}) must exceed algorithm.critic_warmup "
+                f"({algorithm.critic_warmup}): the policy is not updated during the warm-up"
+            )
+        branches = SearchConfig | TreepoConfig
+        if isinstance(algorithm, branches) and train.leaf_budget < algorithm.candidates:
+            raise ValueError(
+                "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
+            )
         if self.consult.reply_tokens >= self.consult.context_tokens:
             raise ValueError("consult.reply_tokens must be less than consult.context_tokens")
         for watched, (key, path) in self.users_paths().items():
             if getattr(self.watch, watched) != path:
                 raise ValueError(f"watch.{watched} must equal {key}, for DVC to see it change")
         return self
+
+    def part(self, stage: type[_Stage]) -> _Stage:
+        return stage(**{key: getattr(self, key) for key in stage.model_fields})
 
     def users_paths(self) -> dict[str, tuple[str, str]]:
         """Under each key of `watch` that is in use: the setting, and the path that it names."""

@@ -26,6 +26,6 @@ def explain(error: ValidationError) -> str:
         cause = {"missing": "missing", "extra_forbidden": "unknown key"}.get(
             item["type"], item["msg"].removeprefix("Value error, ")
         )
-        field = ".".join(map(str, item["loc"]))
+        field = ".".join(str(part) for part in item["loc"] if part != "")
         causes.append(f"{field}: {cause}" if field else cause)
     return "; ".join(causes)

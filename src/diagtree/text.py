@@ -2,7 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -19,3 +24,8 @@ def fold(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+
+
+def common_start(sequences: Iterable[Sequence[Item]]) -> list[Item]:
+    columns = zip(*sequences, strict=False)
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]

@@ -13,6 +13,7 @@ from diagtree.cases.formats.agentclinic import AgentClinicRecord
 from diagtree.cases.formats.diagbench import DiagBenchRecord
 from diagtree.cases.formats.medrbench import MedRBenchRecord
 from diagtree.cases.formats.questions import AtpoRecord, MediqRecord
+from diagtree.cases.formats.symptoms import SymptomsRecord, offer_every_diagnosis
 from diagtree.errors import InputError, explain
 from diagtree.files import read_json, read_jsonl
 from diagtree.progress import notify
@@ -21,7 +22,7 @@ from diagtree.text import fold
 RUBRIC_FIELD = "rubrics"
 _MARKS_OF_ONE_RECORD = frozenset(
     ["opening", "extra_info", "answer_idx", "OSCE_Examination", "generate_case", "case_summary"]
-)
+) | {"exp_sxs"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ def _read_record(
             mediq = MediqRecord.model_validate(record)
             draft = mediq.draft(set_name, origin)
             return draft, _flaw(draft, mediq.answer)
+        if record.keys() & {"exp_sxs", "imp_sxs"}:
+            return SymptomsRecord.model_validate(record).draft(set_name, label, origin), None
         if "OSCE_Examination" in record:
             return AgentClinicRecord.model_validate(record).draft(set_name, label, origin), None
         if "generate_case" in record:
@@ -105,6 +108,7 @@ def read_drafts(
             reading.set_aside.append(SetAside(origin, draft.id, flaw))
         else:
             reading.drafts.append(draft)
+    offer_every_diagnosis([reading.drafts])
     benchmark = [draft for draft in reading.drafts if draft.id.startswith("diagbench-")]
     if benchmark and not any(draft.rubrics for draft in benchmark):
         notify(f"{name}: no case has rubrics under {rubric_field!r}")

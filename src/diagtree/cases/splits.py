@@ -14,11 +14,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 from diagtree.cases.case import Case, Draft
 from diagtree.cases.clinic import Clinic
 from diagtree.cases.downloads import Downloads, fetch
+from diagtree.cases.formats.symptoms import offer_every_diagnosis
 from diagtree.cases.readers import SetAside, read_drafts
 from diagtree.config import DataConfig
 from diagtree.errors import InputError, explain
 from diagtree.files import read_jsonl, read_text, read_yaml, write_json, write_jsonl
 from diagtree.seeds import derive_seed
+from diagtree.text import fold
 
 AnyCase = TypeVar("AnyCase", bound=Draft)
 
@@ -45,6 +47,8 @@ class CaseSet:
     """The knowledge base that generated the set, if one did."""
     sample: int | None = None
     """How many of its cases to use, if not all."""
+    repeats: list[str] = field(default_factory=list)
+    """Of a test set: the ids of the cases that, answer and all, are among those trained on."""
 
     def chosen(self, limit: int | None) -> list[Draft]:
         return sample_of(sample_of(self.drafts, self.sample, self.name), limit, self.name)
@@ -110,6 +114,10 @@ def gather_splits(config: DataConfig) -> Splits:
     else:
         valid = gatherer.joined(config.valid, "valid", config.valid_cases)
     tests = gatherer.sets(config.test, "test", config.clinic_test_cases)
+    offer_every_diagnosis([one.drafts for one in (train, valid, *tests)])
+    seen = {(draft.fingerprint(), fold(draft.truth)) for draft in train.drafts + valid.drafts}
+    for test in tests:
+        test.repeats = [d.id for d in test.drafts if (d.fingerprint(), fold(d.truth)) in seen]
     return Splits(train, valid, tests, gatherer.set_aside)
 
 
@@ -155,6 +163,7 @@ def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:
                 "source": test.source,
                 "clinic": test.clinic and test.clinic.model_dump(),
                 "sample": test.sample,
+                "repeats": test.repeats,
             }
             for test in splits.tests
         },
@@ -164,7 +173,10 @@ def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:
         "version": FORMAT_VERSION,
         "train": {"source": splits.train.source, "cases": len(splits.train.drafts)},
         "valid": {"source": splits.valid.source, "cases": len(splits.valid.drafts)},
-        "test": {test.name: {"cases": len(test.drafts)} for test in splits.tests},
+        "test": {
+            test.name: {"cases": len(test.drafts), "repeats": len(test.repeats)}
+            for test in splits.tests
+        },
         "set_aside": len(splits.set_aside),
     }
     write_json(folder / "summary.json", summary)
@@ -188,6 +200,7 @@ def load_tests(folder: Path) -> list[CaseSet]:
             _load_drafts(folder / "test" / f"{name}.jsonl"),
             about["clinic"] and Clinic.model_validate(about["clinic"]),
             about["sample"],
+            about.get("repeats", []),
         )
         for name, about in json.loads(read_text(folder / "test" / "sets.json")).items()
     ]

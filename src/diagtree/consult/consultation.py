@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import inf
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 from typing_extensions import TypedDict
 
@@ -44,6 +44,7 @@ class Chart:
     facts: tuple[str, ...]
 
 
+@runtime_checkable
 class Patient(Protocol):
     async def respond(self, chart: Chart, question: str, seed: int) -> str: ...
 
@@ -161,6 +162,12 @@ class Consultation:
         if self.may_order:
             return replies.write_diagnosis(text, reason)
         return f"{replies.ANSWER_MARKER} {text}"
+
+    @property
+    def right_answer(self) -> str:
+        """By name, since a small model cannot learn to look up the letter of a shuffled option."""
+        case = self.case
+        return case.answer if case.truth.upper() in case.options else case.truth
 
     def conclude(self, reply: str) -> Self:
         """Ends on this reply, whether or not it holds an answer."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from diagtree.cases.case import Case, Draft
 from diagtree.cases.names import load_names
-from diagtree.config import ConsultingStage, JudgeConfig, LlmJudgeConfig
+from diagtree.config import ConsultingStage, Custom, JudgeConfig, LlmJudgeConfig, TrainStage
 from diagtree.consult.consultation import Consultation, Patient
+from diagtree.consult.grading import Reward, WeightedReward
 from diagtree.consult.judges import Judge, LexicalJudge
 from diagtree.consult.labs import PriceList, Simulator, Workup
 from diagtree.consult.llm_judge import LlmJudge
 from diagtree.consult.patients import make_patient
 from diagtree.seeds import derive_seed
+from diagtree.targets import build
 
 
 def make_judge(config: JudgeConfig) -> Judge:
@@ -52,6 +55,14 @@ class Environment:
         if self.simulator is None:
             return "record"
         return f"{'record, then ' if self.simulator.use_record else ''}{self.simulator.name}"
+
+    @cached_property
+    def reward(self) -> Reward:
+        assert isinstance(self.config, TrainStage)
+        if isinstance(self.config.reward, Custom):
+            custom: Reward = build("reward", self.config.reward, Reward)
+            return custom
+        return WeightedReward(self.config.reward, self.judge)
 
     def priced_by(self, cases: Iterable[Draft]) -> Self:
         prices = PriceList(cases, self.config.exams.default_price, self.judge.names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 from diagtree.config import RewardConfig
 from diagtree.consult.consultation import Consultation, Ending
@@ -48,32 +49,38 @@ async def score_orders(consultation: Consultation, judge: Judge) -> ExamScore:
     return await score_exams(ordered, consultation.case.key_exam_names(), judge)
 
 
-async def turn_reward(
-    state: Consultation, correct: bool, judge: Judge, rewards: RewardConfig
-) -> float:
-    """For the last turn taken. A consultation's turns add up to its whole reward.
-
-    An order is paid at once for the change that it makes to the exam F1. Were the F1 paid at the
-    end, ATPO would see it only through its critic, which cannot know the key exams.
-    """
-    reward = 0.0 - rewards.turn
-    if report := state.turns[-1].report:
-        reward -= rewards.price * report.price + rewards.unsafe * report.unsafe
-    if state.ended is Ending.ANSWERED:
-        reward += rewards.finished + (rewards.correct if correct else rewards.wrong)
-    elif state.ended:
-        reward += rewards.unanswered
-    if rewards.exam_f1 and state.may_order and (report or len(state.turns) == 1):
-        before = replace(state, turns=state.turns[:-1])
-        paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
-        reward += rewards.exam_f1 * ((await score_orders(state, judge)).f1 - paid)
-    return reward
+@runtime_checkable
+class Reward(Protocol):
+    async def of_turn(self, state: Consultation, correct: bool) -> float:
+        """For the last turn taken. `correct` says that it ended on the right answer."""
 
 
-async def whole_reward(
-    end: Consultation, correct: bool, judge: Judge, rewards: RewardConfig
-) -> float:
+@dataclass(frozen=True)
+class WeightedReward:
+    weights: RewardConfig
+    judge: Judge
+
+    async def of_turn(self, state: Consultation, correct: bool) -> float:
+        """An order is paid at once for the change that it makes to the exam F1. Were the F1 paid
+        at the end, ATPO would see it only through its critic, which cannot know the key exams."""
+        weights, judge = self.weights, self.judge
+        reward = 0.0 - weights.turn
+        if report := state.turns[-1].report:
+            reward -= weights.price * report.price + weights.unsafe * report.unsafe
+        if state.ended is Ending.ANSWERED:
+            reward += weights.finished + (weights.correct if correct else weights.wrong)
+        elif state.ended:
+            reward += weights.unanswered
+        if weights.exam_f1 and state.may_order and (report or len(state.turns) == 1):
+            before = replace(state, turns=state.turns[:-1])
+            paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
+            reward += weights.exam_f1 * ((await score_orders(state, judge)).f1 - paid)
+        return reward
+
+
+async def whole_reward(end: Consultation, correct: bool, reward: Reward) -> float:
     earlier = [
-        replace(end, turns=end.turns[:count], ended=None) for count in range(1, len(end.turns))
+        replace(end, turns=end.turns[:count], ended=None, answer=None)
+        for count in range(1, len(end.turns))
     ]
-    return sum([await turn_reward(state, correct, judge, rewards) for state in [*earlier, end]])
+    return sum([await reward.of_turn(s, correct and s is end) for s in [*earlier, end]])

@@ -2,13 +2,17 @@
 
 import asyncio
 import re
+from functools import lru_cache
 
-from diagtree.config import LlmPatientConfig, PatientConfig
+from diagtree.config import Custom, LlmPatientConfig, PatientConfig
 from diagtree.consult.consultation import Chart, Message, Patient
 from diagtree.consult.endpoint import Endpoint
 from diagtree.consult.keywords import keywords
-from diagtree.consult.replies import without_thinking
+from diagtree.consult.questions import question_for
+from diagtree.consult.replies import without_markup, without_thinking
 from diagtree.seeds import derive_seed
+from diagtree.targets import build
+from diagtree.text import fold
 
 CANNOT_ANSWER = "I cannot answer that."
 
@@ -40,6 +44,25 @@ class FactsPatient:
 
     async def aclose(self) -> None:
         """There is nothing to release."""
+
+
+class ExactPatient:
+    """Replies only to the plain question for a fact, or for a line of the opening.
+
+    Symptom checkers are scored this way: asking about "fever" does not reveal "high fever".
+    """
+
+    async def respond(self, chart: Chart, question: str, seed: int) -> str:
+        return _by_question(chart).get(fold(question), CANNOT_ANSWER)
+
+    async def aclose(self) -> None:
+        """There is nothing to release."""
+
+
+@lru_cache(maxsize=4096)
+def _by_question(chart: Chart) -> dict[str, str]:
+    known = [*chart.opening.splitlines(), *chart.facts]
+    return {fold(without_markup(question_for(fact))): fact for fact in known}
 
 
 class LlmPatient:
@@ -80,5 +103,10 @@ def _spoken(reply: str) -> str:
     return _OWN_LABEL.sub("", _DOCTOR_TURN.sub("", without_thinking(reply))).strip()
 
 
-def make_patient(config: PatientConfig) -> Patient:
-    return LlmPatient(config) if isinstance(config, LlmPatientConfig) else FactsPatient()
+def make_patient(config: PatientConfig | Custom) -> Patient:
+    if isinstance(config, Custom):
+        custom: Patient = build("patient", config, Patient)
+        return custom
+    if isinstance(config, LlmPatientConfig):
+        return LlmPatient(config)
+    return ExactPatient() if config.kind == "exact" else FactsPatient()

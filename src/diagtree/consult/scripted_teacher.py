@@ -1,7 +1,6 @@
 """A teacher that needs no model: it asks at random, follows the reference, and answers rightly."""
 
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,15 +8,8 @@ from dataclasses import replace
 from diagtree.cases.case import Case
 from diagtree.consult.consultation import Consultation
 from diagtree.consult.environment import Environment
-from diagtree.consult.keywords import content_words
+from diagtree.consult.questions import numbered, question_for
 from diagtree.seeds import derive_seed
-
-_HAS = re.compile(
-    r"(?:I|he|she|(?:the )?(?:patient|man|woman|boy|girl)) (?:do not have|does not have|have"
-    r"|has no|has(?! been| not| had)|denies(?: having)?|complains of|reports(?! that| having)) "
-    r"(.+?)\.?",
-    re.IGNORECASE,
-)
 
 
 class ScriptedTeacher:
@@ -33,21 +25,12 @@ class ScriptedTeacher:
 
     async def consult(self, state: Consultation, world: Environment, seed: int) -> Consultation:
         """Questions fill the turns that the reference's orders leave. Where it may, it asks one."""
-        rng, case = random.Random(seed), state.case
         room = max(state.max_turns - (2 if state.may_ask else 1), 0)
-        orders = case.trajectory()[:room] if state.may_order else ()
-        # Were they always this patient's findings, the questions alone would give the answer away.
-        source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
-        facts = source.facts if state.may_ask else ()
-        with world.workup(case, seed).in_turn() as lab:
-            for turn, fact in enumerate(
-                self._notable(facts, state.max_turns - 1 - len(orders), rng)
-            ):
-                # Without the numbers, a tiny model learns one question and asks it on every turn.
-                reply = f"Question {turn + 1}: {question_for(fact)}"
-                state = await state.step(reply, world.patient, lab, derive_seed(seed, turn))
-                if state.ended:
-                    return state
+        orders = state.case.trajectory()[:room] if state.may_order else ()
+        if state.may_ask:
+            state = await self._ask(state, state.max_turns - 1 - len(orders), world, seed)
+        if state.ended:
+            return state
         for step in orders:
             state = state.follow(step)
         return _answered(state)
@@ -57,6 +40,20 @@ class ScriptedTeacher:
         rng, hidden = random.Random(seed), state.hidden()
         shown = self._notable(hidden, round(len(hidden) ** rng.random()), rng)
         return _answered(replace(state, shown=tuple(shown)))
+
+    async def _ask(
+        self, state: Consultation, count: int, world: Environment, seed: int
+    ) -> Consultation:
+        rng, case = random.Random(seed), state.case
+        # Were they always this patient's findings, the questions alone would give the answer away.
+        source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
+        with world.workup(case, seed).in_turn() as lab:
+            for turn, fact in enumerate(self._notable(source.facts, count, rng)):
+                reply = numbered(question_for(fact), turn + 1)
+                state = await state.step(reply, world.patient, lab, derive_seed(seed, turn))
+                if state.ended:
+                    break
+        return state
 
     @staticmethod
     def _kind(case: Case) -> frozenset[str] | str:
@@ -70,16 +67,5 @@ class ScriptedTeacher:
         return rng.sample(drawn, len(drawn))
 
 
-def question_for(fact: str) -> str:
-    """A question that the fact answers. It is the same for a finding and for its denial."""
-    if finding := _HAS.fullmatch(fact):
-        return f"Do you have {finding[1]}?"
-    topic = [word for word in content_words(fact) if word.isalpha()][:3]
-    return f"What about {' '.join(topic) or fact.rstrip('.')}?"
-
-
 def _answered(state: Consultation) -> Consultation:
-    # By name: a small model cannot learn to look up the letter of a shuffled option.
-    case = state.case
-    text = case.answer if case.truth.upper() in case.options else case.truth
-    return state.conclude(state.write_answer(text, case.rationale))
+    return state.conclude(state.write_answer(state.right_answer, state.case.rationale))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
-from diagtree.config import FileTeacherConfig, LlmTeacherConfig, SftStage
+from diagtree.config import FileTeacherConfig, LlmTeacherConfig, NaiveBayesTeacherConfig, SftStage
+from diagtree.consult.bayes_teacher import NaiveBayesTeacher
 from diagtree.consult.consultation import REMINDERS, Consultation
 from diagtree.consult.dialogues import Dialogue, read_dialogues
 from diagtree.consult.doctors import RemoteDoctor
@@ -35,6 +36,8 @@ async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
         ]
 
     scripted = ScriptedTeacher(cases)
+    if isinstance(config.teacher, NaiveBayesTeacherConfig):
+        scripted = NaiveBayesTeacher(cases, config.teacher.sharpness)
     if isinstance(config.teacher, FileTeacherConfig):
         instructions = begin(cases[0], config).instructions
         dialogues = read_dialogues(Path(config.teacher.path), instructions)

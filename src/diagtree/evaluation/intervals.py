@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, bootstrap
+from scipy.stats import binomtest, bootstrap, t
 
 Interval = tuple[float, float]
 _RESAMPLES = 1000
@@ -41,6 +41,25 @@ def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> tuple[float, Interv
         difference - reach(first - first_low, second_high - second),
         difference + reach(first_high - first, second - second_low),
     )
+
+
+def over_seeds(table: Sequence[Sequence[float]]) -> tuple[float, Interval]:
+    """The mean of a row for each of several seeds and a column for each case.
+
+    Another seed and other cases would both move it, so their variances add, as in Welch's test.
+    A bootstrap over three seeds would be far too narrow.
+    """
+    values = np.array(table, dtype=float)
+    parts = [
+        (means.var(ddof=1) / len(means), len(means) - 1)
+        for means in (values.mean(0), values.mean(1))
+        if len(means) > 1
+    ]
+    mean, variance, reach = float(values.mean()), sum(part for part, _ in parts), 0.0
+    if variance:
+        freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+        reach = float(t.ppf(0.975, freedom) * variance**0.5)
+    return mean, (mean - reach, mean + reach)
 
 
 def share(name: str, flags: Sequence[bool]) -> dict[str, Any]:

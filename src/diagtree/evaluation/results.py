@@ -1,10 +1,10 @@
 """Evaluating doctors on sets of cases, and the files that hold the results."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from diagtree.cases.case import Case
 from diagtree.cases.splits import CaseSet
@@ -24,6 +24,9 @@ from diagtree.progress import notify
 from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.seeds import derive_seed
 from diagtree.store import key_for
+
+if TYPE_CHECKING:
+    from diagtree.engines.doctor import LocalDoctor
 
 FORMAT_VERSION = 1
 Metrics = dict[str, dict[str, Scores]]
@@ -104,6 +107,19 @@ class Evaluation:
                 if references:
                     self._references += [run("at_once", _at_once), run("all_facts", _all_facts)]
 
+    def in_training(self, runtime: Runtime, doctor: "LocalDoctor") -> Callable[[int], list[Line]]:
+        """Gives a function that tests the doctor as it is then, after the round that it is told."""
+        world = self._open(runtime, with_lab=self._config.evaluate.use_lab)
+        doctor = doctor.at_temperature(self._config.evaluate.temperature)
+        return lambda number: [
+            self._run(runtime, world, doctor, number, test, "test", _consult)
+            for test in self._tests
+        ]
+
+    def close(self) -> None:
+        """For an evaluation that is not saved."""
+        self._journal.close(finished=True)
+
     def add_bayesian_doctor(self) -> None:
         """For the sets that a clinic generated: with the models' turns, with none, and told all."""
         with Runtime(self._config) as runtime:
@@ -119,9 +135,10 @@ class Evaluation:
 
     def save(self) -> Metrics:
         lines, folder = self._lines + self._references, self._folder
-        sft = {line.set: line.outcomes for line in lines if line.model == "sft"}
+        scored = [part for line in lines for part in (line, *self._without_repeats(line))]
+        sft = {line.set: line.outcomes for line in scored if line.model == "sft"}
         metrics: Metrics = {}
-        for line in lines:
+        for line in scored:
             scores = score(line.outcomes, line.attempted)
             if line.model == "trained" and line.set in sft:
                 scores |= gain(line.outcomes, sft[line.set])
@@ -143,6 +160,15 @@ class Evaluation:
             notify(f"evaluate: {recalled} outcomes were kept from an earlier, unfinished run")
         self._journal.close(finished=all(len(one.outcomes) == one.attempted for one in lines))
         return metrics
+
+    def _without_repeats(self, line: Line) -> Iterator[Line]:
+        """The line again, if some but not all of its cases repeat a training case."""
+        test = next(test for test in self._tests if test.whole.name == line.set)
+        new = {start.case.id for start in test.starts} - set(test.whole.repeats)
+        outcomes = [outcome for outcome in line.outcomes if outcome[0].case in new]
+        if outcomes and len(new) < line.attempted:
+            name = f"{line.set}_without_repeats"
+            yield replace(line, set=name, attempted=len(new), outcomes=outcomes)
 
     def _open(self, runtime: Runtime, *, with_lab: bool) -> Environment:
         lab, simulator = self._config.lab, None

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -14,6 +15,7 @@ from diagtree.consult.labs import NOTHING_REPORTED, UNAVAILABLE
 from diagtree.consult.patients import CANNOT_ANSWER
 from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.loading import device
+from diagtree.text import common_start
 
 HEAD_SIZE = 32
 _SPECIAL = ["<|end|>", "<|system|>", "<|user|>", "<|assistant|>"]
@@ -29,11 +31,13 @@ _WHOLE_LINE = r"\n(?:Reason:|Based on [^\n]*:)[^\n]*"
 # The break before it stands alone, to agree with a server, which tokenises a prompt whole.
 _REQUEST = r"\n(?=Exam name:\n)|Exam name:\n[^\n]*\nExam results:\n"
 _NUMBER = r" ?\d+(?:\.\d+)?"
-_CLAUSE = rf"{_QUESTION}|{_WHOLE_LINE}|{_REQUEST}|{_NUMBER}|\n*[^\d\n{_STOPS}]*[{_STOPS}]?"
+_CLAUSE = rf"{_WHOLE_LINE}|{_REQUEST}|{_NUMBER}|\n*[^\d\n{_STOPS}]*[{_STOPS}]?"
 _RECURRING = 5
 
 
-def chat_tokenizer(messages: Sequence[Message], vocabulary: int) -> PreTrainedTokenizerFast:
+def chat_tokenizer(
+    messages: Sequence[Message], vocabulary: int, *, whole_questions: bool = True
+) -> PreTrainedTokenizerFast:
     """Instructions are one token, however long. What the environment may always say is known."""
     as_seen = [
         (m["role"], ("" if m["role"] == "assistant" else "\n") + m["content"]) for m in messages
@@ -43,18 +47,32 @@ def chat_tokenizer(messages: Sequence[Message], vocabulary: int) -> PreTrainedTo
     stock += [f" {text}" for text in (UNAVAILABLE, NOTHING_REPORTED)]
     instructions = Counter(text for role, text in as_seen if role == "system")
     common = [text for text, count in instructions.most_common(len(REMINDERS)) if count > 1]
-    tokenizer = train_tokenizer(texts + stock * _RECURRING, vocabulary - len(common))
+    common += _shared_ending(
+        [text for (role, _), (_, text) in pairwise(as_seen) if role == "system"]
+    )
+    tokenizer = train_tokenizer(
+        texts + stock * _RECURRING, vocabulary - len(common), whole_questions=whole_questions
+    )
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in common])
     return tokenizer
 
 
-def train_tokenizer(texts: Iterable[str], vocabulary: int) -> PreTrainedTokenizerFast:
+def _shared_ending(prompts: Sequence[str]) -> list[str]:
+    """The last lines of every prompt, if there are several: a question with fixed options."""
+    shared = common_start(prompt.split("\n")[:1:-1] for prompt in prompts)
+    return ["\n".join(["", *shared[::-1]])] if len(shared) > 1 < len(prompts) else []
+
+
+def train_tokenizer(
+    texts: Iterable[str], vocabulary: int, *, whole_questions: bool = True
+) -> PreTrainedTokenizerFast:
     """A clause that recurs is one token. Byte-level BPE writes any other text, seen or not.
 
     A question, a finding and its denial thus have a token each, and a dialogue is short enough to
     learn in a minute.
     """
-    splitter = pre_tokenizers.Split(Regex(_CLAUSE), "isolated")
+    pattern = f"{_QUESTION}|{_CLAUSE}" if whole_questions else _CLAUSE
+    splitter = pre_tokenizers.Split(Regex(pattern), "isolated")
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     clauses: Counter[str] = Counter()
     for text, count in Counter(texts).items():

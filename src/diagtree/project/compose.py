@@ -44,14 +44,15 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
     """Adds `overrides` to those in force, and checks the result. Writes nothing.
 
     Choosing a profile drops the earlier overrides. Choosing from any other group drops the earlier
-    values under that group.
+    values under that group. Giving a `_target_` chooses its group's `custom`.
     """
     groups = {
         folder.name: sorted(path.stem for path in folder.glob("*.yaml"))
         for folder in conf.iterdir()
-        if folder.is_dir() and folder.name != "sets"
+        if folder.is_dir() and folder.name not in ("sets", "tuned")
     }
     new = _parse(overrides)
+    new = {key.split(".")[0]: "custom" for key in new if key.endswith("._target_")} | new
     earlier = {} if "profile" in new else _read_chosen(conf / CHOSEN)
     chosen = {key: value for key, value in earlier.items() if key.split(".")[0] not in new} | new
     for group, options in groups.items():

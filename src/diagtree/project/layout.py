@@ -14,3 +14,5 @@ WORLD_MODEL = Path("outputs/world_model")
 SFT = Path("outputs/sft")
 TRAIN = Path("outputs/train")
 EVALUATE = Path("outputs/evaluate")
+COMPARE = Path("outputs/compare")
+"""Not a stage: `diagtree compare` writes it."""

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from diagtree.cases.names import load_names
-from diagtree.config import STAGES, Config, HubModel
+from diagtree.config import STAGES, Config, Custom, HubModel
 from diagtree.engines.installed import check_installed
 from diagtree.errors import DiagtreeError, InputError
+from diagtree.extend import Algorithm, Patient, Reward
 from diagtree.files import read_json
 from diagtree.progress import notify
 from diagtree.project.compose import CHOSEN, Composition, compose_settings
@@ -17,17 +18,29 @@ from diagtree.project.layout import CONF, EVALUATE, PARAMS, REFERENCE, WORLD_MOD
 from diagtree.project.prefect_server import prefect_server
 from diagtree.report.reference import compare_with_reference
 from diagtree.report.table import print_fidelity, print_results
+from diagtree.targets import build
 
 _DVC = [sys.executable, "-m", "dvc"]
 
 
 def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composition:
-    if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
-        raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+    require_project()
     if until not in (None, *STAGES):
         raise InputError(f"there is no stage {until!r}; choose from {', '.join(STAGES)}")
+    composition = choose_settings(overrides)
+    reproduce(*filter(None, [until]))
+    return composition
+
+
+def require_project() -> None:
+    if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
+        raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+
+
+def choose_settings(overrides: Sequence[str]) -> Composition:
+    """Puts the overrides in force, if the settings that they give can be used."""
     composition = compose_settings(CONF, overrides)
-    _check_inputs(composition.config)
+    check_inputs(composition.config)
     (CONF / CHOSEN).write_text(composition.chosen_yaml, encoding="utf-8")
     PARAMS.write_text(composition.params_yaml, encoding="utf-8")
     if composition.overrides:
@@ -35,16 +48,20 @@ def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composit
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
     if "data.train" in composition.overrides and "data.test" not in composition.overrides:
         notify(f"data.test is not set, so the models are tested on {composition.config.data.test}")
+    return composition
 
-    if subprocess.run([*_DVC, "status", "--quiet"], check=False).returncode == 0:
-        notify("Every stage is up to date.")
-        return composition
+
+def reproduce(*stages: str) -> None:
+    """These stages and those before them, or else all."""
+    scope = ["--with-deps", *stages] if stages else []
+    if subprocess.run([*_DVC, "status", "--quiet", *scope], check=False).returncode == 0:
+        notify(f"Every stage {'that is needed ' if stages else ''}is up to date.")
+        return
     # The stages' commands must find this very installation.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with prefect_server():
-        if subprocess.run([*_DVC, "repro", *filter(None, [until])], check=False).returncode:
+        if subprocess.run([*_DVC, "repro", *stages], check=False).returncode:
             raise DiagtreeError("the pipeline stopped; the cause is above")
-    return composition
 
 
 def print_outputs(composition: Composition, until: str | None) -> None:
@@ -61,7 +78,7 @@ def print_outputs(composition: Composition, until: str | None) -> None:
         print("\n".join(compare_with_reference(reference, results)))
 
 
-def _check_inputs(config: Config) -> None:
+def check_inputs(config: Config) -> None:
     """Refuses now what would otherwise stop a later stage."""
     paths = {f"data.{split}": getattr(config.data, split) for split in ("train", "valid", "test")}
     for key, path in (paths | dict(config.users_paths().values())).items():
@@ -72,3 +89,10 @@ def _check_inputs(config: Config) -> None:
     if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
         raise InputError(f"for a folder, use model=local model.path={config.model.name}")
     check_installed(config.engine)
+    for section, interface in {
+        "algorithm": Algorithm,
+        "reward": Reward,
+        "patient": Patient,
+    }.items():
+        if isinstance(chosen := getattr(config, section), Custom):
+            build(section, chosen, interface)

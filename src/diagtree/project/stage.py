@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 from diagtree.config import STAGES, load_config
@@ -21,8 +23,17 @@ def run_stage(name: str) -> None:
     if name not in STAGES:
         raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
     config = load_config(PARAMS)
-    part = STAGES[name]
-    settings = part(**{key: getattr(config, key) for key in part.model_fields})
+    settings = config.part(STAGES[name])
+    with loaded_flow(name) as flow:
+        from diagtree.project.tracking import tracked_stage
+
+        with tracked_stage(name, settings, config) as tracker:
+            flow(settings, tracker)
+
+
+@contextmanager
+def loaded_flow(name: str) -> Iterator[Callable[..., None]]:
+    """Gives the flow of that name, with a Prefect server to run it on."""
     for variable, value in _QUIET.items():
         os.environ.setdefault(variable, value)
     # Collections would scan the libraries' million objects again and again as they load, and once
@@ -31,8 +42,6 @@ def run_stage(name: str) -> None:
     with prefect_server():
         from prefect import get_client
         from prefect.logging.handlers import APILogHandler
-
-        from diagtree.project.tracking import tracked_stage
 
         flow = getattr(import_module(f"diagtree.flows.{name}"), name)
         gc.freeze()
@@ -44,8 +53,7 @@ def run_stage(name: str) -> None:
                     f"({type(failure).__name__}); unset PREFECT_API_URL to use a local one"
                 )
         try:
-            with tracked_stage(name, settings, config) as tracker:
-                flow(settings, tracker)
+            yield flow
         finally:
             APILogHandler().flush()
             gc.freeze()

@@ -45,8 +45,7 @@ def evaluate_model(
             replies = min(config.consult.reply_tokens, limit // 4)
             fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
             config = compose_settings(_CONF, [*fitting, *overrides]).config
-    stage = EvaluateStage(**{key: getattr(config, key) for key in EvaluateStage.model_fields})
-    evaluation = Evaluation(tests, stage, out, WORLD_MODEL / "model")
+    evaluation = Evaluation(tests, config.part(EvaluateStage), out, WORLD_MODEL / "model")
     evaluation.add_model(model, doctor, references=config.evaluate.references)
     if config.evaluate.references:
         evaluation.add_bayesian_doctor()

@@ -23,6 +23,7 @@ from diagtree.project.layout import CASES, PARAMS, STATE
 _INVOCATION_TAG = "diagtree.invocation"
 # Older servers refuse longer values. The artifact params.yaml has them whole.
 _PARAM_LENGTH = 500
+_KEY_LENGTH = 250
 
 
 class Tracker:
@@ -48,7 +49,10 @@ class Tracker:
             elif isinstance(value, int | float):
                 numbers[key] = value
         now = int(time.time() * 1000)
-        batch = [Metric(re.sub(r"[^\w.-]", "_", k), v, now, step) for k, v in numbers.items()]
+        batch = [
+            Metric(re.sub(r"[^\w.-]", "_", k)[-_KEY_LENGTH:], v, now, step)
+            for k, v in numbers.items()
+        ]
         self._client.log_batch(self.run_id, metrics=batch)
 
     def log_file(self, path: Path) -> None:
@@ -59,6 +63,9 @@ class Tracker:
 
     def tag(self, name: str, value: str) -> None:
         self._client.set_tag(self.run_id, name, value)
+
+    def end(self, status: str) -> None:
+        self._client.set_terminated(self.run_id, status)
 
     def tag_data(self) -> None:
         for path in sorted([*CASES.glob("[tv]*.jsonl"), *CASES.glob("test/*.jsonl")]):
@@ -86,7 +93,22 @@ def tracked_stage(stage: str, settings: Settings, config: Config) -> Iterator[Tr
         parent.log_settings(config)
     tags["mlflow.parentRunId"] = parent.run_id
     run = client.create_run(experiment, run_name=stage, tags=tags)
-    tracker = Tracker(client, run.info.run_id, parent)
+    with _ending(Tracker(client, run.info.run_id, parent), settings) as tracker:
+        yield tracker
+
+
+@contextmanager
+def tracked_run(name: str, settings: Settings, parent: str | None = None) -> Iterator[Tracker]:
+    """A run outside the pipeline, perhaps under another, which it leaves open."""
+    client, experiment = _connect()
+    tags = _git_tags() | ({"mlflow.parentRunId": parent} if parent else {})
+    run = client.create_run(experiment, run_name=name, tags=tags)
+    with _ending(Tracker(client, run.info.run_id), settings) as tracker:
+        yield tracker
+
+
+@contextmanager
+def _ending(tracker: Tracker, settings: Settings) -> Iterator[Tracker]:
     status = "FAILED"
     try:
         tracker.log_settings(settings)
@@ -97,8 +119,8 @@ def tracked_stage(stage: str, settings: Settings, config: Config) -> Iterator[Tr
         status = "KILLED"
         raise
     finally:
-        for ended in (tracker, parent):
-            client.set_terminated(ended.run_id, status)
+        for run in (tracker, tracker.parent):
+            run.end(status)
 
 
 def _connect() -> tuple[MlflowClient, str]:

@@ -1,14 +1,15 @@
-"""Plots of an evaluation's metrics."""
+"""Plots of an evaluation's metrics, and of a comparison's."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 Metrics = Mapping[str, Mapping[str, Mapping[str, Any]]]
-_MARKERS = "osD^vP"
+_MARKERS = "osD^vPX<>"
 
 
 def _error_bar(scores: Mapping[str, Any], name: str, scale: float) -> list[list[float]]:
@@ -47,3 +48,29 @@ def plot_accuracy_against_cost(metrics: Metrics, path: Path) -> None:
         axes.set_xlim(0, 1.08 * max(axes.get_xlim()[1], 1))
         axes.grid(alpha=0.3)
         figure.savefig(path, dpi=110)
+
+
+def plot_learning_curves(
+    standings: Mapping[str, Mapping[str, Any]], split: str, path: Path
+) -> None:
+    """Each contender's mean accuracy, against generated tokens and against time."""
+    panels = {
+        "curve": ("Generated tokens, thousands", 1e-3),
+        "curve_by_seconds": ("Minutes of search and updates", 1 / 60),
+    }
+    ranked = sorted(standings, key=lambda name: -standings[name]["accuracy"])
+    columns = max(min(100 // (8 + max(map(len, ranked))), 5), 1)
+    with rc_context({"text.parse_math": False}):
+        height = 4.2 + 0.25 * len(ranked) / columns
+        figure = Figure(figsize=(10, height), layout="constrained")
+        both = figure.subplots(1, 2, sharey=True)
+        for axes, (curve, (label, scale)) in zip(both, panels.items(), strict=True):
+            for place, name in enumerate(ranked):
+                spent, accuracy = np.array(standings[name][curve]).T
+                marker = _MARKERS[place % len(_MARKERS)]
+                axes.plot(scale * spent, 100 * accuracy, marker=marker, markersize=4)
+            axes.set(xlabel=label, xlim=0)
+            axes.grid(alpha=0.3)
+        both[0].set_ylabel(f"{'Test' if split == 'test' else 'Validation'} accuracy, %")
+        figure.legend(both[0].lines, ranked, loc="outside lower center", ncols=columns)
+        figure.savefig(path, dpi=100)

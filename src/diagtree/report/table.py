@@ -1,6 +1,6 @@
 """The tables of results that end a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rich import box
@@ -88,3 +88,37 @@ def print_results(metrics: Mapping[str, Mapping[str, Scores]]) -> None:
             console.print(
                 f"  trained - sft: {_figure(trained, 'gain_over_sft', '%')} points, paired"
             )
+
+
+def _standings_rows(standings: Mapping[str, Scores]) -> list[list[str]]:
+    """The headings, then the contenders from the best down."""
+    best, *_ = ranked = sorted(standings, key=lambda name: -standings[name]["accuracy"])
+    columns: dict[str, Callable[[Scores], str]] = {
+        "accuracy %": lambda one: _figure(one, "accuracy", "%"),
+        "without repeats": lambda one: _figure(one, "accuracy_without_repeats", "%"),
+        "over SFT": lambda one: _figure(one["gain_over_sft"], "difference", "%"),
+        "over the best": lambda one: _figure(one["gain_over"].get(best, {}), "difference", "%"),
+        "turns": lambda one: f"{one['turns']:.1f}",
+        "seconds": lambda one: f"{one['seconds']:.0f}",
+    }
+    if "accuracy_without_repeats" not in standings[best]:
+        del columns["without repeats"]
+    rows = [[name, *(cell(standings[name]) for cell in columns.values())] for name in ranked]
+    return [["algorithm", *columns], *rows]
+
+
+def print_standings(standings: Mapping[str, Scores], split: str) -> None:
+    headings, *rows = _standings_rows(standings)
+    seeds = len(next(iter(standings.values()))["seeds"])
+    cases = "Test" if split == "test" else "Validation"
+    table = _table(f"{cases} cases, seeds: {seeds}; 95% intervals, differences paired", *headings)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console(highlight=False).print(table)
+
+
+def standings_as_markdown(standings: Mapping[str, Scores]) -> str:
+    headings, *rows = _standings_rows(standings)
+    named = [[f"`{name}`", *figures] for name, *figures in rows]
+    lines = [headings, ["---"] * len(headings), *named]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

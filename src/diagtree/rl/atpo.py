@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from diagtree.config import AtpoConfig
-from diagtree.rl.credit import assign_credit
+from diagtree.config import AtpoConfig, SearchConfig
+from diagtree.rl.algorithm import Algorithm, Level
+from diagtree.rl.credit import Weights, assign_credit, loss_weights
 from diagtree.rl.tree import Decision, Node, Tree, Uncertainty, known
 
 
@@ -59,14 +60,16 @@ class VarianceScale:
 
 
 @dataclass
-class Atpo:
-    config: AtpoConfig
+class UncertainSearch(Algorithm):
+    """Samples several replies at each state, and keeps them all only where it is uncertain."""
+
+    config: SearchConfig
     leaf_budget: int
     scale: VarianceScale = field(default_factory=VarianceScale)
 
-    def width(self, finished_leaves: int, open_nodes: int) -> int:
-        fits = finished_leaves + open_nodes * self.config.candidates <= self.leaf_budget
-        return self.config.candidates if fits else 1
+    def width(self, level: Level) -> int:
+        candidates = self.config.candidates
+        return candidates if level.has_room(candidates, self.leaf_budget) else 1
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         if len(node.children) == 1:
@@ -74,7 +77,7 @@ class Atpo:
             return
         node.uncertainty = self._uncertainty(node, depth)
         rng = random.Random(seed)
-        if node.uncertainty.total > self.config.tau:
+        if self.config.tau is not None and node.uncertainty.total > self.config.tau:
             node.decision = Decision.BRANCH
         elif rng.random() < self.config.bypass:
             node.decision = Decision.BYPASS
@@ -83,11 +86,6 @@ class Atpo:
             survivor = rng.choice(node.children)
             for child in node.children:
                 child.kept = child is survivor
-
-    def give_credit(self, trees: Sequence[Tree]) -> None:
-        for tree in trees:
-            assign_credit(tree, self.config.gamma)
-        self.scale.update(trees, self.config.variance_momentum)
 
     def state(self) -> dict[str, Any]:
         return {"q_variance": asdict(self.scale)}
@@ -99,3 +97,17 @@ class Atpo:
         variance = _variance(q_values)
         u2 = self.scale.z_score(variance, depth, config.variance_sd_floor)
         return Uncertainty(u1, variance, u2, config.alpha * u1 + (1 - config.alpha) * u2)
+
+
+@dataclass
+class Atpo(UncertainSearch):
+    config: AtpoConfig
+
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        for tree in trees:
+            assign_credit(tree, self.config.gamma)
+        self.scale.update(trees, self.config.variance_momentum)
+
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
+        config = self.config
+        return loss_weights(trees, config.visits_at, critic_by_visits=config.critic_by_visits)

@@ -7,21 +7,37 @@ from typing import Literal
 
 from diagtree.rl.tree import Node, Tree, known
 
+# Values that differ by less are equal, but for rounding.
+_LEAST_SPREAD = 1e-6
+
+
+def standardised(values: Sequence[float]) -> list[float]:
+    mean = fmean(values)
+    spread = (sum((value - mean) ** 2 for value in values) / max(len(values) - 1, 1)) ** 0.5
+    return [(value - mean) / spread if spread > _LEAST_SPREAD else 0.0 for value in values]
+
+
+def count_visits(tree: Tree) -> None:
+    """The number of kept paths through each node."""
+    for node in reversed(tree.nodes()):
+        node.visits = sum(child.visits for child in node.kept_children) or 1
+
+
+def assign_targets(tree: Tree, gamma: float) -> None:
+    """Each state's mean return, from the leaves up. Pruned nodes play no part."""
+    for node in reversed(tree.nodes()):
+        if not node.terminal:
+            node.target = fmean([child.mean_return(gamma) for child in node.kept_children])
+
 
 def assign_credit(tree: Tree, gamma: float) -> None:
-    """Sets `visits`, `target` and `advantage`, from the leaves up. Pruned nodes play no part."""
-    for node in reversed(tree.nodes()):
-        if node.terminal:
-            node.visits = 1
-            continue
-        children = node.kept_children
-        node.visits = sum(child.visits for child in children)
-        node.target = fmean(
-            [c.reward if c.terminal else c.reward + gamma * known(c.target) for c in children]
-        )
-        for child in children:
+    """ATPO's `visits`, `target` and `advantage`."""
+    count_visits(tree)
+    assign_targets(tree, gamma)
+    for node, parent, _ in tree.walk():
+        if parent:
             # By the critic's values: by the targets, an only child's advantage would always be 0.
-            child.advantage = child.q_value(gamma) - known(node.value)
+            node.advantage = node.q_value(gamma) - known(parent.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +48,15 @@ class Weights:
     """Of each token of the node's reply."""
     value: float
     """Of the node's state."""
+    answer: float = 0.0
+    """Of each token of a true answer, which was given and not sampled."""
 
 
 def loss_weights(
-    trees: Sequence[Tree], visits_at: Literal["state", "child"]
+    trees: Sequence[Tree],
+    visits_at: Literal["state", "child", "nowhere"],
+    *,
+    critic_by_visits: bool = True,
 ) -> dict[Node, Weights]:
     """The weights for one optimiser step over `trees`, however it is cut into batches.
 
@@ -43,7 +64,9 @@ def loss_weights(
     paths, and averages over each path's reply tokens and then over the paths.
     """
     paths = sum(tree.root.visits for tree in trees)
-    state_visits = sum(node.visits for tree in trees for node in tree.nodes() if not node.terminal)
+    states = [node for tree in trees for node in tree.nodes() if not node.terminal]
+    shares = {state: state.visits if critic_by_visits else 1 for state in states}
+    all_shares = sum(shares.values())
     weights: dict[Node, Weights] = {}
     for tree in trees:
         walk = list(tree.walk())
@@ -56,6 +79,6 @@ def loss_weights(
             else:
                 share = sum(weights[child].kl for child in node.kept_children)
             counted = parent if parent and visits_at == "state" else node
-            value = 0.0 if node.terminal else node.visits / state_visits
-            weights[node] = Weights(share, share / counted.visits, value)
+            policy = share if visits_at == "nowhere" else share / counted.visits
+            weights[node] = Weights(share, policy, shares.get(node, 0) / all_shares)
     return weights

@@ -1,35 +1,28 @@
 """Growing one tree. Trees share nothing here, so none waits for another."""
 
 from collections.abc import Awaitable, Callable
-from typing import Protocol
 
 from diagtree.concurrency import gather_all
-from diagtree.rl.tree import Node
+from diagtree.rl.algorithm import Algorithm, Level
+from diagtree.rl.credit import count_visits
+from diagtree.rl.tree import Node, Tree
 from diagtree.seeds import derive_seed
 
 Extend = Callable[[Node, int], Awaitable[Node]]
 """Takes one turn from a node, with a seed: the reply, its observation, reward and value."""
 
 
-class Branching(Protocol):
-    def width(self, finished_leaves: int, open_nodes: int) -> int:
-        """How many replies to sample at each open node of a depth."""
-
-    def select(self, node: Node, depth: int, seed: int) -> None:
-        """Marks which of the node's children are kept."""
-
-
-async def grow(root: Node, extend: Extend, branching: Branching, seed: int) -> None:
-    """Extends `root` until every kept path has ended.
+async def grow(tree: Tree, extend: Extend, algorithm: Algorithm, max_turns: int, seed: int) -> None:
+    """Extends the tree from its root until every kept path has ended.
 
     A tree goes a depth at a time, because the leaf budget counts a depth's open nodes. Within a
     depth, each candidate goes from sampler to patient to critic at its own pace. A node's seed
     derives from its path, so the tree does not depend on which call returns first.
     """
-    frontier = {root: seed}
+    frontier = {tree.root: seed}
     finished_leaves = depth = 0
     while frontier:
-        width = branching.width(finished_leaves, len(frontier))
+        width = algorithm.width(Level(depth, max_turns - depth, len(frontier), finished_leaves))
         turns = [
             (node, derive_seed(node_seed, place))
             for node, node_seed in frontier.items()
@@ -39,7 +32,7 @@ async def grow(root: Node, extend: Extend, branching: Branching, seed: int) -> N
         for (node, _), child in zip(turns, children, strict=True):
             node.children.append(child)
         for node, node_seed in frontier.items():
-            branching.select(node, depth, derive_seed(node_seed, "select"))
+            algorithm.select(node, depth, derive_seed(node_seed, "select"))
         finished_leaves += sum(child.kept and child.terminal for child in children)
         frontier = {
             child: child_seed
@@ -47,3 +40,4 @@ async def grow(root: Node, extend: Extend, branching: Branching, seed: int) -> N
             if child.kept and not child.terminal
         }
         depth += 1
+    count_visits(tree)

@@ -48,7 +48,12 @@ class Node:
     price: float = 0.0
     leaked: bool = False
     value: float | None = None
-    """The critic's. A terminal state has none, and counts as 0."""
+    """A terminal state has none, and counts as 0."""
+    belief: float = 0.0
+    """The part of `value` that is not the critic's: what the policy would expect to earn, were it
+    made to answer now."""
+    token_values: tuple[float, ...] = ()
+    """For credit by token: the critic's, before each of `reply_tokens`."""
 
     children: list[Node] = field(default_factory=list, repr=False)
     kept: bool = True
@@ -58,14 +63,23 @@ class Node:
     visits: int = 0
     target: float | None = None
     advantage: float | None = None
+    token_targets: tuple[float, ...] = ()
+    token_advantages: tuple[float, ...] = ()
 
     @property
     def kept_children(self) -> list[Node]:
         return [child for child in self.children if child.kept]
 
+    def advantage_of_each_token(self) -> tuple[float, ...]:
+        return self.token_advantages or (known(self.advantage),) * len(self.reply_tokens)
+
     def q_value(self, gamma: float) -> float:
-        """What the reply that led here is worth, by the critic."""
+        """What the reply that led here is worth, by the value of the state."""
         return self.reward if self.terminal else self.reward + gamma * known(self.value)
+
+    def mean_return(self, gamma: float) -> float:
+        """The same, by the rewards that were found below it."""
+        return self.reward if self.terminal else self.reward + gamma * known(self.target)
 
 
 def known(value: float | None) -> float:
@@ -74,10 +88,23 @@ def known(value: float | None) -> float:
     return value
 
 
+@dataclass(frozen=True, slots=True)
+class Truth:
+    """A case's right answer. It is for training only, and is never in a policy's context."""
+
+    marker: tuple[int, ...]
+    """The tokens that begin any answer."""
+    name: tuple[int, ...]
+    if_right: float
+    """The reward for that answer."""
+    if_wrong: float
+
+
 @dataclass(eq=False, slots=True)
 class Tree:
     case: str
     root: Node
+    truth: Truth | None = None
 
     def walk(self, *, pruned: bool = False) -> Iterator[tuple[Node, Node | None, int]]:
         """Each kept node with its parent and depth, depth first; `pruned` adds the others."""
@@ -113,5 +140,9 @@ def _node_record(node: Node) -> dict[str, Any]:
         record["q_variance"] = unsure.q_variance
     if node.visits:
         record["visits"] = node.visits
-    optional = {"decision": node.decision, "target": node.target, "advantage": node.advantage}
+    if node.token_values:
+        record |= {"token_values": node.token_values, "token_advantages": node.token_advantages}
+    if node.belief:
+        record["belief"] = node.belief
+    optional = {name: getattr(node, name) for name in ("decision", "target", "advantage")}
     return record | {name: value for name, value in optional.items() if value is not None}

@@ -63,10 +63,13 @@ class Critic(nn.Module):
         self.model = model
         self._value_tokens, self._dtype = value_tokens, dtype
 
-    def forward(self, pack: Pack) -> Tensor:
-        """Each state's value: the head's mean over the last tokens of its dialogue."""
+    def forward(self, pack: Pack, *, per_token: bool = False) -> Tensor:
+        """Each state's value: the head's mean over the last tokens of its dialogue. Or the head
+        before each reply token."""
         hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan, self._dtype)
         scores: Tensor = self.model.score(hidden.float())[:, 0]
+        if per_token:
+            return scores.index_select(0, pack.parents[pack.reply_places])
         columns = [pack.state_places]
         for _ in range(self._value_tokens - 1):
             columns.append(torch.where(columns[-1] < 0, -1, pack.parents[columns[-1]]))

@@ -8,7 +8,6 @@ which is why labels are not a shift by one.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from torch import Tensor
 from diagtree.models.attention import Plan, Planner
 from diagtree.models.attention.blocks import plan_blocks
 from diagtree.rl.tree import Node, Tree
+from diagtree.text import common_start
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Pack:
         values = np.array([value_of(node) for node in self.replies], dtype=np.float32)
         lengths = [len(node.reply_tokens) for node in self.replies]
         return torch.as_tensor(values.repeat(lengths), device=self.tokens.device)
+
+    def joined(self, values_of: Callable[[Node], Sequence[float]]) -> Tensor:
+        """For values that each reply has one of for each token."""
+        values = np.array([v for node in self.replies for v in values_of(node)], dtype=np.float32)
+        return torch.as_tensor(values, device=self.tokens.device)
 
     def per_state(self, value_of: Callable[[Node], float]) -> Tensor:
         values = [value_of(node) for node in self.states]
@@ -145,8 +150,7 @@ def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pa
             visit([child for node in nodes for child in node.children], end - 1)
             ends[start:end] = [len(tokens)] * (end - start)
 
-    columns = zip(*(piece.root.observation_tokens[:-1] for piece in pieces), strict=False)
-    shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+    shared = common_start(piece.root.observation_tokens[:-1] for piece in pieces)
     lay(shared, -1)
     visit([piece.root for piece in pieces], len(shared) - 1, skip=len(shared))
     ends[: len(shared)] = [len(tokens)] * len(shared)

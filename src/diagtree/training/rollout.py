@@ -7,15 +7,17 @@ from statistics import fmean
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
-from diagtree.config import RewardConfig, TrainStage
+from diagtree.config import TrainStage
 from diagtree.consult.environment import Environment, begin
-from diagtree.consult.grading import is_correct, score_orders, turn_reward, whole_reward
+from diagtree.consult.grading import is_correct, score_orders, whole_reward
 from diagtree.consult.patients import SteadyPatient
-from diagtree.engines.critic import CriticScorer
 from diagtree.engines.doctor import LocalDoctor
-from diagtree.rl.search import Branching, grow
-from diagtree.rl.tree import Node, Tree
+from diagtree.rl.algorithm import Algorithm
+from diagtree.rl.search import grow
+from diagtree.rl.tree import Node, Tree, Truth
 from diagtree.seeds import derive_seed
+from diagtree.text import common_start
+from diagtree.training.appraisal import Appraiser
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,16 @@ class Encounter:
         self.tree, self.states = Tree(case.id, root), {root: start}
         self.prompt_tokens = self.cached_tokens = 0
 
-    async def take_turn(self, parent: Node, seed: int, reward: RewardConfig) -> Node:
+    async def truth(self) -> Truth:
+        start, codec = self.states[self.tree.root].consultation, self._doctor.codec
+        marker = codec.encode_reply(start.answer_marker, finished=False)
+        whole = codec.encode_reply(f"{start.answer_marker} {start.right_answer}", finished=False)
+        given = len(common_start([marker, whole]))
+        end, reward = start.conclude(start.write_answer(start.right_answer)), self._world.reward
+        rewards = await reward.of_turn(end, True), await reward.of_turn(end, False)
+        return Truth(whole[:given], whole[given:], *rewards)
+
+    async def take_turn(self, parent: Node, seed: int) -> Node:
         """A child of `parent`, still without its value."""
         before, judge = self.states[parent], self._world.judge
         step = await self._doctor.take_turn(before, self._patient, self._workup, seed)
@@ -69,7 +80,7 @@ class Encounter:
             reply_tokens=step.sample.tokens,
             observation_tokens=step.observation_tokens,
             logprobs=step.sample.logprobs,
-            reward=await turn_reward(consultation, correct, judge, reward),
+            reward=await self._world.reward.of_turn(consultation, correct),
             terminal=consultation.ended is not None,
             correct=correct,
         )
@@ -86,23 +97,26 @@ async def roll_out(
     number: int,
     doctor: LocalDoctor,
     world: Environment,
-    critic: CriticScorer | None,
-    branching: Branching,
+    appraiser: Appraiser | None,
+    algorithm: Algorithm,
     config: TrainStage,
 ) -> Rollout:
     async def search(case: Case) -> tuple[Tree, int, int]:
         encounter = Encounter(case, derive_seed(config.seed, number, case.id), doctor, world)
-
-        async def valued(node: Node) -> Node:
-            if critic and not node.terminal:
-                node.value = await critic.value(encounter.states[node].context)
-            return node
+        tree = encounter.tree
 
         async def extend(parent: Node, seed: int) -> Node:
-            return await valued(await encounter.take_turn(parent, seed, config.reward))
+            node = await encounter.take_turn(parent, seed)
+            if appraiser:
+                await appraiser.appraise(node, encounter.states[parent].context, tree.truth)
+            return node
 
-        await grow(await valued(encounter.tree.root), extend, branching, encounter.seed)
-        return encounter.tree, encounter.cached_tokens, encounter.prompt_tokens
+        if appraiser:
+            if appraiser.needs_truth:
+                tree.truth = await encounter.truth()
+            await appraiser.appraise(tree.root, (), tree.truth)
+        await grow(tree, extend, algorithm, config.max_turns, encounter.seed)
+        return tree, encounter.cached_tokens, encounter.prompt_tokens
 
     grown = await run_each(search, cases, f"round {number}", config.consult)
     trees, cached, prompted = zip(*grown, strict=True)
@@ -121,7 +135,7 @@ async def validate(
             begin(case, config), world.patient, world.workup(case, seed), seed
         )
         correct = await is_correct(end, world.judge)
-        reward = await whole_reward(end, correct, world.judge, config.reward)
+        reward = await whole_reward(end, correct, world.reward)
         f1 = (await score_orders(end, world.judge)).f1 if end.may_order else 0.0
         return reward, correct, f1, end.cost
 

@@ -8,15 +8,13 @@ from pathlib import Path
 from time import perf_counter
 
 from diagtree.cases.case import Case
-from diagtree.config import AtpoConfig, TrainStage
+from diagtree.config import TrainStage, ValueConfig
 from diagtree.consult.environment import Environment, begin
-from diagtree.engines.critic import CriticScorer
 from diagtree.engines.runtime import Runtime
 from diagtree.files import note_absence, write_csv, write_json, write_jsonl
 from diagtree.models.loading import load_tokenizer, save_model
-from diagtree.rl.atpo import Atpo
-from diagtree.rl.grpo import Grpo
 from diagtree.rl.summary import summarise
+from diagtree.training.appraisal import Appraiser
 from diagtree.training.rollout import Rollout, Validation, cases_for_round, roll_out, validate
 from diagtree.training.update import Updater
 
@@ -65,22 +63,12 @@ class TrainingRun:
         self._updater = Updater(inputs.model, config)
         if rank:  # from here on, the embedded engine shares the one base model too
             runtime.run(self.doctor.sampler.load_weights(self._updater.actor.model))
-        self._algorithm: Atpo | Grpo
-        self._scorer: CriticScorer | None = None
+        self._algorithm = self._updater.algorithm
+        self._appraiser: Appraiser | None = None
         self._critic_warmup = 0
-        if isinstance(config.algorithm, AtpoConfig):
-            assert self._updater.critic
-            self._algorithm = Atpo(config.algorithm, config.train.leaf_budget)
+        if isinstance(config.algorithm, ValueConfig):
+            self._appraiser = Appraiser(self._updater, config)
             self._critic_warmup = config.algorithm.critic_warmup
-            self._scorer = CriticScorer(
-                self._updater.critic.model,
-                config.algorithm.value_tokens,
-                config.engine.cache_gb,
-                self._updater.dtype,
-                in_thread=config.engine.kind == "vllm",
-            )
-        else:
-            self._algorithm = Grpo(config.algorithm)
         self._best = 0
         self._history: dict[int, dict[str, float]] = {}
         self._validations: dict[int, Validation] = {}
@@ -95,7 +83,7 @@ class TrainingRun:
         with current.timing("rollout"):
             current.rollout = rollout = self._runtime.run(
                 roll_out(
-                    cases, number, self.doctor, self.world, self._scorer, self._algorithm, config
+                    cases, number, self.doctor, self.world, self._appraiser, self._algorithm, config
                 )
             )
             self._algorithm.give_credit(rollout.trees)
@@ -117,8 +105,8 @@ class TrainingRun:
     def publish(self, current: Round) -> None:
         """Makes the next search use the new weights."""
         with current.timing("publish"):
-            if self._scorer:
-                self._scorer.forget()
+            if self._appraiser:
+                self._appraiser.forget()
             if self._actor_rounds(current):
                 self._runtime.run(self.doctor.sampler.load_weights(self._updater.actor.model))
 
@@ -137,6 +125,11 @@ class TrainingRun:
                 self._best = current.number
                 self._save(validation)
         current.metrics = current.metrics | asdict(validation)
+
+    @property
+    def chosen_round(self) -> int:
+        """The best on validation so far, which is the one that is saved."""
+        return self._best
 
     def finish(self) -> dict[str, float | str]:
         """Writes the curves and the summary. Times stay out of them, so that they repeat."""

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from diagtree.config import AtpoConfig, TrainStage
+from diagtree.config import PpoConfig, TrainStage, ValueConfig
 from diagtree.errors import SyncError
 from diagtree.models import loading, lora
 from diagtree.models.attention.choice import fastest_planner
-from diagtree.rl.credit import Weights, loss_weights
+from diagtree.rl.credit import Weights
+from diagtree.rl.factory import make_algorithm
+from diagtree.rl.lessons import prepare_lesson
 from diagtree.rl.losses import PolicyTargets, ValueTargets, kl_estimate, policy_loss, value_loss
 from diagtree.rl.tree import Node, Tree, known
 from diagtree.training.heads import Actor, Critic
@@ -74,12 +75,16 @@ class Updater:
         self.actor = Actor(trainable(), config.train.temperature, self.dtype)
         self._actor_learner = Learner(self.actor, config.trainer)
         self.critic: Critic | None = None
-        self._visits_at: Literal["state", "child"] = "child"
-        if isinstance(config.algorithm, AtpoConfig):
-            value_model = loading.with_value_head(trainable(), config.train.critic_start)
-            self.critic = Critic(value_model, config.algorithm.value_tokens, self.dtype)
-            self._critic_learner = Learner(self.critic, config.trainer)
-            self._visits_at = config.algorithm.visits_at
+        self.algorithm = make_algorithm(config)
+        self._hindsight = 0.0
+        if isinstance(valued := config.algorithm, ValueConfig):
+            self._hindsight = valued.hindsight
+            if valued.value != "belief":
+                start = config.train.critic_start if valued.value == "critic" else 0.0
+                value_model = loading.with_value_head(trainable(), start)
+                self.critic = Critic(value_model, valued.value_tokens, self.dtype)
+                self._critic_learner = Learner(self.critic, config.trainer)
+        self._per_token = isinstance(config.algorithm, PpoConfig) and config.algorithm.per_token
 
     def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
         """One pass over trees that have their credit. Nothing changes if the sampler was stale.
@@ -98,7 +103,7 @@ class Updater:
                 with torch.no_grad():
                     actor_loss(self.actor, batches[0])
             if self.critic:
-                if self._last_replies_cost(group) > _WORTH_PACKING_AGAIN:
+                if not self._per_token and self._last_replies_cost(group) > _WORTH_PACKING_AGAIN:
                     batches = self.batches(group, states_only=True)
                 rate = train.critic_learning_rate
                 critic_losses.append(self._critic_learner.step(batches, self.critic_loss, rate))
@@ -112,10 +117,10 @@ class Updater:
 
     def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
         """The batches of one optimiser step."""
-        weights = loss_weights(trees, self._visits_at)
+        lesson = prepare_lesson(trees, self.algorithm, self._hindsight)
         size, device = self._config.trainer.batch_tokens, self.actor.model.device
-        packs = pack_batches(trees, size, device, self.planner, states_only=states_only)
-        return [Batch(pack, weights) for pack in packs]
+        packs = pack_batches(lesson.trees, size, device, self.planner, states_only=states_only)
+        return [Batch(pack, lesson.weights) for pack in packs]
 
     def actor_loss(self, actor: nn.Module, batch: Batch, tally: Tally, on_policy: bool) -> Tensor:
         pack, weights = batch.pack, batch.weights
@@ -123,30 +128,40 @@ class Updater:
             reference = self.reference(pack).logprobs
         scores = actor(pack, entropy=True)
         targets = PolicyTargets(
-            old_logprobs=reference.new_tensor([p for node in pack.replies for p in node.logprobs]),
+            old_logprobs=pack.joined(lambda node: node.logprobs),
             reference_logprobs=reference,
-            advantages=pack.per_reply_token(lambda node: known(node.advantage)),
+            advantages=pack.joined(Node.advantage_of_each_token),
             policy_weights=pack.per_reply_token(lambda node: weights[node].policy),
             kl_weights=pack.per_reply_token(lambda node: weights[node].kl),
+            answer_weights=(given := pack.per_reply_token(lambda node: weights[node].answer)),
         )
-        logprobs = scores.logprobs.detach()
-        tally.tokens += len(logprobs)
-        tally.entropy += float(scores.entropy.detach().sum())
-        tally.kl += float(kl_estimate(logprobs, reference).sum())
-        if on_policy:
-            gaps = (logprobs - targets.old_logprobs).abs()
-            self._check_sampler(gaps)
-            tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
+        if (sampled := given == 0).any():
+            logprobs = scores.logprobs.detach()[sampled]
+            tally.tokens += len(logprobs)
+            tally.entropy += float(scores.entropy.detach()[sampled].sum())
+            tally.kl += float(kl_estimate(logprobs, reference[sampled]).sum())
+            if on_policy:
+                gaps = (logprobs - targets.old_logprobs[sampled]).abs()
+                self._check_sampler(gaps)
+                tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
         return policy_loss(scores.logprobs, targets, self._config.loss)
 
     def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
+        """The critic learns what the policy's belief, if that is used, leaves unexplained."""
         pack = batch.pack
-        targets = ValueTargets(
-            old_values=pack.per_state(lambda node: known(node.value)),
-            targets=pack.per_state(lambda node: known(node.target)),
-            weights=pack.per_state(lambda node: batch.weights[node].value),
-        )
-        return value_loss(critic(pack), targets, self._config.loss)
+        if self._per_token:
+            targets = ValueTargets(
+                old_values=pack.joined(lambda node: node.token_values),
+                targets=pack.joined(lambda node: node.token_targets),
+                weights=pack.per_reply_token(lambda node: batch.weights[node].kl),
+            )
+        else:
+            targets = ValueTargets(
+                old_values=pack.per_state(lambda node: known(node.value) - node.belief),
+                targets=pack.per_state(lambda node: known(node.target) - node.belief),
+                weights=pack.per_state(lambda node: batch.weights[node].value),
+            )
+        return value_loss(critic(pack, per_token=self._per_token), targets, self._config.loss)
 
     def _last_replies_cost(self, trees: Sequence[Tree]) -> int:
         last = (node for tree in trees for node in tree.nodes() if node.terminal)

@@ -1,0 +1,2 @@
+# Your own patient: see docs/extend.md. Other keys here are its arguments.
+_target_: ???

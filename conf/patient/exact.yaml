@@ -1,0 +1,2 @@
+# Replies only to "Do you have X?" where X is, to the letter, a finding of the case. No model.
+kind: exact

@@ -1,0 +1,24 @@
+# @package _global_
+# A tiny model learns real paediatric consultations from scratch.
+defaults:
+  - override /teacher: naive_bayes
+  - override /patient: exact
+  - override /actions: ask
+
+profile: mz10
+max_turns: 11  # ten questions and the answer
+
+data:
+  train: conf/sets/mz10_train.yaml
+  test: conf/sets/mz10_test.yaml
+
+model:
+  whole_questions: false
+
+validation:
+  allow_overlap: true
+
+sft:
+  dialogues: 30000
+  notes: 0  # one looks like an opening here, and would teach answering at once
+  answer_weight: 10.0

@@ -1,0 +1,65 @@
+"""The format of Dxy and MZ-10: volunteered symptoms, hidden symptoms and a diagnosis."""
+
+from collections.abc import Sequence
+from itertools import count, product
+from string import ascii_uppercase
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from diagtree.cases.case import Draft, Text
+from diagtree.text import fold
+
+QUESTION = "What is the diagnosis?"
+NOTHING_VOLUNTEERED = "I have come to see the doctor."
+ID_PREFIX = "symptoms-"
+_STATEMENTS = {"1": "I have {}.", "0": "I do not have {}.", "2": "I am not sure that I have {}."}
+
+Finding = Annotated[Literal["0", "1", "2"], BeforeValidator(lambda code: str(code).strip())]
+
+
+class SymptomsRecord(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    pid: Text | None = None
+    exp_sxs: dict[Text, Finding]
+    imp_sxs: dict[Text, Finding]
+    label: Text
+
+    def draft(self, set_name: str, place: int | str, origin: str) -> Draft:
+        """Still without options: they depend on the other records."""
+        return Draft(
+            id=f"{ID_PREFIX}{set_name}-{self.pid or place}",
+            opening="\n".join(_stated(self.exp_sxs)) or NOTHING_VOLUNTEERED,
+            question=QUESTION,
+            answer=self.label,
+            facts=_stated(self.imp_sxs),
+            read_from=origin,
+        )
+
+
+def _stated(findings: dict[str, Finding]) -> tuple[str, ...]:
+    return tuple(_STATEMENTS[findings[name]].format(name) for name in sorted(findings))
+
+
+def _can_be_offered(draft: Draft) -> bool:
+    """A case saved in our format keeps its id, and may have been edited. Validation reports it."""
+    return bool(draft.answer) and (not draft.options or draft.answer in draft.options)
+
+
+def offer_every_diagnosis(sets: Sequence[list[Draft]]) -> None:
+    """Gives the sets' cases of this format the same options: every diagnosis among them."""
+    ours = [
+        (drafts, place, draft)
+        for drafts in sets
+        for place, draft in enumerate(drafts)
+        if draft.id.startswith(ID_PREFIX) and _can_be_offered(draft)
+    ]
+    names = {name for *_, draft in ours for name in (draft.truth, *draft.options.values())}
+    spellings = {fold(name): name for name in sorted(names)}
+    letters = ("".join(key) for size in count(1) for key in product(ascii_uppercase, repeat=size))
+    keys = dict(zip(spellings, letters, strict=False))
+    options = {keys[folded]: name for folded, name in spellings.items()}
+    for drafts, place, draft in ours:
+        answer = keys[fold(draft.truth)]
+        drafts[place] = draft.model_copy(update={"options": options, "answer": answer})

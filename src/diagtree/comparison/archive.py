@@ -1,0 +1,54 @@
+"""Finished runs, kept under all that they depend on, so that a comparison can be continued."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from diagtree.comparison.plan import Trial
+from diagtree.comparison.trial import Finished
+from diagtree.config import EvaluateStage, TrainStage
+from diagtree.evaluation.journal import stamp
+from diagtree.files import sha256
+from diagtree.project.layout import CASES, SFT, WORLD_MODEL
+from diagtree.store import key_for
+
+_RESULT = "result.json"
+
+
+def _digests(paths: Iterable[Path]) -> list[str]:
+    return [sha256(path) for path in sorted(paths) if path.is_file()]
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        inputs = [*CASES.rglob("*"), *SFT.glob("model/*"), *WORLD_MODEL.glob("model/*")]
+        code = Path(str(files("diagtree"))).rglob("*.py")
+        self._shared = key_for(_digests(inputs), _digests(code))
+
+    def folder_of(self, trial: Trial) -> Path:
+        settings = [trial.config.part(part).model_dump() for part in (TrainStage, EvaluateStage)]
+        read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
+        key = key_for(self._shared, settings, read, trial.tokens, trial.split)
+        preset = re.split(r"\W", trial.name)[0]
+        return self._folder / f"{preset}-seed{trial.seed}-{key[:12]}"
+
+    def recall(self, trial: Trial) -> Finished | None:
+        """None if the run did not finish, or its record was cut short."""
+        try:
+            return Finished.model_validate_json((self.folder_of(trial) / _RESULT).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def make_room(self, trial: Trial) -> Path:
+        """An empty folder for the run's model, trees and curves."""
+        shutil.rmtree(folder := self.folder_of(trial), ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder
+
+    def keep(self, trial: Trial, finished: Finished) -> None:
+        (self.folder_of(trial) / _RESULT).write_text(finished.model_dump_json(), encoding="utf-8")

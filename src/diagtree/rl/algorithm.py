@@ -1,0 +1,46 @@
+"""What an algorithm decides: where to branch, and how to give credit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from diagtree.rl.credit import Weights, loss_weights
+from diagtree.rl.tree import Node, Tree
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """One depth of a growing tree."""
+
+    depth: int
+    turns_left: int
+    """This one included."""
+    open_nodes: int
+    finished_leaves: int
+
+    def has_room(self, width: int, leaf_budget: int) -> bool:
+        return self.finished_leaves + self.open_nodes * width <= leaf_budget
+
+
+class Algorithm:
+    """Unless a subclass says otherwise: one chain for each case, with every reply kept."""
+
+    def width(self, level: Level) -> int:
+        """How many replies to sample at each open node of a depth."""
+        return 1
+
+    def select(self, node: Node, depth: int, seed: int) -> None:
+        """Clears `kept` on those of the node's children that are not to be continued."""
+
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        """Sets the `advantage` of every kept reply in a round's finished trees. A pruned reply
+        that is given one is trained on too."""
+        raise NotImplementedError
+
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
+        """What each node weighs in the losses of one optimiser step."""
+        return loss_weights(trees, "child")
+
+    def state(self) -> dict[str, Any]:
+        """What it has learnt from earlier rounds, for the checkpoint."""
+        return {}

@@ -1,0 +1,27 @@
+"""TreePO: every state branches until the leaf budget is spent, and there is no critic."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from diagtree.config import TreepoConfig
+from diagtree.rl.algorithm import Algorithm, Level
+from diagtree.rl.credit import assign_targets
+from diagtree.rl.tree import Tree, known
+
+
+@dataclass
+class Treepo(Algorithm):
+    config: TreepoConfig
+    leaf_budget: int
+
+    def width(self, level: Level) -> int:
+        candidates = self.config.candidates
+        return candidates if level.has_room(candidates, self.leaf_budget) else 1
+
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        """A reply is judged by the returns below it, against its siblings'. One alone gets 0."""
+        for tree in trees:
+            assign_targets(tree, self.config.gamma)
+            for node, parent, _ in tree.walk():
+                if parent:
+                    node.advantage = node.mean_return(self.config.gamma) - known(parent.target)

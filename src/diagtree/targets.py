@@ -1,0 +1,23 @@
+"""Making what a `_target_` in the settings names: a user's algorithm, reward or patient."""
+
+from typing import Any
+
+from diagtree.config import Custom
+from diagtree.errors import InputError
+
+
+def build(section: str, config: Custom, interface: type) -> Any:
+    """Calls the target with the section's other keys."""
+    # Not at the top, so that training with built-in parts needs no Hydra.
+    from hydra.errors import InstantiationException
+    from hydra.utils import instantiate
+
+    where = f"{section}._target_={config.target}"
+    try:
+        made = instantiate(config.model_dump(), _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        raise InputError(f"{where}: {type(cause).__name__}: {cause}") from None
+    if not isinstance(made, interface):
+        raise InputError(f"{where}: it is not a diagtree.extend.{interface.__name__}")
+    return made

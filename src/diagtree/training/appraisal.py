@@ -1,0 +1,48 @@
+"""The value of each new node during search: the critic's, the policy's belief, or their sum."""
+
+from math import exp
+from statistics import fmean
+
+from diagtree.config import PpoConfig, TrainStage, ValueConfig
+from diagtree.consult.chat import Tokens
+from diagtree.engines.critic import CriticScorer, ReplyScorer
+from diagtree.rl.tree import Node, Truth
+from diagtree.training.update import Updater
+
+
+class Appraiser:
+    """Reads the models that are being trained, so call `forget` after each update."""
+
+    def __init__(self, models: Updater, stage: TrainStage) -> None:
+        config = stage.algorithm
+        assert isinstance(config, ValueConfig)
+        self.needs_truth = config.value != "critic" or config.hindsight > 0
+        self._window = config.value_tokens
+        self._per_token = isinstance(config, PpoConfig) and config.per_token
+        size, dtype, apart = stage.engine.cache_gb, models.dtype, stage.engine.kind == "vllm"
+        self.critic: CriticScorer | None = None
+        self._policy: ReplyScorer | None = None
+        if models.critic:
+            self.critic = CriticScorer(models.critic.model, size, dtype, in_thread=apart)
+        if config.value != "critic":
+            self._policy = ReplyScorer(models.actor.model, size, dtype, in_thread=apart)
+
+    async def appraise(self, node: Node, before: Tokens, truth: Truth | None) -> None:
+        """`before` is the context of the node's reply."""
+        if self._per_token and self.critic and node.reply_tokens:
+            replying, count = before + node.reply_tokens[:-1], len(node.reply_tokens)
+            node.token_values = tuple(await self.critic.values(replying, count))
+        if node.terminal:
+            return
+        context = before + node.reply_tokens + node.observation_tokens
+        if self._policy:
+            assert truth
+            chance = exp(await self._policy.logprob(context + truth.marker, truth.name))
+            node.belief = chance * truth.if_right + (1 - chance) * truth.if_wrong
+        node.value = node.belief
+        if self.critic:
+            node.value += fmean(await self.critic.values(context, self._window))
+
+    def forget(self) -> None:
+        for scorer in filter(None, [self.critic, self._policy]):
+            scorer.forget()

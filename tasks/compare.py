@@ -1,0 +1,47 @@
+"""Tasks of the `compare` flow."""
+
+import gc
+from collections import defaultdict
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagtree.comparison.archive import Archive
+from diagtree.comparison.plan import Trial
+from diagtree.comparison.standings import standings
+from diagtree.comparison.trial import run_trial
+from diagtree.files import write_json
+from diagtree.project.tracking import Tracker, tracked_run
+from diagtree.report.plots import plot_learning_curves
+from diagtree.report.table import standings_as_markdown
+
+FORMAT_VERSION = 1
+
+
+@task(cache_policy=NO_CACHE, task_run_name="{trial.name}-seed{trial.seed}")
+def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
+    """In MLflow, a step of its metrics is a count of generated tokens."""
+    settings = trial.config.model_copy(update={"seed": trial.seed})
+    with tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
+        archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
+    gc.unfreeze()  # or this run's models would stay in memory through the next
+    gc.collect()
+
+
+@task(cache_policy=NO_CACHE)
+def save_standings(trials: list[Trial], archive: Archive, folder: Path, tracker: Tracker) -> None:
+    runs = defaultdict(list)
+    for trial in trials:
+        finished = archive.recall(trial)
+        assert finished
+        runs[trial.name].append(finished)
+    results, split = standings(runs), trials[0].split
+    write_json(folder / "results.json", results)
+    about = {"version": FORMAT_VERSION, "split": split, "tokens": trials[0].tokens}
+    write_json(folder / "format.json", about)
+    (folder / "table.md").write_text(standings_as_markdown(results), encoding="utf-8")
+    plot_learning_curves(results, split, folder / "curves.png")
+    tracker.log_metrics(results)
+    for name in ("results.json", "table.md", "curves.png"):
+        tracker.log_file(folder / name)

@@ -1,0 +1,122 @@
+"""The policy's belief, hindsight and values by token, against plain passes over whole dialogues."""
+
+import pytest
+import torch
+from transformers import AutoModelForTokenClassification
+
+from diagtree.engines.runtime import Runtime
+from diagtree.models.loading import load_tokenizer
+from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.update import Tally, Updater
+from helpers import SMALL_RUN, make_config, plain_logprobs, plain_value, play, tokens_of
+
+
+@pytest.fixture
+def searched(request, cases, tmp_path):
+    """The models after a round of training, as plain ones too, and the next round's trees."""
+
+    def search(*overrides, start="sft_folder"):
+        settings = ["actions=ask", "algorithm.critic_warmup=0", "train.validate_every=1"]
+        config = make_config(*SMALL_RUN, *settings, *overrides)
+        with Runtime(config) as runtime:
+            inputs = Inputs(request.getfixturevalue(start), tmp_path, cases, cases[:2])
+            run = TrainingRun(runtime, inputs, tmp_path, config)
+            play(run, 1)
+            return run._updater, run.roll_out(2).rollout.trees
+
+    return search
+
+
+def contexts(trees):
+    """Each node, pruned or not, with its tree and the tokens before its reply."""
+    for tree in trees:
+        before = {None: []}
+        for node, parent, _ in tree.walk(pruned=True):
+            before[node] = before[parent] + tokens_of([node])
+            yield node, tree, before[parent]
+
+
+def plain_actor(folder):
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(folder / "model")
+
+
+def answer_logprob(model, tree, context):
+    return plain_logprobs(model, [*context, *tree.truth.marker], tree.truth.name).sum()
+
+
+@pytest.mark.parametrize(
+    ("task", "start", "marker", "rewards"),
+    [
+        ("actions=ask", "sft_folder", "Final Answer:", (3, 0)),
+        ("actions=order lab=record", "agent_folder", "Diagnosis:", (1.095, 0.095)),
+    ],
+)
+def test_a_belief_is_what_the_current_policy_would_expect_from_answering(
+    searched, cases, tmp_path, task, start, marker, rewards
+):
+    _, trees = searched("algorithm=atpo_plus", *task.split(), start=start)
+    model, tokenizer = plain_actor(tmp_path), load_tokenizer(tmp_path / "model")
+    truths = {case.id: case.truth for case in cases}
+    for node, tree, before in contexts(trees):
+        assert tokenizer.decode(tree.truth.marker).endswith(marker)
+        assert tokenizer.decode(tree.truth.name).strip() == truths[tree.case]
+        if not node.terminal:
+            chance = answer_logprob(model, tree, before + tokens_of([node])).exp().item()
+            expected = chance * rewards[0] + (1 - chance) * rewards[1]
+            assert node.value == node.belief == pytest.approx(expected, abs=1e-4)
+        if node.reply_tokens:  # so the truth was in no reply's context
+            sampled_from = plain_logprobs(model, before, node.reply_tokens).tolist()
+            assert node.logprobs == pytest.approx(sampled_from, abs=1e-3)
+
+
+def test_with_both_the_critic_adds_to_the_belief_and_learns_the_rest(searched, tmp_path):
+    updater, trees = searched("algorithm=ppo_plus", "loss.value_clip=99")
+    critic = AutoModelForTokenClassification.from_pretrained(tmp_path / "critic")
+    errors = []
+    for node, _, before in contexts(trees):
+        if not node.terminal:
+            rest = plain_value(critic, before + tokens_of([node])).item()
+            assert node.belief > 0
+            assert node.value == pytest.approx(node.belief + rest, abs=1e-4)
+            errors.append((node.value - node.target) ** 2 / 2)
+    loss = sum(updater.critic_loss(updater.critic, batch) for batch in updater.batches(trees))
+    assert loss.item() == pytest.approx(sum(errors) / len(errors), rel=1e-3)
+
+
+def test_ppo_has_a_value_and_a_target_before_each_reply_token(searched, tmp_path):
+    updater, trees = searched("algorithm=ppo", "loss.value_clip=99")
+    critic = AutoModelForTokenClassification.from_pretrained(tmp_path / "critic")
+    errors = {tree: [] for tree in trees}
+    for node, tree, before in contexts(trees):
+        for place, target in enumerate(node.token_targets):
+            value = plain_value(critic, before + list(node.reply_tokens[:place]), 1).item()
+            assert node.token_values[place] == pytest.approx(value, abs=1e-4)
+            errors[tree].append((value - target) ** 2 / 2)
+    loss = sum(updater.critic_loss(updater.critic, batch) for batch in updater.batches(trees))
+    means = [sum(own) / len(own) for own in errors.values()]
+    assert loss.item() == pytest.approx(sum(means) / len(means), rel=1e-3)
+
+
+@pytest.mark.parametrize(("hindsight", "batch_tokens"), [(0, 4096), (0.7, 4096), (0.7, 1)])
+def test_atpo_plus_has_the_gradient_of_each_candidate_and_true_answer_taken_alone(
+    searched, tmp_path, hindsight, batch_tokens
+):
+    overrides = ["algorithm=atpo_plus", f"algorithm.hindsight={hindsight}", "loss.kl=0"]
+    overrides.append(f"trainer.batch_tokens={batch_tokens}")
+    _, trees = searched(*overrides)
+    model, gains, answers = plain_actor(tmp_path), [], []
+    for node, tree, before in contexts(trees):
+        if node.reply_tokens:
+            gains += node.advantage * plain_logprobs(model, before, node.reply_tokens)
+        if node.kept and not node.terminal:
+            answers.append(answer_logprob(model, tree, before + tokens_of([node])))
+    (-sum(gains) / len(gains) - hindsight * sum(answers) / len(answers)).backward()
+
+    updater, tally = Updater(tmp_path / "model", make_config(*overrides)), Tally()
+    losses = [updater.actor_loss(updater.actor, b, tally, True) for b in updater.batches(trees)]
+    packed = torch.autograd.grad(sum(losses), list(updater.actor.parameters()))
+    for ours, plain in zip(packed, model.parameters(), strict=True):
+        torch.testing.assert_close(ours, plain.grad, atol=1e-4, rtol=1e-2)
+    assert tally.tokens == len(gains)
