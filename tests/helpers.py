@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import re
 import shutil
 import socket
 import subprocess
@@ -93,6 +94,24 @@ def make_config(*overrides):
         untuned = shutil.ignore_patterns("tuned")
         shutil.copytree(ROOT / "conf", conf, ignore=untuned, dirs_exist_ok=True)
         return compose_settings(Path(conf), ["profile=quick", "algorithm=atpo", *overrides]).config
+
+
+def documented(page, language):
+    """The first block of code in that language on a page of the docs."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def symptom_records(count):
+    """In MZ-10's format, in Russian. Of the four hidden symptoms, only the rash tells."""
+    records = []
+    for number in range(count):
+        rng = random.Random(number)
+        hidden = {name: rng.choice("01") for name in ("сыпь", "кашель", "насморк", "озноб")}
+        label = "Корь" if hidden["сыпь"] == "1" else "Грипп"
+        told = {f"жар {rng.randint(1, 5)} дн": "1"}
+        records.append({"pid": number, "exp_sxs": told, "imp_sxs": hidden, "label": label})
+    return records
 
 
 def order(exam):

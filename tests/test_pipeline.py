@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -14,10 +15,11 @@ import httpx
 import pytest
 import yaml
 from mlflow import MlflowClient
+from tenacity import retry, stop_after_delay, wait_fixed
 
 from benchmarks.overhead import copy_project, local_environment
 from diagtree.files import sha256
-from helpers import DIAGBENCH, RECORD, read_lines, serving, write_lines
+from helpers import DIAGBENCH, RECORD, read_lines, serving, symptom_records, write_lines
 
 pytestmark = pytest.mark.pipeline
 
@@ -309,3 +311,40 @@ def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage
     assert (scores["judge"], scores["lab"]) == ("llm:remote", "world_model")
     assert (scores["cases"], scores["rubric_score"]) == (2, 1)
     assert scores["generated_results"] > 0
+
+
+def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_continued(project):
+    records = symptom_records(240)
+    (project.folder / "train.json").write_text(json.dumps(records[:200]))
+    (project.folder / "test.json").write_text(json.dumps(records[200:]))
+    command = ["diagtree", "compare", "grpo", "atpo_plus", "--seeds=2", "--tokens=6000"]
+    command += ["profile=mz10", "data.train=train.json", "data.test=test.json", "max_turns=3"]
+    command += ["sft.dialogues=2400", "sft.batch_size=8", "train.cases_per_round=8"]
+    kept = project.folder / "outputs/compare"
+    where = {"cwd": project.folder, "env": project.environment, "start_new_session": True}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **where) as stopped:
+        wait = retry(stop=stop_after_delay(600), wait=wait_fixed(0.05))
+        wait(lambda: stopped.poll() or next(kept.glob("runs/atpo_plus-seed0-*/trees/*")))()
+        os.killpg(stopped.pid, signal.SIGINT)
+        said = stopped.communicate()[1]
+    assert "cases are in two splits" in said
+    assert "Traceback" not in said
+    parent, children = project.latest_runs()
+    states = [run.info.status for run in (parent, *children.values())]
+    assert states == ["KILLED", "FINISHED", "KILLED"]
+
+    output = project.call(*command, "--jobs=2")
+    assert stages_run(output) == []
+    assert "3 of 4 runs are still to do" in output
+    results = project.read("outputs/compare/results.json")
+    parent, children = project.latest_runs()
+    assert sorted(children) == ["atpo_plus-seed0", "atpo_plus-seed1", "grpo-seed1"]
+    assert {run.info.status for run in (parent, *children.values())} == {"FINISHED"}
+    assert list(results) == ["grpo", "atpo_plus"]
+    for name, scores in results.items():
+        assert scores["accuracy_ci"][0] <= scores["accuracy"] == scores["curve"][-1][1] > 0.8
+        assert scores["curve"][0] == results["grpo"]["curve"][0]
+        assert 6000 <= scores["curve"][-1][0] < 7500
+        assert parent.data.metrics[f"{name}.accuracy"] == scores["accuracy"]
+    assert "without repeats" in (kept / "table.md").read_text()
+    assert (kept / "curves.png").read_bytes().startswith(b"\x89PNG")

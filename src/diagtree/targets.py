@@ -1,8 +1,10 @@
 """Making what a `_target_` in the settings names: a user's algorithm, reward or patient."""
 
+import inspect
+from pathlib import Path
 from typing import Any
 
-from diagtree.config import Custom
+from diagtree.config import Config, Custom
 from diagtree.errors import InputError
 
 
@@ -21,3 +23,11 @@ def build(section: str, config: Custom, interface: type) -> Any:
     if not isinstance(made, interface):
         raise InputError(f"{where}: it is not a diagtree.extend.{interface.__name__}")
     return made
+
+
+def source_files(config: Config) -> list[Path]:
+    """The modules that define the settings' targets."""
+    from hydra.utils import get_object
+
+    targets = [section.target for _, section in config if isinstance(section, Custom)]
+    return [Path(inspect.getfile(get_object(target))) for target in targets]

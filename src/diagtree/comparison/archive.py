@@ -15,6 +15,7 @@ from diagtree.evaluation.journal import stamp
 from diagtree.files import sha256
 from diagtree.project.layout import CASES, SFT, WORLD_MODEL
 from diagtree.store import key_for
+from diagtree.targets import source_files
 
 _RESULT = "result.json"
 
@@ -33,7 +34,8 @@ class Archive:
     def folder_of(self, trial: Trial) -> Path:
         settings = [trial.config.part(part).model_dump() for part in (TrainStage, EvaluateStage)]
         read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
-        key = key_for(self._shared, settings, read, trial.tokens, trial.split)
+        code = _digests(source_files(trial.config))
+        key = key_for(self._shared, settings, read, code, trial.tokens, trial.split)
         preset = re.split(r"\W", trial.name)[0]
         return self._folder / f"{preset}-seed{trial.seed}-{key[:12]}"
 
