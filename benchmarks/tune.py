@@ -57,7 +57,7 @@ def best_of(tries: dict[str, list[Settings]], arguments: list[str]) -> dict[str,
 
 def main(
     arguments: list[str],
-    rates: Annotated[tuple[float, float, float], typer.Option()] = (0.0001, 0.00025, 0.0006),
+    rates: Annotated[tuple[float, float, float], typer.Option()] = (0.00025, 0.0006, 0.0015),
     tokens: int = 200_000,
     jobs: int = 1,
 ) -> None:

@@ -1,5 +1,7 @@
 """Trains each contender with each seed, unless that has been done, and compares them."""
 
+import signal
+
 from prefect import flow
 from prefect.task_runners import ProcessPoolTaskRunner
 
@@ -13,6 +15,8 @@ from diagtree.tasks.compare import save_standings, train_and_test
 
 @flow(validate_parameters=False)
 def compare(trials: list[Trial], jobs: int, tracker: Tracker) -> None:
+    # As Ctrl-C does. What Prefect raises instead can be lost in the search's event loop.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     archive = Archive(COMPARE / "runs")
     # Contenders whose settings are the same share their runs.
     waiting = {archive.folder_of(trial): trial for trial in trials if not archive.recall(trial)}

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -321,11 +320,11 @@ def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_con
     command += ["profile=mz10", "data.train=train.json", "data.test=test.json", "max_turns=3"]
     command += ["sft.dialogues=2400", "sft.batch_size=8", "train.cases_per_round=8"]
     kept = project.folder / "outputs/compare"
-    where = {"cwd": project.folder, "env": project.environment, "start_new_session": True}
+    where = {"cwd": project.folder, "env": project.environment}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **where) as stopped:
         wait = retry(stop=stop_after_delay(600), wait=wait_fixed(0.05))
         wait(lambda: stopped.poll() or next(kept.glob("runs/atpo_plus-seed0-*/trees/*")))()
-        os.killpg(stopped.pid, signal.SIGINT)
+        stopped.terminate()
         said = stopped.communicate()[1]
     assert "cases are in two splits" in said
     assert "Traceback" not in said

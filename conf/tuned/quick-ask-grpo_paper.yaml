@@ -1,0 +1,5 @@
+# @package _global_
+train:
+  paths_per_step: 16
+  warmup_rounds: 0
+  actor_learning_rate: 0.0006
