@@ -163,19 +163,17 @@ engine:
   kind: embedded
   cache_gb: 2.0
 algorithm:
-  kind: atpo
+  kind: atpo_plus
   candidates: 4
-  alpha: 0.3
+  value: belief
+  learn_from_pruned: true
   tau: 1.5
   bypass: 0.1
+  alpha: 0.3
   gamma: 1.0
   variance_momentum: 0.4
   variance_sd_floor: 0.01
-  visits_at: state
-  critic_by_visits: true
-  value: critic
-  hindsight: 0.0
-  critic_warmup: 3
+  critic_warmup: 0
   value_tokens: 5
 actions: both
 profile: quick

@@ -8,7 +8,7 @@ defaults:
   - judge: lexical
   - reward: diaggym
   - engine: embedded
-  - algorithm: atpo
+  - algorithm: atpo_plus
   - actions: both
   - profile: quick
   - optional tuned: ${profile}-${actions}-${algorithm}  # what a search on validation cases chose

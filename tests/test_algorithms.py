@@ -82,7 +82,7 @@ def test_atpo_plus_judges_each_candidate_against_the_others(learn_from_pruned, a
     assert [node.advantage for node in tree.nodes(pruned=True)[1:]] == advantages
     before = tree.record(1)
 
-    lesson = prepare_lesson([tree], rule, hindsight=0.0)
+    lesson = prepare_lesson([tree], rule)
     _, *taught = lesson.trees[0].nodes()
     assert [node.advantage for node in taught] == [a for a in advantages if a is not None]
     assert {lesson.weights[node].policy for node in taught} == {1 / (len(taught) + 1)}
@@ -129,7 +129,7 @@ def test_the_expected_gradient_favours_neither_stopping_nor_going_on(preset, rew
         return [await toy_tree(rule, rewards, iter(coins), monkeypatch) for coins in tosses]
 
     rule.give_credit(trees := asyncio.run(every_tree()))
-    lesson, expected = prepare_lesson(trees, rule, hindsight=0.0), np.zeros(2)
+    lesson, expected = prepare_lesson(trees, rule), np.zeros(2)
     for tree in lesson.trees:
         for node, _, depth in tree.walk():
             if depth in (1, 2):

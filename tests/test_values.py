@@ -1,4 +1,4 @@
-"""The policy's belief, hindsight and values by token, against plain passes over whole dialogues."""
+"""The policy's belief and values by token, against plain passes over whole dialogues."""
 
 import pytest
 import torch
@@ -99,20 +99,15 @@ def test_ppo_has_a_value_and_a_target_before_each_reply_token(searched, tmp_path
     assert loss.item() == pytest.approx(sum(means) / len(means), rel=1e-3)
 
 
-@pytest.mark.parametrize(("hindsight", "batch_tokens"), [(0, 4096), (0.7, 4096), (0.7, 1)])
-def test_atpo_plus_has_the_gradient_of_each_candidate_and_true_answer_taken_alone(
-    searched, tmp_path, hindsight, batch_tokens
-):
-    overrides = ["algorithm=atpo_plus", f"algorithm.hindsight={hindsight}", "loss.kl=0"]
-    overrides.append(f"trainer.batch_tokens={batch_tokens}")
+@pytest.mark.parametrize("batch_tokens", [4096, 1])
+def test_atpo_plus_has_the_gradient_of_each_candidate_taken_alone(searched, tmp_path, batch_tokens):
+    overrides = ["algorithm=atpo_plus", "loss.kl=0", f"trainer.batch_tokens={batch_tokens}"]
     _, trees = searched(*overrides)
-    model, gains, answers = plain_actor(tmp_path), [], []
-    for node, tree, before in contexts(trees):
+    model, gains = plain_actor(tmp_path), []
+    for node, _, before in contexts(trees):
         if node.reply_tokens:
             gains += node.advantage * plain_logprobs(model, before, node.reply_tokens)
-        if node.kept and not node.terminal:
-            answers.append(answer_logprob(model, tree, before + tokens_of([node])))
-    (-sum(gains) / len(gains) - hindsight * sum(answers) / len(answers)).backward()
+    (-sum(gains) / len(gains)).backward()
 
     updater, tally = Updater(tmp_path / "model", make_config(*overrides)), Tally()
     losses = [updater.actor_loss(updater.actor, b, tally, True) for b in updater.batches(trees)]

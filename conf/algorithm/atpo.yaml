@@ -2,7 +2,7 @@
 kind: atpo
 candidates: 4  # N, the replies sampled at a node
 alpha: 0.3  # the Bellman error's share of the uncertainty; the rest is the variance of Q
-tau: 1.5  # above this uncertainty, all candidates are kept; null for never
+tau: 1.5  # above this uncertainty, all candidates are kept
 bypass: 0.1  # the chance that all are kept regardless
 gamma: 1.0
 variance_momentum: 0.4  # the newest round's weight in the statistics that scale the variance
@@ -10,6 +10,5 @@ variance_sd_floor: 0.01
 visits_at: state  # whose visit count divides the policy term: the state acted in, the child, or nowhere
 critic_by_visits: true  # false: every state weighs the same in the critic's loss
 value: critic  # or belief, as in atpo_plus, or both
-hindsight: 0.0  # see atpo_plus
 critic_warmup: 3  # first rounds, in which only the critic trains
 value_tokens: 5  # a value is the head's mean over this many tokens before the reply

@@ -4,11 +4,10 @@ candidates: 4
 # A state is worth the policy's own probability of the true answer, times what that answer earns.
 # With `both`, a critic learns the rest of the return.
 value: belief
-hindsight: 0.5  # the weight of teaching each state the true answer, were it to answer there
 learn_from_pruned: true
-tau: null  # one candidate goes on, so that a round's tokens reach more cases
-bypass: 0.0
 # The rest is explained in atpo.yaml.
+tau: 1.5
+bypass: 0.1
 alpha: 0.3
 gamma: 1.0
 variance_momentum: 0.4

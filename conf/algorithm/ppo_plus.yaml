@@ -1,8 +1,7 @@
-# PPO by turn, with what atpo_plus does for the values.
+# PPO by turn, with atpo_plus's belief under its critic.
 defaults:
   - ppo_turn
   - _self_
 
 value: both
-hindsight: 0.5
 critic_warmup: 0

@@ -5,6 +5,5 @@ gamma: 1.0
 trace_decay: 0.95  # GAE's λ
 whiten: true  # standardise the advantages over the round
 value: critic
-hindsight: 0.0
 critic_warmup: 3
 value_tokens: 5

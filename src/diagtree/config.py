@@ -259,7 +259,6 @@ class ValueConfig(Settings):
 
     gamma: Share
     value: Literal["critic", "belief", "both"]
-    hindsight: NonNegative
     critic_warmup: Natural
     value_tokens: Count
 
@@ -280,7 +279,7 @@ class PpoConfig(ValueConfig):
 class SearchConfig(ValueConfig):
     candidates: Annotated[int, Field(ge=2)]
     alpha: Share
-    tau: float | None
+    tau: float
     bypass: Share
     variance_momentum: Annotated[float, Field(gt=0, le=1)]
     variance_sd_floor: Positive

@@ -77,7 +77,7 @@ class UncertainSearch(Algorithm):
             return
         node.uncertainty = self._uncertainty(node, depth)
         rng = random.Random(seed)
-        if self.config.tau is not None and node.uncertainty.total > self.config.tau:
+        if node.uncertainty.total > self.config.tau:
             node.decision = Decision.BRANCH
         elif rng.random() < self.config.bypass:
             node.decision = Decision.BYPASS

@@ -48,8 +48,6 @@ class Weights:
     """Of each token of the node's reply."""
     value: float
     """Of the node's state."""
-    answer: float = 0.0
-    """Of each token of a true answer, which was given and not sampled."""
 
 
 def loss_weights(

@@ -17,7 +17,6 @@ class PolicyTargets:
     advantages: Tensor
     policy_weights: Tensor
     kl_weights: Tensor
-    answer_weights: Tensor | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,14 @@ def kl_estimate(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:
 
 
 def policy_loss(logprobs: Tensor, targets: PolicyTargets, config: LossConfig) -> Tensor:
-    """PPO's clipped objective with a dual clip, the KL penalty, and any true answers' loss."""
+    """PPO's clipped objective with a dual clip, and the KL penalty."""
     ratio = (logprobs - targets.old_logprobs).clamp(-20, 20).exp()
     advantages = targets.advantages
     clipped = ratio.clamp(1 - config.clip_low, 1 + config.clip_high)
     gain = torch.minimum(ratio * advantages, clipped * advantages)
     gain = torch.where(advantages < 0, torch.maximum(gain, config.dual_clip * advantages), gain)
     kl = kl_estimate(logprobs, targets.reference_logprobs)
-    loss = config.kl * targets.kl_weights * kl - targets.policy_weights * gain
-    return (loss - targets.answer_weights * logprobs).sum()
+    return (config.kl * targets.kl_weights * kl - targets.policy_weights * gain).sum()
 
 
 def value_loss(values: Tensor, targets: ValueTargets, config: LossConfig) -> Tensor:

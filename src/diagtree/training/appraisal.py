@@ -16,7 +16,7 @@ class Appraiser:
     def __init__(self, models: Updater, stage: TrainStage) -> None:
         config = stage.algorithm
         assert isinstance(config, ValueConfig)
-        self.needs_truth = config.value != "critic" or config.hindsight > 0
+        self.needs_truth = config.value != "critic"
         self._window = config.value_tokens
         self._per_token = isinstance(config, PpoConfig) and config.per_token
         size, dtype, apart = stage.engine.cache_gb, models.dtype, stage.engine.kind == "vllm"

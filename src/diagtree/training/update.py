@@ -76,14 +76,11 @@ class Updater:
         self._actor_learner = Learner(self.actor, config.trainer)
         self.critic: Critic | None = None
         self.algorithm = make_algorithm(config)
-        self._hindsight = 0.0
-        if isinstance(valued := config.algorithm, ValueConfig):
-            self._hindsight = valued.hindsight
-            if valued.value != "belief":
-                start = config.train.critic_start if valued.value == "critic" else 0.0
-                value_model = loading.with_value_head(trainable(), start)
-                self.critic = Critic(value_model, valued.value_tokens, self.dtype)
-                self._critic_learner = Learner(self.critic, config.trainer)
+        if isinstance(valued := config.algorithm, ValueConfig) and valued.value != "belief":
+            start = config.train.critic_start if valued.value == "critic" else 0.0
+            value_model = loading.with_value_head(trainable(), start)
+            self.critic = Critic(value_model, valued.value_tokens, self.dtype)
+            self._critic_learner = Learner(self.critic, config.trainer)
         self._per_token = isinstance(config.algorithm, PpoConfig) and config.algorithm.per_token
 
     def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
@@ -117,7 +114,7 @@ class Updater:
 
     def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
         """The batches of one optimiser step."""
-        lesson = prepare_lesson(trees, self.algorithm, self._hindsight)
+        lesson = prepare_lesson(trees, self.algorithm)
         size, device = self._config.trainer.batch_tokens, self.actor.model.device
         packs = pack_batches(lesson.trees, size, device, self.planner, states_only=states_only)
         return [Batch(pack, lesson.weights) for pack in packs]
@@ -133,17 +130,15 @@ class Updater:
             advantages=pack.joined(Node.advantage_of_each_token),
             policy_weights=pack.per_reply_token(lambda node: weights[node].policy),
             kl_weights=pack.per_reply_token(lambda node: weights[node].kl),
-            answer_weights=(given := pack.per_reply_token(lambda node: weights[node].answer)),
         )
-        if (sampled := given == 0).any():
-            logprobs = scores.logprobs.detach()[sampled]
-            tally.tokens += len(logprobs)
-            tally.entropy += float(scores.entropy.detach()[sampled].sum())
-            tally.kl += float(kl_estimate(logprobs, reference[sampled]).sum())
-            if on_policy:
-                gaps = (logprobs - targets.old_logprobs[sampled]).abs()
-                self._check_sampler(gaps)
-                tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
+        logprobs = scores.logprobs.detach()
+        tally.tokens += len(logprobs)
+        tally.entropy += float(scores.entropy.detach().sum())
+        tally.kl += float(kl_estimate(logprobs, reference).sum())
+        if on_policy:
+            gaps = (logprobs - targets.old_logprobs).abs()
+            self._check_sampler(gaps)
+            tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
         return policy_loss(scores.logprobs, targets, self._config.loss)
 
     def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
