@@ -101,13 +101,13 @@ loss:
   kl: 0.03
   value_clip: 0.5
 train:
-  rounds: 120
+  rounds: 80
   cases_per_round: 128
   leaf_budget: 8
   temperature: 1.0
-  paths_per_step: 64
+  paths_per_step: 16
   actor_learning_rate: 0.0003
-  warmup_rounds: 20
+  warmup_rounds: 0
   critic_learning_rate: 0.0005
   critic_start: 0.8
   logprob_tolerance: 0.01
@@ -165,7 +165,7 @@ engine:
 algorithm:
   kind: atpo_plus
   candidates: 4
-  value: belief
+  value: both
   learn_from_pruned: true
   tau: 1.5
   bypass: 0.1

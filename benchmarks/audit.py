@@ -2,7 +2,7 @@
 
     python benchmarks/audit.py outputs/train/trees
 
-Train with a larger `train.saved_trees` first: four trees a round are too few.
+It is for ATPO's presets. Train with a larger `train.saved_trees` for steadier figures.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ import numpy as np
 import typer
 
 from diagtree.files import read_jsonl
+from diagtree.rl.tree import Decision
 
 Record = dict[str, Any]
 
@@ -22,7 +23,6 @@ Record = dict[str, Any]
 @dataclass(frozen=True)
 class State:
     node: Record
-    depth: int
     replies: list[Record]
 
 
@@ -32,7 +32,7 @@ def states_of(tree: Record) -> list[State]:
         if parent := states.get(node["parent"]):
             parent.replies.append(node)
         if node["kept"] and not node["terminal"]:
-            states[node["id"]] = State(node, parent.depth + 1 if parent else 0, [])
+            states[node["id"]] = State(node, [])
     return list(states.values())
 
 
@@ -51,20 +51,20 @@ def audit(trees: Sequence[Record]) -> dict[str, float]:
         "variance explained": explained(values, targets),
         "tokens not trained on": unused / sum(len(reply["reply_tokens"]) for reply in replies),
     }
-    for depth in sorted({state.depth for state in states}):
-        decisions = [state.node["decision"] for state in states if state.depth == depth]
-        for decision in ("branch", "budget"):
-            figures[f"{decision} at turn {depth + 1}"] = decisions.count(decision) / len(decisions)
+    decisions = [state.node["decision"] for state in states]
+    figures |= {f"states: {name}": decisions.count(name) / len(states) for name in Decision}
     return figures
 
 
 def main(folder: Path) -> None:
     rounds = [[tree for _, tree in read_jsonl(path)] for path in sorted(folder.glob("*.jsonl"))]
+    if len(rounds) < 3 or "decision" not in rounds[0][0]["nodes"][0]:
+        raise typer.BadParameter(f"{folder} does not hold three rounds of ATPO's trees")
     thirds = np.array_split(range(len(rounds)), 3)
     columns = [audit([tree for place in third for tree in rounds[place]]) for third in thirds]
     print(f"{'third of the rounds':24}", *(f"{place:>6}" for place in (1, 2, 3)))
     for name in columns[0]:
-        print(f"{name:24}", *(f"{column.get(name, np.nan):6.2f}" for column in columns))
+        print(f"{name:24}", *(f"{column[name]:6.2f}" for column in columns))
 
 
 if __name__ == "__main__":

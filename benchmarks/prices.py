@@ -1,4 +1,4 @@
-"""Trains `quick` at three weights of price in the reward, and plots accuracy against cost.
+"""Trains ATPO on `quick` at three weights of price in the reward, and plots accuracy against cost.
 
 Run it in the project's folder. The stages before `train` run once.
 """
@@ -14,7 +14,7 @@ WEIGHTS = ("0.0", "0.001", "0.0001")  # the default comes last, and so stays in 
 
 lines = {}
 for weight in WEIGHTS:
-    run_pipeline(["profile=quick", f"reward.price={weight}"])
+    run_pipeline(["profile=quick", "algorithm=atpo", f"reward.price={weight}"])
     metrics = read_json(EVALUATE / "metrics.json")
     lines |= {"sft": metrics["sft"], f"reward.price={weight}": metrics["trained"]}
 write_json(Path("outputs/prices.json"), lines)

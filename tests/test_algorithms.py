@@ -113,9 +113,13 @@ async def toy_tree(rule, rewards, coins, monkeypatch):
     return tree
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+CLEAR = [(1, 2, 3), (3, 2, 1), (1, 3, 2), (2, 0, 3), (-3, -2, -1), (2, 2, 2), (-1, -1, -1)]
+# Here a mean over each path, which the published losses take, can turn the gradient round.
+NEAR_TIES = [(1.4, 0, 3), (1.6, 3, 0), (1.49, 3, 0), (1.51, 0, 3)]
+
+
 @pytest.mark.parametrize(
-    "rewards", [(1, 2, 3), (3, 2, 1), (1, 3, 2), (2, 0, 3), (-3, -2, -1), (2, 2, 2), (-1, -1, -1)]
+    ("preset", "rewards"), [*product(PRESETS, CLEAR), *product(["atpo_plus"], NEAR_TIES)]
 )
 def test_the_expected_gradient_favours_neither_stopping_nor_going_on(preset, rewards, monkeypatch):
     config = make_config(f"algorithm={preset}")

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from benchmarks.arithmetic import token_counts, useful_flops
+from benchmarks.audit import audit
 from benchmarks.designs import Ours, Reference
 from benchmarks.figures import summary
 from benchmarks.workloads import Workload
 from diagtree.engines.runtime import Runtime
-from diagtree.rl.tree import Node, Tree
+from diagtree.rl.tree import Decision, Node, Tree
 from helpers import ROOT, make_config, random_model, weights
 
 
@@ -53,6 +54,18 @@ def test_tokens_and_operations_are_counted_once():
     forward, head = 2 * 2 * 73728 * 6 + 2 * 4 * 128 * 19, 2 * 96 * 128 * 3
     critic = 2 * 2 * 73728 * 3 + 2 * 4 * 128 * 6  # on the prompt alone
     assert useful_flops(random_model("qwen3"), trees) == 4 * (forward + head) + 3 * critic
+
+
+def test_the_audit_reads_calibration_and_waste_from_saved_trees():
+    def tree(value, target, decision):
+        kept = Node(reply_tokens=(1,), terminal=True, advantage=0.0)
+        pruned = Node(reply_tokens=(1, 2, 3), value=9.0, kept=False)
+        root = Node(value=value, target=target, decision=decision, children=[kept, pruned])
+        return Tree("", root).record(1)
+
+    figures = audit([tree(2.0, 0.0, Decision.PRUNE), tree(4.0, 4.0, Decision.BRANCH)])
+    assert (figures["value less return"], figures["variance explained"]) == (1, 0.75)
+    assert (figures["tokens not trained on"], figures["states: branch"]) == (0.75, 0.5)
 
 
 def test_a_figure_is_its_median_with_the_spread_apart():

@@ -55,7 +55,7 @@ class Spelling:
 class Indifferent:
     needs_truth = False
 
-    async def appraise(self, node, before, truth):
+    async def appraise(self, node, before, truth, stakes):
         node.value = 0.0
 
 

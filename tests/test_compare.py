@@ -58,6 +58,11 @@ def test_each_contender_has_its_own_settings_and_the_same_seeds(conf):
     assert {t.config.seed for t in trials} == {4}
 
 
+def test_only_the_overrides_that_shape_the_sft_model_or_the_test_stay_in_force():
+    request = Request.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
+    assert request.project_overrides == ["sft.epochs=2"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -118,9 +123,10 @@ def test_an_edit_to_a_users_algorithm_makes_its_runs_stale(prepared, conf, tmp_p
     (module := tmp_path / "edited.py").write_text(documented("extend.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
     [trial] = planned(conf, "custom:algorithm._target_=edited.BestOfFew,algorithm.tries=2")
-    before = Archive(tmp_path).folder_of(trial)
+    running = Archive(tmp_path)
+    before = running.folder_of(trial)
     module.write_text(module.read_text().replace("earned - fmean(returns)", "earned"))
-    assert Archive(tmp_path).folder_of(trial) != before
+    assert Archive(tmp_path).folder_of(trial) != before == running.folder_of(trial)
 
 
 def test_standings_are_means_over_seeds_and_differences_are_paired():

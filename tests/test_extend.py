@@ -14,6 +14,11 @@ from diagtree.training.run import Inputs, TrainingRun
 from helpers import ROOT, SMALL_RUN, documented, play
 
 
+class Blocking:
+    def of_turn(self, state, correct):
+        return 0.0
+
+
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     """The overrides of the documented command, with its module importable."""
@@ -55,6 +60,8 @@ def test_a_file_in_conf_makes_it_a_preset(example, conf):
     [
         (["algorithm._target_=my_parts.Absent"], "my_parts.Absent: ImportError"),
         (["algorithm._target_=my_parts.BestOfFew"], "argument: 'tries'"),
+        (["algorithm._target_=diagtree.extend.Algorithm"], "give_credit"),
+        ([f"reward._target_={__name__}.Blocking"], "write its of_turn with `async def`"),
         (
             ["reward._target_=my_parts.Forgetful", "reward.forgets=0"],
             "not a diagtree.extend.Reward",

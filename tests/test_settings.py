@@ -68,7 +68,10 @@ def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
 def test_tuned_settings_apply_to_their_own_task_and_yield_to_overrides(conf, path):
     names = zip(("profile", "actions", "algorithm"), path.stem.split("-"), strict=True)
     found = flatten(choose(conf, *(f"{group}={name}" for group, name in names)).model_dump())
-    assert flatten(yaml.safe_load(path.read_text())).items() <= found.items()
+    own = yaml.safe_load(path.read_text())
+    for name in own.pop("defaults", []):
+        own |= yaml.safe_load(path.with_stem(name).read_text())
+    assert flatten(own).items() <= found.items()
     assert choose(conf, "train.actor_learning_rate=0.5").train.actor_learning_rate == 0.5
 
 

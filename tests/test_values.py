@@ -71,6 +71,21 @@ def test_a_belief_is_what_the_current_policy_would_expect_from_answering(
             assert node.logprobs == pytest.approx(sampled_from, abs=1e-3)
 
 
+class Impatient:
+    async def of_turn(self, state, correct):
+        return (state.answer == state.case.answer) / len(state.turns)
+
+
+def test_a_belief_is_by_what_the_users_reward_pays_in_that_state(searched, tmp_path):
+    _, trees = searched("algorithm=atpo_plus", f"reward._target_={__name__}.Impatient")
+    model = plain_actor(tmp_path)
+    depths = {node: depth for tree in trees for node, _, depth in tree.walk(pruned=True)}
+    for node, tree, before in contexts(trees):
+        if not node.terminal:
+            chance = answer_logprob(model, tree, before + tokens_of([node])).exp().item()
+            assert node.belief == pytest.approx(chance / (depths[node] + 1), abs=1e-4)
+
+
 def test_with_both_the_critic_adds_to_the_belief_and_learns_the_rest(searched, tmp_path):
     updater, trees = searched("algorithm=ppo_plus", "loss.value_clip=99")
     critic = AutoModelForTokenClassification.from_pretrained(tmp_path / "critic")

@@ -1,4 +1,4 @@
-# Our ATPO. It looks one turn ahead at every state, and learns from all that it saw there.
+# Our ATPO. It needs no critic, and learns from every candidate that its search samples.
 kind: atpo_plus
 candidates: 4
 # A state is worth the policy's own probability of the true answer, times what that answer earns.

@@ -1,6 +1,7 @@
 # @package _global_
 # A tiny model learns real paediatric consultations from scratch.
 defaults:
+  - override /model: tiny_two_step
   - override /teacher: naive_bayes
   - override /patient: exact
   - override /actions: ask
@@ -11,9 +12,6 @@ max_turns: 11  # ten questions and the answer
 data:
   train: conf/sets/mz10_train.yaml
   test: conf/sets/mz10_test.yaml
-
-model:
-  whole_questions: false
 
 validation:
   allow_overlap: true

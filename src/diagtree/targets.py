@@ -22,6 +22,9 @@ def build(section: str, config: Custom, interface: type) -> Any:
         raise InputError(f"{where}: {type(cause).__name__}: {cause}") from None
     if not isinstance(made, interface):
         raise InputError(f"{where}: it is not a diagtree.extend.{interface.__name__}")
+    for name, method in inspect.getmembers(interface, inspect.iscoroutinefunction):
+        if not inspect.iscoroutinefunction(getattr(made, name)):
+            raise InputError(f"{where}: write its {method.__name__} with `async def`")
     return made
 
 

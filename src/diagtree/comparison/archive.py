@@ -30,14 +30,17 @@ class Archive:
         inputs = [*CASES.rglob("*"), *SFT.glob("model/*"), *WORLD_MODEL.glob("model/*")]
         code = Path(str(files("diagtree"))).rglob("*.py")
         self._shared = key_for(_digests(inputs), _digests(code))
+        self._keys: dict[str, str] = {}
 
     def folder_of(self, trial: Trial) -> Path:
+        """It does not change if the user edits a file while the comparison runs."""
         settings = [trial.config.part(part).model_dump() for part in (TrainStage, EvaluateStage)]
-        read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
-        code = _digests(source_files(trial.config))
-        key = key_for(self._shared, settings, read, code, trial.tokens, trial.split)
+        if (asked := key_for(settings, trial.tokens, trial.split)) not in self._keys:
+            read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
+            code = _digests(source_files(trial.config))
+            self._keys[asked] = key_for(self._shared, asked, read, code)
         preset = re.split(r"\W", trial.name)[0]
-        return self._folder / f"{preset}-seed{trial.seed}-{key[:12]}"
+        return self._folder / f"{preset}-seed{trial.seed}-{self._keys[asked][:12]}"
 
     def recall(self, trial: Trial) -> Finished | None:
         """None if the run did not finish, or its record was cut short."""

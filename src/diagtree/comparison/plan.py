@@ -17,6 +17,10 @@ _MAY_DIFFER = ("algorithm", "train", "loss", "reward")
 _OVERRIDE = re.compile(r"[^:=]*=")
 
 
+def _section(override: str) -> str:
+    return re.split(r"[.=]", override)[0]
+
+
 @dataclass(frozen=True)
 class Trial:
     """One contender with one seed."""
@@ -48,8 +52,8 @@ class Request:
 
     @property
     def project_overrides(self) -> list[str]:
-        """Those that stay in force, as a run's do. An algorithm's may not fit the project's."""
-        return [text for text in self.overrides if not text.startswith("algorithm.")]
+        """Those that stay in force, as a run's do. The rest may not fit the project's algorithm."""
+        return [text for text in self.overrides if _section(text) not in _MAY_DIFFER]
 
     def trials(self, conf: Path, seeds: int, tokens: int, split: Split) -> list[Trial]:
         """Seed by seed, so that all contenders meet the same load on the machine."""
@@ -64,7 +68,7 @@ class Request:
         preset, _, listed = name.partition(":")
         own = re.split(r",(?=[\w.]+=)", listed) if listed else []
         for override in own:
-            if re.split(r"[.=]", override)[0] not in _MAY_DIFFER:
+            if _section(override) not in _MAY_DIFFER:
                 raise InputError(f"{name}: a contender may set only {', '.join(_MAY_DIFFER)}")
         try:
             return compose_settings(conf, [*self.overrides, f"algorithm={preset}", *own]).config

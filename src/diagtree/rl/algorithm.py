@@ -1,5 +1,6 @@
 """What an algorithm decides: where to branch, and how to give credit."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +23,7 @@ class Level:
         return self.finished_leaves + self.open_nodes * width <= leaf_budget
 
 
-class Algorithm:
+class Algorithm(ABC):
     """Unless a subclass says otherwise: one chain for each case, with every reply kept."""
 
     def width(self, level: Level) -> int:
@@ -31,11 +32,12 @@ class Algorithm:
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         """Clears `kept` on those of the node's children that are not to be continued."""
+        return
 
+    @abstractmethod
     def give_credit(self, trees: Sequence[Tree]) -> None:
         """Sets the `advantage` of every kept reply in a round's finished trees. A pruned reply
         that is given one is trained on too."""
-        raise NotImplementedError
 
     def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
         """What each node weighs in the losses of one optimiser step."""

@@ -95,9 +95,6 @@ class Truth:
     marker: tuple[int, ...]
     """The tokens that begin any answer."""
     name: tuple[int, ...]
-    if_right: float
-    """The reward for that answer."""
-    if_wrong: float
 
 
 @dataclass(eq=False, slots=True)

@@ -1,5 +1,6 @@
 """The value of each new node during search: the critic's, the policy's belief, or their sum."""
 
+from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
@@ -8,6 +9,14 @@ from diagtree.consult.chat import Tokens
 from diagtree.engines.critic import CriticScorer, ReplyScorer
 from diagtree.rl.tree import Node, Truth
 from diagtree.training.update import Updater
+
+
+@dataclass(frozen=True, slots=True)
+class Stakes:
+    """The reward for answering in a state."""
+
+    if_right: float
+    if_wrong: float
 
 
 class Appraiser:
@@ -27,7 +36,9 @@ class Appraiser:
         if config.value != "critic":
             self._policy = ReplyScorer(models.actor.model, size, dtype, in_thread=apart)
 
-    async def appraise(self, node: Node, before: Tokens, truth: Truth | None) -> None:
+    async def appraise(
+        self, node: Node, before: Tokens, truth: Truth | None, stakes: Stakes | None
+    ) -> None:
         """`before` is the context of the node's reply."""
         if self._per_token and self.critic and node.reply_tokens:
             replying, count = before + node.reply_tokens[:-1], len(node.reply_tokens)
@@ -37,8 +48,9 @@ class Appraiser:
         context = before + node.reply_tokens + node.observation_tokens
         if self._policy:
             assert truth
+            assert stakes
             chance = exp(await self._policy.logprob(context + truth.marker, truth.name))
-            node.belief = chance * truth.if_right + (1 - chance) * truth.if_wrong
+            node.belief = chance * stakes.if_right + (1 - chance) * stakes.if_wrong
         node.value = node.belief
         if self.critic:
             node.value += fmean(await self.critic.values(context, self._window))

@@ -8,6 +8,8 @@ from statistics import fmean
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
 from diagtree.config import TrainStage
+from diagtree.consult.chat import Tokens
+from diagtree.consult.consultation import Ending
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.grading import is_correct, score_orders, whole_reward
 from diagtree.consult.patients import SteadyPatient
@@ -17,7 +19,7 @@ from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree, Truth
 from diagtree.seeds import derive_seed
 from diagtree.text import common_start
-from diagtree.training.appraisal import Appraiser
+from diagtree.training.appraisal import Appraiser, Stakes
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,22 @@ class Encounter:
         self.tree, self.states = Tree(case.id, root), {root: start}
         self.prompt_tokens = self.cached_tokens = 0
 
-    async def truth(self) -> Truth:
+    def truth(self) -> Truth:
         start, codec = self.states[self.tree.root].consultation, self._doctor.codec
         marker = codec.encode_reply(start.answer_marker, finished=False)
         whole = codec.encode_reply(f"{start.answer_marker} {start.right_answer}", finished=False)
         given = len(common_start([marker, whole]))
-        end, reward = start.conclude(start.write_answer(start.right_answer)), self._world.reward
-        rewards = await reward.of_turn(end, True), await reward.of_turn(end, False)
-        return Truth(whole[:given], whole[given:], *rewards)
+        return Truth(whole[:given], whole[given:])
+
+    async def stakes(self, node: Node) -> Stakes:
+        state, reward = self.states[node].consultation, self._world.reward
+        case = state.case
+        other = next((key for key in case.options if key != case.answer), "Unknown")
+        right, wrong = (
+            state.end(state.write_answer(answer), Ending.ANSWERED, answer)
+            for answer in (case.answer, other)
+        )
+        return Stakes(await reward.of_turn(right, True), await reward.of_turn(wrong, False))
 
     async def take_turn(self, parent: Node, seed: int) -> Node:
         """A child of `parent`, still without its value."""
@@ -105,16 +115,19 @@ async def roll_out(
         encounter = Encounter(case, derive_seed(config.seed, number, case.id), doctor, world)
         tree = encounter.tree
 
+        async def appraise(node: Node, before: Tokens) -> None:
+            if appraiser:
+                stakes = await encounter.stakes(node) if tree.truth and not node.terminal else None
+                await appraiser.appraise(node, before, tree.truth, stakes)
+
         async def extend(parent: Node, seed: int) -> Node:
             node = await encounter.take_turn(parent, seed)
-            if appraiser:
-                await appraiser.appraise(node, encounter.states[parent].context, tree.truth)
+            await appraise(node, encounter.states[parent].context)
             return node
 
-        if appraiser:
-            if appraiser.needs_truth:
-                tree.truth = await encounter.truth()
-            await appraiser.appraise(tree.root, (), tree.truth)
+        if appraiser and appraiser.needs_truth:
+            tree.truth = encounter.truth()
+        await appraise(tree.root, ())
         await grow(tree, extend, algorithm, config.max_turns, encounter.seed)
         return tree, encounter.cached_tokens, encounter.prompt_tokens
 

@@ -68,7 +68,7 @@ class TrainingRun:
         self._critic_warmup = 0
         if isinstance(config.algorithm, ValueConfig):
             self._appraiser = Appraiser(self._updater, config)
-            self._critic_warmup = config.algorithm.critic_warmup
+            self._critic_warmup = config.algorithm.critic_warmup if self._updater.critic else 0
         self._best = 0
         self._history: dict[int, dict[str, float]] = {}
         self._validations: dict[int, Validation] = {}
