@@ -14,6 +14,7 @@ _NEXT_TO_NOTHING = [
     *["data.clinic_train_cases=40", "data.clinic_test_cases=2", "data.valid_cases=2"],
     *["world_model.epochs=1", "sft.dialogues=320", "sft.notes=0", "train.cases_per_round=1"],
     *["consult.reply_tokens=2", "lab.max_tokens=2", "evaluate.references=false"],
+    "algorithm=atpo",
 ]
 
 
