@@ -15,8 +15,9 @@ from diagtree.tasks.compare import save_standings, train_and_test
 
 @flow(validate_parameters=False)
 def compare(trials: list[Trial], jobs: int, tracker: Tracker) -> None:
-    # As Ctrl-C does. What Prefect raises instead can be lost in the search's event loop.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGTERM acts as Ctrl-C, which asyncio handles. What Prefect raises can be lost in its loop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     archive = Archive(COMPARE / "runs")
     # Contenders whose settings are the same share their runs.
     waiting = {archive.folder_of(trial): trial for trial in trials if not archive.recall(trial)}

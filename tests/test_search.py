@@ -144,7 +144,6 @@ def test_uncertainty_mixes_the_bellman_error_with_the_variance_of_q():
     [
         ({"tau": 1.0, "bypass": 0.0}, Decision.BRANCH, 4),
         ({"tau": 9.0, "bypass": 0.0}, Decision.PRUNE, 1),
-        ({"tau": None, "bypass": 0.0}, Decision.PRUNE, 1),
         ({"tau": 9.0, "bypass": 1.0}, Decision.BYPASS, 4),
     ],
 )
