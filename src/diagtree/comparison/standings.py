@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from diagtree.comparison.trial import Finished, Score
-from diagtree.evaluation.intervals import over_seeds, paired_difference, wilson_interval
+from diagtree.evaluation.intervals import over_seeds, paired_difference, share
 
 Standings = dict[str, dict[str, Any]]
 
@@ -40,7 +40,7 @@ def _accuracy(name: str, scores: Sequence[Score], left_out: Sequence[str] = ()) 
         return {}
     table = [[score.correct[case] for case in cases] for score in scores]
     if len(table) == 1:
-        return {name: fmean(table[0]), f"{name}_ci": wilson_interval(sum(table[0]), len(cases))}
+        return share(name, table[0])
     mean, (low, high) = over_seeds(table)
     return {name: mean, f"{name}_ci": (max(low, 0.0), min(high, 1.0))}
 

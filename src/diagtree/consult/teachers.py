@@ -35,9 +35,11 @@ async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
             for number in range(count)
         ]
 
-    scripted = ScriptedTeacher(cases)
-    if isinstance(config.teacher, NaiveBayesTeacherConfig):
-        scripted = NaiveBayesTeacher(cases, config.teacher.sharpness)
+    scripted = (
+        NaiveBayesTeacher(cases, config.teacher.sharpness)
+        if isinstance(config.teacher, NaiveBayesTeacherConfig)
+        else ScriptedTeacher(cases)
+    )
     if isinstance(config.teacher, FileTeacherConfig):
         instructions = begin(cases[0], config).instructions
         dialogues = read_dialogues(Path(config.teacher.path), instructions)

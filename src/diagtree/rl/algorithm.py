@@ -19,8 +19,9 @@ class Level:
     open_nodes: int
     finished_leaves: int
 
-    def has_room(self, width: int, leaf_budget: int) -> bool:
-        return self.finished_leaves + self.open_nodes * width <= leaf_budget
+    def width_within(self, leaf_budget: int, wanted: int) -> int:
+        """`wanted`, or 1 if that many at each open node could pass the budget."""
+        return wanted if self.finished_leaves + self.open_nodes * wanted <= leaf_budget else 1
 
 
 class Algorithm(ABC):

@@ -68,8 +68,7 @@ class UncertainSearch(Algorithm):
     scale: VarianceScale = field(default_factory=VarianceScale)
 
     def width(self, level: Level) -> int:
-        candidates = self.config.candidates
-        return candidates if level.has_room(candidates, self.leaf_budget) else 1
+        return level.width_within(self.leaf_budget, self.config.candidates)
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         if len(node.children) == 1:

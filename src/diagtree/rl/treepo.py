@@ -15,8 +15,7 @@ class Treepo(Algorithm):
     leaf_budget: int
 
     def width(self, level: Level) -> int:
-        candidates = self.config.candidates
-        return candidates if level.has_room(candidates, self.leaf_budget) else 1
+        return level.width_within(self.leaf_budget, self.config.candidates)
 
     def give_credit(self, trees: Sequence[Tree]) -> None:
         """A reply is judged by the returns below it, against its siblings'. One alone gets 0."""
