@@ -20,3 +20,11 @@ sft:
   dialogues: 30000
   notes: 0  # one looks like an opening here, and would teach answering at once
   answer_weight: 10.0
+
+train:
+  rounds: 30
+  validate_every: 5
+  actor_learning_rate: 0.00006  # for an algorithm that has no file in conf/tuned
+
+evaluate:
+  references: false  # this model is never taught to answer at once, so those lines would mislead
