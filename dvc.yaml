@@ -11,6 +11,7 @@ stages:
       - ${data.test}
       - flows/prepare.py
       - tasks/prepare.py
+      - tasks/retries.py
       - src/diagtree/cases
       - src/diagtree/consult/replies.py
       - src/diagtree/files.py
@@ -50,7 +51,7 @@ stages:
   world_model:
     desc: Train the world model, and score the lab's simulator on held-out records.
     cmd: PATH="$PATH:.venv/bin" diagtree stage world_model
-    params: [seed, threads, precision, judge, model, lab, trainer, world_model, fidelity]
+    params: [seed, threads, precision, judge, model, lab, trainer, cluster, world_model, fidelity]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
@@ -62,6 +63,8 @@ stages:
       - tasks/fitting.py
       - tasks/world_model.py
       - src/diagtree/cases
+      - src/diagtree/cluster/connection.py
+      - src/diagtree/cluster/trainers.py
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/engines
@@ -75,10 +78,12 @@ stages:
       - src/diagtree/store.py
       - src/diagtree/targets.py
       - src/diagtree/text.py
+      - src/diagtree/training/checkpoints.py
       - src/diagtree/training/fitting.py
       - src/diagtree/training/heads.py
       - src/diagtree/training/learner.py
       - src/diagtree/training/packing.py
+      - src/diagtree/training/ranks.py
       - src/diagtree/training/world_model.py
     outs:
       - outputs/world_model/model
@@ -92,7 +97,7 @@ stages:
     cmd: PATH="$PATH:.venv/bin" diagtree stage sft
     params:
       [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, model, teacher,
-       trainer, sft]
+       trainer, cluster, sft]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/validate/passed.json
@@ -103,6 +108,8 @@ stages:
       - tasks/fitting.py
       - tasks/sft.py
       - src/diagtree/cases
+      - src/diagtree/cluster/connection.py
+      - src/diagtree/cluster/trainers.py
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/files.py
@@ -112,10 +119,12 @@ stages:
       - src/diagtree/store.py
       - src/diagtree/targets.py
       - src/diagtree/text.py
+      - src/diagtree/training/checkpoints.py
       - src/diagtree/training/fitting.py
       - src/diagtree/training/heads.py
       - src/diagtree/training/learner.py
       - src/diagtree/training/packing.py
+      - src/diagtree/training/ranks.py
       - src/diagtree/training/sft.py
     outs:
       - outputs/sft/model
@@ -130,7 +139,7 @@ stages:
     cmd: PATH="$PATH:.venv/bin" diagtree stage train
     params:
       [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, lab, engine,
-       trainer, algorithm, loss, reward, train]
+       trainer, cluster, algorithm, loss, reward, train]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
@@ -142,6 +151,7 @@ stages:
       - flows/train.py
       - tasks/train.py
       - src/diagtree/cases
+      - src/diagtree/cluster
       - src/diagtree/concurrency.py
       - src/diagtree/consult
       - src/diagtree/engines

@@ -126,6 +126,17 @@ evaluate:
     timeout: 300.0
     retries: 4
     concurrency: 32
+checkpoints:
+  rounds: 2
+  steps: 200
+  keep: 2
+  upload: true
+  across_code_changes: false
+schedule:
+  branch: results
+  git_remote: null
+  model_name: diagtree
+  significance: 0.05
 watch:
   model: outputs/prepare/train.jsonl
   dialogues: outputs/prepare/train.jsonl
@@ -162,6 +173,8 @@ reward:
 engine:
   kind: embedded
   cache_gb: 2.0
+cluster:
+  kind: local
 algorithm:
   kind: atpo_plus
   candidates: 4

@@ -17,7 +17,7 @@ from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Tree
 from diagtree.seeds import derive_seed
 from diagtree.training.appraisal import Appraiser
-from diagtree.training.rollout import Encounter, roll_out
+from diagtree.training.rollout import Encounter, Explorer, roll_out
 from diagtree.training.update import Updater
 
 
@@ -77,9 +77,8 @@ class Ours(Design):
             )
 
     async def search(self) -> list[Tree]:
-        rollout = await roll_out(
-            self.cases, 1, self.doctor, self.world, self._appraiser, self.algorithm, self.config
-        )
+        explorer = Explorer(self.doctor, self.world, self._appraiser)
+        rollout = await roll_out(explorer, self.cases, 1, self.algorithm, self.config.consult)
         if self._appraiser:
             self._appraiser.forget()
         self.cache_hit_rate = rollout.cache_hit_rate

@@ -22,7 +22,7 @@ from diagtree.engines.sampler import Request, Sample
 from diagtree.models.linear import use_onednn
 from diagtree.models.loading import load_tokenizer
 from diagtree.rl.grpo import Grpo
-from diagtree.training.rollout import roll_out
+from diagtree.training.rollout import Explorer, roll_out
 
 # Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1
@@ -70,11 +70,11 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     from trl import GRPOConfig, GRPOTrainer
 
     config, sampler = workload.config, GenerateSampler()
-    doctor, world = workload.open(runtime, sampler)
+    explorer = Explorer(*workload.open(runtime, sampler), None)
     dialogues = len(workload.cases) * config.algorithm.group
 
     def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
-        search = roll_out(workload.cases, 1, doctor, world, None, Grpo(config.algorithm), config)
+        search = roll_out(explorer, workload.cases, 1, Grpo(config.algorithm), config.consult)
         chains = [path for tree in runtime.run(search).trees for path in paths(tree)]
         assert len(chains) == len(prompts)
         parts = [[(n.reply_tokens, n.observation_tokens) for n in chain[1:]] for chain in chains]

@@ -35,7 +35,7 @@ SIZES = {
 def start_of(config: Config) -> Settings:
     """The actor's rate rises slowly only where there is a young critic to wait for."""
     size, usual, _ = SIZES[config.algorithm.kind]
-    has_critic = isinstance(config.algorithm, ValueConfig) and config.algorithm.value != "belief"
+    has_critic = isinstance(config.algorithm, ValueConfig) and config.algorithm.has_critic
     return {size: usual, "train.paths_per_step": 16, "train.warmup_rounds": 20 * has_critic}
 
 

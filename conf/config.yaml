@@ -8,6 +8,7 @@ defaults:
   - judge: lexical
   - reward: diaggym
   - engine: embedded
+  - cluster: local
   - algorithm: atpo_plus
   - actions: both
   - profile: quick
@@ -63,7 +64,7 @@ exams:
   default_price: 0.0  # of an exam that has no cost in any case of its set
 
 trainer:
-  zero_stage: 0  # DeepSpeed ZeRO: 0, 1 or 2
+  zero_stage: 0  # DeepSpeed ZeRO, 0 to 3; on one rank, 3 is the same as 2
   batch_tokens: 4096  # in one forward pass; a larger tree is split between its paths
   max_grad_norm: 1.0
   gradient_checkpointing: false  # true: keep only each layer's input, for a third more compute
@@ -129,6 +130,20 @@ evaluate:
     timeout: 300.0
     retries: 4
     concurrency: 32
+
+# These two decide no output, so a change to them makes no stage stale.
+checkpoints:
+  rounds: 2  # of RL, between two
+  steps: 200  # of SFT or the world model, between two
+  keep: 2  # for each stage with the same data and settings
+  upload: true  # to the default DVC remote, if there is one
+  across_code_changes: false  # true: an unfinished run continues after an edit or an upgrade
+
+schedule:
+  branch: results  # where the `pipeline` flow commits dvc.lock
+  git_remote: null  # the remote that it fetches that branch from and pushes it to, such as origin
+  model_name: diagtree  # in MLflow's registry
+  significance: 0.05  # of the paired test that a new champion must pass
 
 # Not settings: the paths that dvc.yaml depends on. DVC has no optional dependency, so where there
 # is no such folder or file, these name a file that the stage reads anyway.

@@ -7,11 +7,15 @@ from diagtree.project.layout import CASES, SFT
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import find_model
 from diagtree.tasks.sft import check_model, train_on_dialogues, write_dialogues
+from diagtree.training.checkpoints import Checkpoints
 
 
 @flow(validate_parameters=False)
-def sft(config: SftStage, tracker: Tracker) -> None:
+def sft(config: SftStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
     pretrained = find_model(config, tracker)
     check_model(pretrained, config)
-    write_dialogues(CASES / "train.jsonl", SFT / "dialogues.jsonl", config)
-    train_on_dialogues(pretrained, SFT / "dialogues.jsonl", SFT, config, tracker)
+    if checkpoints.start:  # with its dialogues, which an LLM would not give again
+        checkpoints.start.restore_outputs(SFT)
+    else:
+        write_dialogues(CASES / "train.jsonl", SFT / "dialogues.jsonl", config)
+    train_on_dialogues(pretrained, SFT / "dialogues.jsonl", SFT, config, tracker, checkpoints)

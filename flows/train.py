@@ -2,26 +2,44 @@
 
 from prefect import flow
 
+from diagtree import stopping
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.progress import progress_bar
 from diagtree.project.layout import CASES, SFT, TRAIN, WORLD_MODEL
 from diagtree.project.tracking import Tracker
-from diagtree.tasks.train import finish, publish, roll_out, start, update, validate
+from diagtree.tasks.train import (
+    checkpoint,
+    finish,
+    publish,
+    resume,
+    roll_out,
+    start,
+    update,
+    validate,
+)
+from diagtree.training.checkpoints import Checkpoints
 
 
 @flow(validate_parameters=False)
-def train(config: TrainStage, tracker: Tracker) -> None:
+def train(config: TrainStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
+    rounds = config.train.rounds
     with Runtime(config) as runtime:
         run = start(runtime, SFT / "model", WORLD_MODEL / "model", CASES, TRAIN, config)
-        with progress_bar("train", config.train.rounds, "round") as bar:
-            for number in range(1, config.train.rounds + 1):
-                current = roll_out(run, number)
+        resume(run, checkpoints)
+        with progress_bar("train", rounds, "round", done=run.done) as bar, stopping.held_off():
+            for number in range(run.done + 1, rounds + 1):
+                try:
+                    current = roll_out(run, number)  # the only phase that a signal cuts short
+                except KeyboardInterrupt:
+                    checkpoint(run, checkpoints, tracker)
+                    raise
                 update(run, current)
                 publish(run, current)
                 if run.validation_is_due(current):
                     validate(run, current)
-                tracker.log_metrics({**current.metrics, "seconds": current.seconds}, number)
+                if checkpoints.is_due(number, rounds):
+                    checkpoint(run, checkpoints, tracker)
                 bar.set_postfix(current.headline(), refresh=False)
                 bar.update()
         finish(run, tracker)

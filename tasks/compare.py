@@ -7,6 +7,7 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from diagtree import stopping
 from diagtree.comparison.archive import Archive
 from diagtree.comparison.plan import Trial
 from diagtree.comparison.standings import standings
@@ -22,6 +23,8 @@ FORMAT_VERSION = 1
 @task(cache_policy=NO_CACHE, task_run_name="{trial.name}-seed{trial.seed}")
 def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
     """In MLflow, a step of its metrics is a count of generated tokens."""
+    stopping.listen()  # if this is a process of its own
+    stopping.check()
     settings = trial.config.model_copy(update={"seed": trial.seed})
     with tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
         archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))

@@ -22,7 +22,7 @@ def find_model(config: SftStage | WorldModelStage, tracker: Tracker) -> Path | N
         return None
     folder = loading.model_folder(config.model)
     if isinstance(config.model, HubModel):
-        tracker.tag("model.commit", folder.name)
+        tracker.tag({"model.commit": folder.name})
     return folder
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from diagtree import stopping
 from diagtree.cases.splits import load_cases
 from diagtree.config import SftStage, TinyModel
 from diagtree.consult.chat import ChatCodec
@@ -16,6 +17,7 @@ from diagtree.models import loading
 from diagtree.models.tiny import chat_tokenizer, create_tiny_model
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import follow
+from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.fitting import load_for_fitting
 from diagtree.training.sft import as_chain, count_cut, fine_tune
 
@@ -28,12 +30,18 @@ def check_model(pretrained: Path | None, config: SftStage) -> None:
 
 @task(cache_policy=NO_CACHE)
 def write_dialogues(cases: Path, dialogues: Path, config: SftStage) -> None:
-    save_dialogues(asyncio.run(teach(load_cases(cases), config)), dialogues)
+    with asyncio.Runner() as runner:
+        save_dialogues(stopping.run(runner, teach(load_cases(cases), config)), dialogues)
 
 
 @task(cache_policy=NO_CACHE)
 def train_on_dialogues(
-    pretrained: Path | None, dialogues: Path, folder: Path, config: SftStage, tracker: Tracker
+    pretrained: Path | None,
+    dialogues: Path,
+    folder: Path,
+    config: SftStage,
+    tracker: Tracker,
+    checkpoints: Checkpoints,
 ) -> None:
     context_tokens = config.consult.context_tokens
     taught = read_dialogues(dialogues, config.consult.instructions.ask)
@@ -49,7 +57,7 @@ def train_on_dialogues(
         tokenizer = loading.load_tokenizer(pretrained)
     codec = ChatCodec(tokenizer)
     chains = [as_chain(dialogue, codec, context_tokens) for dialogue in taught]
-    fitted = follow(fine_tune(model, chains, config), folder, tracker)
+    fitted = follow(fine_tune(model, chains, config, checkpoints), folder, tracker)
     summary = {"dialogues": len(chains), "cut": count_cut(chains), **fitted}
     loading.save_model(model, tokenizer, folder / "model")
     write_json(folder / "metrics.json", summary)

@@ -9,7 +9,9 @@ from diagtree.cases.splits import load_cases
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.project.tracking import Tracker
-from diagtree.training.run import Inputs, Round, TrainingRun
+from diagtree.training.checkpoints import Checkpoints
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import Round, TrainingRun
 
 
 @task(cache_policy=NO_CACHE)
@@ -18,6 +20,12 @@ def start(
 ) -> TrainingRun:
     train, valid = load_cases(cases / "train.jsonl"), load_cases(cases / "valid.jsonl")
     return TrainingRun(runtime, Inputs(model, world_model, train, valid), folder, config)
+
+
+@task(cache_policy=NO_CACHE)
+def resume(run: TrainingRun, checkpoints: Checkpoints) -> None:
+    if checkpoints.start:
+        run.restore(checkpoints.start)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="roll_out-{number}")
@@ -40,6 +48,14 @@ def validate(run: TrainingRun, current: Round) -> None:
     run.validate(current)
 
 
+@task(cache_policy=NO_CACHE, task_run_name="checkpoint-{run.done}")
+def checkpoint(run: TrainingRun, checkpoints: Checkpoints, tracker: Tracker) -> None:
+    """Rounds are logged only now, so MLflow never has one that a kill would undo."""
+    run.save(checkpoints)
+    tracker.log_history(run.history())
+
+
 @task(cache_policy=NO_CACHE)
 def finish(run: TrainingRun, tracker: Tracker) -> None:
-    tracker.log_metrics(run.finish())
+    summary = run.finish()
+    tracker.log_history({0: summary, **run.history()})

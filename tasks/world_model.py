@@ -20,6 +20,7 @@ from diagtree.models.embedding import make_embedder
 from diagtree.models.tiny import create_tiny_model, train_tokenizer
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import follow
+from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.world_model import add_separator, as_texts, pieces_of
 
@@ -52,6 +53,7 @@ def train_on_records(
     folder: Path,
     config: WorldModelStage,
     tracker: Tracker,
+    checkpoints: Checkpoints,
 ) -> dict[str, float]:
     assert isinstance(config.lab, TrainedLabConfig)
     context_tokens, seed = config.lab.context_tokens, config.seed
@@ -65,7 +67,14 @@ def train_on_records(
         tokenizer = loading.load_tokenizer(pretrained)
     add_separator(model, tokenizer, seed)
     texts = as_texts(records.train, WorldCodec(tokenizer), context_tokens, seed)
-    reports = fit(model, texts.chains, config.world_model, config, label="world_model")
+    reports = fit(
+        model,
+        texts.chains,
+        config.world_model,
+        config,
+        label="world_model",
+        checkpoints=checkpoints,
+    )
     summary = follow(reports, folder, tracker)
     loading.save_model(model, tokenizer, folder / "model")
     return {"records": len(texts.chains), "cut": texts.cut, "refused": texts.refused, **summary}

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 from importlib.util import find_spec
 
 import pytest
@@ -18,10 +19,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one worker, and the long pipeline tests go first."""
     for item in items:
-        for name in ("vllm", "pipeline"):
-            if item.get_closest_marker(name):
-                item.add_marker(pytest.mark.xdist_group(name))
-                break
+        if item.get_closest_marker("vllm"):
+            item.add_marker(pytest.mark.xdist_group("vllm"))
+        elif item.get_closest_marker("pipeline"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
     items.sort(key=lambda item: not item.get_closest_marker("pipeline"))
 
 
@@ -141,6 +142,20 @@ def conf(tmp_path):
     shutil.copytree(ROOT / "conf", tmp_path / "conf")
     (tmp_path / "conf/chosen.yaml").write_text("{}")
     return tmp_path / "conf"
+
+
+@pytest.fixture
+def in_project(tmp_path, monkeypatch):
+    """The test runs in a project of its own, which has run nothing."""
+    from benchmarks.overhead import copy_project
+    from diagtree.project.outbox import outbox
+
+    copy_project(folder := tmp_path / "project")
+    (folder / "outputs/prepare").mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    outbox.cache_clear()
 
 
 @pytest.fixture(scope="session")

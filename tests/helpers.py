@@ -208,7 +208,7 @@ def play(run, number):
     current = run.roll_out(number)
     run.update(current)
     run.publish(current)
-    if run.validation_is_due(current):
+    if run.validation_is_due(current) or number == run._config.train.rounds:
         run.validate(current)
     return current
 
@@ -280,10 +280,10 @@ def tokens_of(nodes):
 
 
 @contextmanager
-def serving(command, health, **options):
+def serving(command, health, port=None, **options):
     """Runs a server on a free loopback port, and gives its address once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+        port = port or free.getsockname()[1]
     server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], **options)
     try:
         stop = stop_after_delay(300) | (lambda _: server.poll() is not None)

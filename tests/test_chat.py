@@ -16,7 +16,7 @@ from diagtree.evaluation.protocols import answer_at_once, end_to_end, single_tur
 from diagtree.models.loading import PLAIN_TEMPLATE
 from diagtree.models.tiny import chat_tokenizer
 from diagtree.rl.atpo import Atpo
-from diagtree.training.rollout import roll_out
+from diagtree.training.rollout import Explorer, roll_out
 from diagtree.training.sft import as_chain, count_cut
 from helpers import CASE, EXAM_CASE, in_world, make_config, one_pack, paths, tokens_of
 
@@ -86,7 +86,9 @@ def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenize
     doctor = doctor_with(tokenizer)
     sampler, chain = doctor.sampler, Atpo(make_config().algorithm, leaf_budget=1)
     [tree] = in_world(
-        lambda world: roll_out([CASE], 1, doctor, world, Indifferent(), chain, world.config),
+        lambda world: roll_out(
+            Explorer(doctor, world, Indifferent()), [CASE], 1, chain, world.config.consult
+        ),
         "actions=ask",
         "consult.instructions.ask=Ask the patient a question or give the final answer.",
     ).trees

@@ -10,7 +10,8 @@ from diagtree.engines.runtime import Runtime
 from diagtree.errors import InputError
 from diagtree.project.compose import compose_settings
 from diagtree.project.pipeline import check_inputs
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 from helpers import ROOT, SMALL_RUN, documented, play
 
 

@@ -9,7 +9,8 @@ from diagtree.models.attention.blocks import plan_blocks
 from diagtree.models.attention.choice import fastest_planner
 from diagtree.models.attention.flex import plan_flex
 from diagtree.training.heads import Actor
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 from helpers import SMALL_RUN, make_config, one_pack, play, random_tree
 
 pytestmark = [
@@ -46,5 +47,8 @@ def test_rounds_train_in_bf16_and_the_sampler_keeps_up(
         inputs = Inputs(sft_folder, tmp_path, cases[:99], cases[-9:])
         run = TrainingRun(runtime, inputs, tmp_path, config)
         metrics = [play(run, number).metrics for number in (1, 2, 3)]
-    assert (run._updater.dtype, run._updater.actor.model.device.type) == (torch.bfloat16, "cuda")
+    assert (run.crew.updater.dtype, run.crew.updater.actor.model.device.type) == (
+        torch.bfloat16,
+        "cuda",
+    )
     assert metrics[2]["kl"] > 0.001

@@ -53,3 +53,28 @@ def test_a_loss_that_is_not_finite_changes_no_weight(random_folder):
     with pytest.raises(DiagtreeError, match="the loss is nan"):
         learner.step([pack], lambda module, batch: loss_of(module, batch) * torch.nan, 1e-3)
     assert torch.equal(weights(actor), before)
+
+
+@pytest.mark.parametrize("zero_stage", [0, 1, 2])
+def test_a_gradient_that_is_not_finite_stops_training(random_folder, zero_stage):
+    _, learner = start(random_folder, zero_stage)
+    with pytest.raises(DiagtreeError, match="the gradient is not finite; try a lower"):
+        learner.step([one_pack([random_tree(0)])], lambda *a: (0 * loss_of(*a)).abs().sqrt(), 1e-3)
+
+
+@pytest.mark.parametrize(("saved_at", "restored_at"), [(0, 0), (2, 2), (0, 1), (2, 0), (0, 3)])
+def test_a_restored_learner_takes_the_steps_of_one_that_went_on(
+    random_folder, saved_at, restored_at
+):
+    packs = [one_pack([random_tree(seed)]) for seed in range(4)]
+    actor, learner = start(random_folder, saved_at, 1e4)
+    for pack in packs[:2]:
+        learner.step([pack], loss_of, 1e-3)
+    other, restored = start(random_folder, restored_at, 1e4)
+    restored.restore(learner.state())
+    for pack in packs[2:]:
+        assert restored.step([pack], loss_of, 1e-3) == pytest.approx(
+            learner.step([pack], loss_of, 1e-3)
+        )
+    gap = 0 if saved_at == restored_at else 1e-5
+    torch.testing.assert_close(weights(other), weights(actor), rtol=0, atol=gap)

@@ -8,7 +8,8 @@ import pytest
 from conftest import taught_model
 from diagtree.cases.case import Case
 from diagtree.engines.runtime import Runtime
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 from helpers import PRESETS, make_config
 
 CHECKS = {"a rash": "Skin swab", "a cough": "Chest film", "a limp": "Hip scan", "a tic": "EEG"}

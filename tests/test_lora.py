@@ -9,7 +9,8 @@ from diagtree.models import loading, lora
 from diagtree.rl.credit import assign_credit
 from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.heads import Actor
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 from diagtree.training.update import Updater
 from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
 
@@ -39,14 +40,14 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
         run = TrainingRun(
             runtime, Inputs(sft_folder, tmp_path, cases[:99], cases[-9:]), tmp_path, config
         )
-        updater, base = run._updater, weights(run._updater.reference.model)
+        updater, base = run.crew.updater, weights(run.crew.updater.reference.model)
         metrics = [play(run, number).metrics for number in (1, 2, 3)]
     assert metrics[0]["kl"] == 0
     assert metrics[2]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
     assert torch.equal(weights(updater.reference.model), base)
     assert frozen(updater.actor) == frozen(updater.critic) == frozen(updater.reference)
     if config.engine.kind == "embedded":
-        assert frozen(run.doctor.sampler._cache.model) == frozen(updater.reference)
+        assert frozen(run.crew.explorer.doctor.sampler._cache.model) == frozen(updater.reference)
 
     pack = one_pack([random_tree(0)])
     saved = Actor(loading.load_language_model(tmp_path / "model"))(pack).logprobs

@@ -1,13 +1,9 @@
 """The whole pipeline in scratch projects, on real DVC, Prefect and MLflow, at toy sizes."""
 
 import json
-import os
 import re
 import shutil
-import sqlite3
 import subprocess
-import sys
-from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -16,29 +12,14 @@ import yaml
 from mlflow import MlflowClient
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from benchmarks.overhead import copy_project, local_environment
 from diagtree.files import sha256
-from helpers import DIAGBENCH, RECORD, read_lines, serving, symptom_records, write_lines
+from helpers import DIAGBENCH, RECORD, read_lines, symptom_records, write_lines
+from projects import STAGES, TOY_SIZES, Project, stages_run
 
 pytestmark = pytest.mark.pipeline
 
-BIN = Path(sys.executable).parent
-STAGES = ["prepare", "validate", "world_model", "sft", "train", "evaluate"]
 LONG_PROMPT = "Ask " + "x" * 10_000
-TOY = [
-    "profile=quick",
-    "data.clinic_train_cases=200",
-    "data.clinic_test_cases=30",
-    "data.valid_cases=40",
-    "world_model.records=150",
-    "fidelity.cases=35",
-    "sft.dialogues=600",
-    "sft.notes=100",
-    "sft.batch_size=8",
-    "train.rounds=5",
-    "train.cases_per_round=6",
-    f"consult.instructions.both={LONG_PROMPT}",
-]
+TOY = [*TOY_SIZES, f"consult.instructions.both={LONG_PROMPT}"]
 SMALL_PAPER = [
     "engine=embedded",
     "threads=1",
@@ -46,50 +27,6 @@ SMALL_PAPER = [
     "consult.reply_tokens=24",
     "train.cases_per_round=2",
 ]
-
-
-class Project:
-    def __init__(self, folder):
-        self.folder = folder
-        copy_project(folder)
-        self.environment = {
-            **local_environment(),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-            "PREFECT_HOME": str(folder / ".diagtree/prefect"),
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "MLFLOW_DISABLE_TELEMETRY": "true",
-        }
-        self.call("git", "init")
-        self.call("git", "config", "user.name", "Test")
-        self.call("git", "config", "user.email", "test@example.org")
-        self.call("git", "add", "-A")
-        self.call("git", "commit", "-m", "Start")
-        self.tracking_uri = f"sqlite:///{folder}/.diagtree/mlflow.db"
-
-    def call(self, *command, status=0):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        done = subprocess.run(command, cwd=self.folder, env=self.environment, check=False, **pipes)
-        assert done.returncode == status, done.stdout
-        assert "Traceback" not in done.stdout
-        return done.stdout
-
-    def read(self, path):
-        return yaml.safe_load((self.folder / path).read_text())
-
-    def latest_runs(self):
-        """The newest parent run, and its children by name."""
-        client = MlflowClient(self.tracking_uri)
-        runs = client.search_runs([client.get_experiment_by_name("diagtree").experiment_id])
-        parent = next(run for run in runs if "mlflow.parentRunId" not in run.data.tags)
-        children = [r for r in runs if r.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
-        return parent, {run.info.run_name: run for run in reversed(children)}
-
-    def serving(self, *command, health):
-        return serving(command, health, cwd=self.folder, env=self.environment)
-
-
-def stages_run(output):
-    return re.findall(r"Running stage '(\w+)'", output)
 
 
 @pytest.fixture(scope="module")
@@ -136,13 +73,12 @@ def test_a_run_starts_one_server_goes_through_every_stage_and_prints_the_results
 
 
 def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
-    with closing(sqlite3.connect(first.folder / ".diagtree/prefect/prefect.db")) as database:
-        flows = database.execute(
-            "select flow.name, state_type from flow_run join flow on flow.id = flow_id "
-            "order by start_time"
-        ).fetchall()
-        tasks = dict(database.execute("select name, cache_key from task_run"))
-        warnings = database.execute("select message from log where level >= 30").fetchall()
+    flows = first.query_prefect(
+        "select flow.name, state_type from flow_run join flow on flow.id = flow_id "
+        "order by start_time"
+    )
+    tasks = dict(first.query_prefect("select name, cache_key from task_run"))
+    warnings = first.query_prefect("select message from log where level >= 30")
     assert flows[: len(STAGES)] == [(stage, "COMPLETED") for stage in STAGES]
     assert {"roll_out-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
     assert set(tasks.values()) == {None}
@@ -281,8 +217,7 @@ def test_atpos_profile_on_own_cases_with_a_local_model_and_a_key_that_is_kept_no
     assert (line["set"], line["messages"][3]["content"]) == ("test", "Yes.")
     assert set(server.keys) == {f"Bearer {key}"}
     assert key not in output
-    files = [path for path in project.folder.rglob("*") if path.is_file()]
-    assert [path for path in files if key.encode() in path.read_bytes()] == []
+    assert project.holding(key) == []
 
 
 def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage(project, server):

@@ -17,7 +17,7 @@ from helpers import ROOT
 DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 PACKAGE = ROOT / "src/diagtree"
 # These decide no output, so a change to them makes no stage stale.
-PLUMBING = ("config.py", "errors.py", "progress.py", "project/")
+PLUMBING = ("config.py", "errors.py", "progress.py", "project/", "stopping.py")
 REQUIRED = {
     "model=hub": ["model.name=Qwen/Qwen3-1.7B"],
     "model=local": ["model.path=folder"],
@@ -120,6 +120,10 @@ def test_overrides_stay_in_force_until_a_profile_is_named(conf):
         ("patient=llm patient.model=m patient.url=http://u:p@127.0.0.1/v1", "no password"),
         ("seed=1,2", "exactly one value"),
         ("seed", "key=value"),
+        ("cluster=ray cluster.gpus_per_rank=0.5", "two ranks cannot share a GPU"),
+        ("cluster=ray cluster.address=local", "cluster.ray.address"),
+        ("trainer.zero_stage=3 trainer.lora_rank=4", "zero_stage is at most 2"),
+        ("checkpoints.keep=1", "checkpoints.keep"),
         ("version=2", "version"),
         ("profile=smol model.name=Qwen/Qwen3-0.6B", "add model=hub"),
     ],
@@ -138,7 +142,13 @@ def test_each_stage_lists_exactly_the_params_that_it_is_given():
     for name, stage in DVC_STAGES.items():
         assert set(stage["params"]) == set(STAGES[name].model_fields)
     listed = {key for stage in DVC_STAGES.values() for key in stage["params"]}
-    assert set(Config.model_fields) - listed == {"version", "profile", "watch"}
+    assert set(Config.model_fields) - listed == {
+        "version",
+        "profile",
+        "checkpoints",
+        "schedule",
+        "watch",
+    }
 
 
 def imports(path):

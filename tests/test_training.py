@@ -17,8 +17,8 @@ from diagtree.errors import SyncError
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
 from diagtree.training.appraisal import Appraiser
-from diagtree.training.rollout import cases_for_round, roll_out
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Explorer, Inputs, cases_for_round, roll_out
+from diagtree.training.run import TrainingRun
 from diagtree.training.update import Updater
 from helpers import SMALL_RUN, make_config, one_pack, play, read_lines, weights
 
@@ -92,7 +92,7 @@ def test_search_and_credit_use_the_runs_gamma_and_value_window(training):
         play(run, 1)
         tree = run.roll_out(2).rollout.trees[0]
         pack = one_pack([tree])
-        values = run._updater.critic(pack).tolist()
+        values = run.crew.updater.critic(pack).tolist()
     assert [node.value for node in pack.states] == pytest.approx(values, abs=1e-5)
     root, child = pack.states[:2]
     assert child.advantage == 0.5 * child.value - root.value
@@ -117,7 +117,7 @@ def test_bf16_stays_near_fp32_and_its_own_tolerance_catches_a_stale_sampler(trai
             if publish:
                 run.publish(current)
             run.update(current := run.roll_out(3))
-            assert weights(run._updater.actor).dtype == torch.float32
+            assert weights(run.crew.updater.actor).dtype == torch.float32
         return current.metrics["logprob_gap"]
 
     assert gap() < 1e-4 < gap("precision=bf16") < 0.3
@@ -204,7 +204,7 @@ def test_a_worse_policy_does_not_replace_the_checkpoint(training, tmp_path):
     with training("train.validate_every=1") as run:
         good = play(run, 2)
         kept = (tmp_path / "model/model.safetensors").read_bytes()
-        torch.nn.init.zeros_(run._updater.actor.model.model.norm.weight)
+        torch.nn.init.zeros_(run.crew.updater.actor.model.model.norm.weight)
         run.publish(good)
         run.validate(worse := run.roll_out(3))
         assert worse.metrics["valid_accuracy"] < good.metrics["valid_accuracy"]
@@ -248,9 +248,8 @@ def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, 
         doctor = runtime.start_doctor(sft_folder, config, 1.0)
         world = replace(Environment.open(config), patient=FirstIsSlow())
         critic = Appraiser(Updater(sft_folder, config), config)
-        runtime.run(
-            roll_out(cases[:2], 1, doctor, world, critic, Atpo(config.algorithm, 16), config)
-        )
+        explorer = Explorer(doctor, world, critic)
+        runtime.run(roll_out(explorer, cases[:2], 1, Atpo(config.algorithm, 16), config.consult))
     assert asked == sorted(asked, reverse=concurrency == 1)
     assert len(set(asked)) == 2
 

@@ -6,7 +6,8 @@ from transformers import AutoModelForTokenClassification
 
 from diagtree.engines.runtime import Runtime
 from diagtree.models.loading import load_tokenizer
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 from diagtree.training.update import Tally, Updater
 from helpers import SMALL_RUN, make_config, plain_logprobs, plain_value, play, tokens_of
 
@@ -22,7 +23,7 @@ def searched(request, cases, tmp_path):
             inputs = Inputs(request.getfixturevalue(start), tmp_path, cases, cases[:2])
             run = TrainingRun(runtime, inputs, tmp_path, config)
             play(run, 1)
-            return run._updater, run.roll_out(2).rollout.trees
+            return run.crew.updater, run.roll_out(2).rollout.trees
 
     return search
 

@@ -47,3 +47,6 @@ train:
   warmup_rounds: 7
   critic_learning_rate: 0.00001
   critic_start: 0.0
+
+checkpoints:
+  rounds: 1

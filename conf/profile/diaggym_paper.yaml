@@ -58,3 +58,6 @@ train:
 evaluate:
   max_turns: 15
   use_lab: true
+
+checkpoints:
+  rounds: 1

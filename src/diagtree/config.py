@@ -213,11 +213,53 @@ class EngineConfig(Settings):
 
 
 class TrainerConfig(Settings):
-    zero_stage: Literal[0, 1, 2]
+    zero_stage: Literal[0, 1, 2, 3]
     batch_tokens: Count
     max_grad_norm: Positive
     gradient_checkpointing: bool
     lora_rank: Annotated[int, Field(gt=0, le=512)] | None
+
+    @model_validator(mode="after")
+    def _base_stays_whole(self) -> Self:
+        if self.lora_rank and self.zero_stage == 3:
+            raise ValueError("with lora_rank, zero_stage is at most 2: the models share one base")
+        return self
+
+
+class LocalCluster(Settings):
+    kind: Literal["local"]
+
+
+class RayCluster(Settings):
+    kind: Literal["ray"]
+    address: Annotated[str, Field(pattern=r"^(auto|[\w.:\[\]-]+:\d+)$")]
+    rollout_workers: Count
+    gpus_per_worker: Share
+    trees_per_worker: Count
+    trainer_ranks: Count
+    gpus_per_rank: Share
+    wait_seconds: Positive
+
+    @model_validator(mode="after")
+    def _ranks_stay_apart(self) -> Self:
+        if self.trainer_ranks > 1 and 0 < self.gpus_per_rank <= 0.5:
+            raise ValueError("gpus_per_rank must be 0 or over 0.5: two ranks cannot share a GPU")
+        return self
+
+
+class CheckpointsConfig(Settings):
+    rounds: Count
+    steps: Count
+    keep: Annotated[int, Field(ge=2)]
+    upload: bool
+    across_code_changes: bool
+
+
+class ScheduleConfig(Settings):
+    branch: Annotated[str, Field(pattern=r"^\w[\w./-]*$")]
+    git_remote: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None
+    model_name: Annotated[str, Field(pattern=r"^[\w.-]+$")]
+    significance: Annotated[float, Field(gt=0, lt=1)]
 
 
 class FitConfig(Settings):
@@ -261,6 +303,10 @@ class ValueConfig(Settings):
     value: Literal["critic", "belief", "both"]
     critic_warmup: Natural
     value_tokens: Count
+
+    @property
+    def has_critic(self) -> bool:
+        return self.value != "belief"
 
 
 class PpoConfig(ValueConfig):
@@ -353,6 +399,7 @@ Precision = Literal["auto", "fp32", "bf16"]
 AlgorithmConfig = Annotated[
     AtpoConfig | AtpoPlusConfig | GrpoConfig | PpoConfig | TreepoConfig, Field(discriminator="kind")
 ]
+ClusterConfig = Annotated[LocalCluster | RayCluster, Field(discriminator="kind")]
 JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
 LabConfig = Annotated[
     RecordLabConfig | TrainedLabConfig | HubLabConfig | LocalLabConfig | RemoteLabConfig,
@@ -385,6 +432,7 @@ class WorldModelStage(ModelStage):
     model: ModelConfig
     lab: LabConfig
     trainer: TrainerConfig
+    cluster: ClusterConfig
     world_model: WorldModelConfig
     fidelity: FidelityConfig
 
@@ -403,6 +451,7 @@ class SftStage(ConsultingStage):
     model: ModelConfig
     teacher: TeacherConfig
     trainer: TrainerConfig
+    cluster: ClusterConfig
     sft: SftConfig
 
 
@@ -410,10 +459,15 @@ class TrainStage(ConsultingStage):
     lab: LabConfig
     engine: EngineConfig
     trainer: TrainerConfig
+    cluster: ClusterConfig
     algorithm: OrCustom[AlgorithmConfig]
     loss: LossConfig
     reward: OrCustom[RewardConfig]
     train: TrainConfig
+
+    @property
+    def values_each_token(self) -> bool:
+        return isinstance(self.algorithm, PpoConfig) and self.algorithm.per_token
 
 
 class EvaluateStage(ConsultingStage):
@@ -430,6 +484,8 @@ class Config(PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage,
 
     version: Literal[1]
     profile: Text
+    checkpoints: CheckpointsConfig
+    schedule: ScheduleConfig
     watch: Watched
 
     @model_validator(mode="after")

@@ -15,6 +15,13 @@ class OutageError(DiagtreeError):
     """An endpoint gave no usable reply within its retries."""
 
 
+class DivergenceError(DiagtreeError):
+    """Training has led to a number that is not finite."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; try a lower learning rate"
+
+
 class SyncError(DiagtreeError):
     """The sampler does not hold the weights that are being trained."""
 

@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from diagtree.config import Config, Custom
+from diagtree.config import Custom, Settings
 from diagtree.errors import InputError
 
 
@@ -28,7 +28,7 @@ def build(section: str, config: Custom, interface: type) -> Any:
     return made
 
 
-def source_files(config: Config) -> list[Path]:
+def source_files(config: Settings) -> list[Path]:
     """The modules that define the settings' targets."""
     from hydra.utils import get_object
 

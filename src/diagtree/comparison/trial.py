@@ -8,12 +8,14 @@ from pydantic import BaseModel
 
 from diagtree.cases.splits import CaseSet, load_cases, load_tests
 from diagtree.comparison.plan import Trial
-from diagtree.config import EvaluateStage, TrainStage
+from diagtree.config import EvaluateStage, LocalCluster, TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.evaluation.results import Evaluation, Line
 from diagtree.progress import progress_bar
 from diagtree.project.layout import CASES, SFT, WORLD_MODEL
-from diagtree.training.run import Inputs, TrainingRun
+from diagtree.training.crew import LocalCrew
+from diagtree.training.rollout import Inputs
+from diagtree.training.run import TrainingRun
 
 # The shares of the budget at which a run is validated. Most of the learning comes early.
 MARKS = (1 / 24, 1 / 12, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 1)
@@ -57,7 +59,8 @@ def run_trial(
     trial: Trial, folder: Path, log: Callable[[Mapping[str, Any], int], None]
 ) -> Finished:
     """`log` is given each round's metrics, and the tokens generated so far."""
-    config = trial.config.part(TrainStage).model_copy(update={"seed": trial.seed})
+    own = {"seed": trial.seed, "cluster": LocalCluster(kind="local")}
+    config = trial.config.part(TrainStage).model_copy(update=own)
     train, valid = load_cases(CASES / "train.jsonl"), load_cases(CASES / "valid.jsonl")
     tests = load_tests(CASES) if trial.split == "test" else [CaseSet("valid", "valid", [*valid])]
     inputs = Inputs(SFT / "model", WORLD_MODEL / "model", train, valid)
@@ -65,7 +68,8 @@ def run_trial(
     label = f"{trial.name}, seed {trial.seed}"
     with Runtime(config) as runtime, progress_bar(label, trial.tokens, "token") as bar:
         run = TrainingRun(runtime, inputs, folder, config)
-        test = evaluation.in_training(runtime, run.doctor)
+        assert isinstance(run.crew, LocalCrew)
+        test = evaluation.in_training(runtime, run.crew.explorer.doctor)
         sft = trained = Score.of(test(0))
         curve = [Point(tokens=0, seconds=0, accuracy=sft.accuracy)]
         number, tokens, seconds = 0, 0, 0.0

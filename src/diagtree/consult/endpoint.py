@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ from tenacity import (
     stop_after_attempt,
     wait_random_exponential,
 )
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from diagtree.config import EndpointConfig
 from diagtree.consult.consultation import Message
@@ -52,7 +55,9 @@ class _PassingError(Exception):
 
     def __init__(self, cause: str, retry_after: str = "") -> None:
         super().__init__(cause)
-        self.wait = min(int(retry_after), MAX_WAIT_SECONDS) if retry_after.isdecimal() else 0
+        self.wait = 0.0
+        with suppress(InvalidHeader):  # it may be in seconds, or a date
+            self.wait = min(Retry().parse_retry_after(retry_after), MAX_WAIT_SECONDS)
 
 
 def _wait(state: RetryCallState) -> float:

@@ -27,6 +27,9 @@ class Simulator(Protocol):
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
         """A result for this patient that follows from those known."""
 
+    def forget(self) -> None:
+        """Empties any cache."""
+
     async def aclose(self) -> None: ...
 
 

@@ -48,5 +48,8 @@ class RemoteSimulator:
             messages, seed, clean=lambda reply: _OWN_LABEL.sub("", without_thinking(reply))
         )
 
+    def forget(self) -> None:
+        """It has no cache."""
+
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 from diagtree.engines.batcher import Batcher
 from diagtree.engines.prefix_cache import Cursor, PrefixCache
 from diagtree.engines.sampler import Request, Sample
-from diagtree.errors import SyncError
+from diagtree.errors import DivergenceError, SyncError
 from diagtree.models.lora import is_adapted, twin
 
 _LOGITS_AT_ONCE = 2**24
@@ -53,6 +53,9 @@ class EmbeddedSampler:
             self._cache.model.load_state_dict(model.state_dict())
         self._cache.clear()
 
+    def forget(self) -> None:
+        self._cache.clear()
+
     async def aclose(self) -> None:
         self._cache.clear()
 
@@ -69,6 +72,8 @@ class EmbeddedSampler:
         logprobs = (logits / temperatures.masked_fill(greedy, 1)).log_softmax(-1)
         # Each job draws from its own generator, so its tokens do not depend on its batch.
         cumulative = logprobs.exp().cumsum(-1, dtype=torch.float64)
+        if not cumulative[:, -1].isfinite().all():
+            raise DivergenceError("the model's probabilities are not finite")
         draws = cumulative.new_tensor([[job.rng.random()] for job in jobs]) * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, draws, right=True)
         if greedy.any():

@@ -4,12 +4,13 @@ Torch is imported only for a local model, so that evaluating an endpoint starts 
 """
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from diagtree import config as settings
+from diagtree import stopping
 from diagtree.consult.labs import Simulator
 from diagtree.consult.remote_labs import RemoteSimulator
 
@@ -34,11 +35,19 @@ class Runtime:
         self._loop = self._resources.enter_context(asyncio.Runner())
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
-        return self._loop.run(work)
+        return stopping.run(self._loop, work)
 
     def own(self, resource: Resource) -> Resource:
-        self._resources.callback(lambda: self.run(resource.aclose()))
+        self.on_exit(lambda: self.run(resource.aclose()))
         return resource
+
+    def on_exit(self, action: Callable[[], None]) -> None:
+        self._resources.callback(action)
+
+    def prepare_torch(self) -> None:
+        from diagtree.models import loading
+
+        loading.prepare_torch(self._threads)
 
     def start_doctor(
         self,
@@ -55,7 +64,7 @@ class Runtime:
         from diagtree.engines.factory import start_sampler
         from diagtree.models import loading
 
-        loading.prepare_torch(self._threads)
+        self.prepare_torch()
         loading.check_model(model, config.consult.context_tokens)
         codec = ChatCodec(loading.load_tokenizer(model))
         if to_evaluate:
@@ -77,7 +86,7 @@ class Runtime:
         from diagtree.engines.simulator import LocalSimulator
         from diagtree.models import loading
 
-        loading.prepare_torch(self._threads)
+        self.prepare_torch()
         dtype = loading.compute_dtype(self._precision)
         if isinstance(lab, settings.TrainedLabConfig):
             return self.own(LocalSimulator(lab.kind, trained, lab, dtype))

@@ -34,4 +34,7 @@ class Sampler(Protocol):
     async def load_weights(self, model: PreTrainedModel) -> None:
         """Samples from these weights from now on, and forgets all that the old ones computed."""
 
+    def forget(self) -> None:
+        """Empties the cache, if the engine is one whose results repeat bit for bit."""
+
     async def aclose(self) -> None: ...

@@ -29,5 +29,8 @@ class LocalSimulator:
         request = Request(prompt, config.max_tokens, config.temperature, codec.stop_tokens, seed)
         return codec.decode_result((await self._sampler.sample(request)).tokens)
 
+    def forget(self) -> None:
+        self._sampler.forget()
+
     async def aclose(self) -> None:
         await self._sampler.aclose()

@@ -1,18 +1,25 @@
 """The vLLM engine: one `AsyncLLM` with prefix caching, which takes new weights in place."""
 
+import asyncio
 import os
+from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import torch
 from transformers import PreTrainedModel
 
 from diagtree.engines.sampler import Request, Sample
-from diagtree.errors import InputError, SyncError
+from diagtree.errors import DiagtreeError, InputError, SyncError
 from diagtree.models.lora import is_adapted, save_adapter
+from diagtree.progress import notify
 
+Result = TypeVar("Result")
+
+_RESTARTS = 2  # for any one request
 _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_LOGGING_LEVEL": "ERROR",
@@ -34,6 +41,20 @@ _CPU_OPTIONS = {
     "enforce_eager": True,
     "worker_extension_cls": "diagtree.engines.vllm_cpu_worker.WithoutPrepacking",
 }
+
+
+async def _while_alive(engine: Any, call: Awaitable[Result]) -> Result:
+    """A request that is made as the engine dies is never answered, even with an error."""
+    from vllm.v1.engine.exceptions import EngineDeadError
+
+    task = asyncio.ensure_future(call)
+    try:
+        while not (await asyncio.wait([task], timeout=1))[0]:
+            if engine.errored:
+                raise EngineDeadError
+        return task.result()
+    finally:
+        task.cancel()
 
 
 class VllmSampler:
@@ -74,12 +95,50 @@ class VllmSampler:
             use_tqdm_on_load=False,
             **(_CPU_OPTIONS if on_cpu else {}),
         )
-        self._engine = AsyncLLM.from_engine_args(arguments)
+        self._start = partial(AsyncLLM.from_engine_args, arguments)
+        self._engine = self._start()
+        self._restarting = asyncio.Lock()
+        self._latest: PreTrainedModel | None = None
         self._ids = count(1)
         self._adapter: Any = None
         self._adapter_folder = TemporaryDirectory(prefix="diagtree-adapter-")
 
     async def sample(self, request: Request) -> Sample:
+        return await self._surviving(partial(self._sample, request))
+
+    async def load_weights(self, model: PreTrainedModel) -> None:
+        self._latest = model
+        await self._surviving(partial(self._load, model))
+
+    def forget(self) -> None:
+        """Its batches depend on timing in any case."""
+
+    async def aclose(self) -> None:
+        self._adapter_folder.cleanup()
+        self._shut_down()
+
+    async def _surviving(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        """If the engine dies, the call is made again on a new one that has the latest weights."""
+        from vllm.v1.engine.exceptions import EngineDeadError
+
+        dead = None
+        for _ in range(_RESTARTS + 1):
+            try:
+                async with self._restarting:
+                    restart, engine = self._engine is dead, self._engine
+                    if restart:
+                        notify("warning: the vLLM engine has died, and is being started again")
+                        self._shut_down()
+                        self._engine = engine = await asyncio.to_thread(self._start)
+                        self._adapter = None
+                        if self._latest:
+                            await _while_alive(engine, self._load(self._latest))
+                return await _while_alive(engine, call())
+            except EngineDeadError:
+                dead = engine
+        raise DiagtreeError(f"the vLLM engine died {_RESTARTS + 1} times; its log is above")
+
+    async def _sample(self, request: Request) -> Sample:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
         parameters = SamplingParams(
@@ -101,7 +160,7 @@ class VllmSampler:
         logprobs = tuple(choices[token].logprob for token, choices in steps)
         return Sample(tuple(reply.token_ids), logprobs, result.num_cached_tokens or 0)
 
-    async def load_weights(self, model: PreTrainedModel) -> None:
+    async def _load(self, model: PreTrainedModel) -> None:
         if not await self._engine.reset_prefix_cache():
             raise SyncError("vLLM's cache cannot be reset while requests are in progress")
         if is_adapted(model):
@@ -121,8 +180,7 @@ class VllmSampler:
         self._adapter = LoRARequest(f"actor-{number}", number, folder)
         await self._engine.add_lora(self._adapter)
 
-    async def aclose(self) -> None:
-        self._adapter_folder.cleanup()
+    def _shut_down(self) -> None:
         self._engine.shutdown()
         # Its destructor would shut down again as Python exits, and print a traceback.
         self._engine.shutdown = lambda: None

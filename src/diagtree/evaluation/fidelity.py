@@ -54,6 +54,9 @@ class PatientBlind:
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
         return random.Random(seed).choice(self._by_exam.get(self._names.exam_key(exam), self._any))
 
+    def forget(self) -> None:
+        """It has no cache."""
+
     async def aclose(self) -> None:
         """There is nothing to release."""
 

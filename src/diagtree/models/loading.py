@@ -22,7 +22,7 @@ from transformers import (
 )
 
 from diagtree.config import HubModel, LocalModel, Precision
-from diagtree.errors import InputError
+from diagtree.errors import DiagtreeError, InputError
 from diagtree.files import read_json
 from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.linear import use_onednn
@@ -153,13 +153,20 @@ def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:
     return valued.eval()
 
 
-def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+def save_model(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    folder: Path,
+    weights: dict[str, torch.Tensor] | None = None,
+) -> None:
     """A plain Hugging Face folder, with any adapters merged, the tokenizer and its template."""
-    if is_adapted(model):
-        model.save_pretrained(folder, state_dict=merged_weights(model))
+    merged = merged_weights(model) if is_adapted(model) else None
+    try:
+        model.save_pretrained(folder, state_dict=merged or weights)
+    except SafetensorError as error:
+        raise DiagtreeError(f"{folder}: cannot save the model: {error}") from None
+    if merged:
         config = deepcopy(model.config)
         config.dtype, config.merged_adapters = torch.float32, True
         config.save_pretrained(folder)
-    else:
-        model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from diagtree.comparison.plan import Request, Split
 from diagtree.files import read_json
 from diagtree.project.layout import COMPARE, CONF
-from diagtree.project.pipeline import check_inputs, choose_settings, reproduce, require_project
+from diagtree.project.pipeline import (
+    check_inputs,
+    choose_settings,
+    in_project,
+    reproduce,
+    require_project,
+)
 from diagtree.project.prefect_server import prefect_server
 from diagtree.project.stage import loaded_flow
 from diagtree.report.table import print_standings
@@ -19,13 +25,14 @@ def compare_algorithms(
     trials = request.trials(CONF, seeds, tokens, split)
     for trial in trials[: len(request.contenders)]:
         check_inputs(trial.config)
-    config = choose_settings(request.project_overrides).config
-    with prefect_server():
-        reproduce("world_model", "sft")
-        with loaded_flow("compare") as flow:
-            from diagtree.project.tracking import tracked_run
+    with in_project():
+        config = choose_settings(request.project_overrides).config
+        with prefect_server():
+            reproduce("world_model", "sft")
+            with loaded_flow("compare") as flow:
+                from diagtree.project.tracking import tracked_run
 
-            with tracked_run(f"compare-{config.profile}", config) as tracker:
-                flow(trials, jobs, tracker)
+                with tracked_run(f"compare-{config.profile}", config) as tracker:
+                    flow(trials, jobs, tracker)
     print_standings(read_json(COMPARE / "results.json"), split)
     print(f"  The figures and the learning curves are in {COMPARE}")

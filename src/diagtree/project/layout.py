@@ -3,11 +3,14 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+STAGE_GRAPH = Path("dvc.yaml")
+LOCK = Path("dvc.lock")
 CONF = Path("conf")
 REFERENCE = Path("reference")
 STATE = Path(".diagtree")
-"""The local MLflow and Prefect databases."""
+"""The local MLflow and Prefect databases, and the locks."""
 
+OUTPUTS = Path("outputs")
 CASES = Path("outputs/prepare")
 VALIDATE = Path("outputs/validate")
 WORLD_MODEL = Path("outputs/world_model")
@@ -16,3 +19,5 @@ TRAIN = Path("outputs/train")
 EVALUATE = Path("outputs/evaluate")
 COMPARE = Path("outputs/compare")
 """Not a stage: `diagtree compare` writes it."""
+CHECKPOINTS = Path("outputs/checkpoints")
+"""No stage's output either, or DVC would remove them before it ran that stage again."""

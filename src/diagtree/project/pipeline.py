@@ -1,48 +1,65 @@
 """`diagtree run`: compose the settings, then let DVC reproduce what is stale."""
 
-import os
-import subprocess
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from diagtree.cases.names import load_names
 from diagtree.config import STAGES, Config, Custom, HubModel
 from diagtree.engines.installed import check_installed
-from diagtree.errors import DiagtreeError, InputError
+from diagtree.errors import InputError
 from diagtree.extend import Algorithm, Patient, Reward
-from diagtree.files import read_json
+from diagtree.files import read_json, replace_text
 from diagtree.progress import notify
 from diagtree.project.compose import CHOSEN, Composition, compose_settings
-from diagtree.project.layout import CONF, EVALUATE, PARAMS, REFERENCE, WORLD_MODEL
+from diagtree.project.dvc_commands import clear_leftovers, is_fresh, repro
+from diagtree.project.layout import (
+    CONF,
+    EVALUATE,
+    PARAMS,
+    REFERENCE,
+    STAGE_GRAPH,
+    STATE,
+    WORLD_MODEL,
+)
+from diagtree.project.ownership import owning_folder
 from diagtree.project.prefect_server import prefect_server
+from diagtree.project.stage import quieten
 from diagtree.report.reference import compare_with_reference
 from diagtree.report.table import print_fidelity, print_results
 from diagtree.targets import build
 
-_DVC = [sys.executable, "-m", "dvc"]
-
 
 def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composition:
-    require_project()
     if until not in (None, *STAGES):
         raise InputError(f"there is no stage {until!r}; choose from {', '.join(STAGES)}")
-    composition = choose_settings(overrides)
-    reproduce(*filter(None, [until]))
+    with in_project():
+        composition = choose_settings(overrides)
+        reproduce(*filter(None, [until]))
     return composition
 
 
 def require_project() -> None:
-    if not (Path("dvc.yaml").is_file() and CONF.is_dir()):
+    if not (STAGE_GRAPH.is_file() and CONF.is_dir()):
         raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+
+
+@contextmanager
+def in_project() -> Iterator[None]:
+    """Inside, no other run can start in this folder."""
+    require_project()
+    with owning_folder():
+        clear_leftovers()
+        yield
 
 
 def choose_settings(overrides: Sequence[str]) -> Composition:
     """Puts the overrides in force, if the settings that they give can be used."""
     composition = compose_settings(CONF, overrides)
     check_inputs(composition.config)
-    (CONF / CHOSEN).write_text(composition.chosen_yaml, encoding="utf-8")
-    PARAMS.write_text(composition.params_yaml, encoding="utf-8")
+    replace_text(CONF / CHOSEN, composition.chosen_yaml)
+    replace_text(PARAMS, composition.params_yaml)
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
@@ -53,15 +70,16 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
 
 def reproduce(*stages: str) -> None:
     """These stages and those before them, or else all."""
-    scope = ["--with-deps", *stages] if stages else []
-    if subprocess.run([*_DVC, "status", "--quiet", *scope], check=False).returncode == 0:
+    if is_fresh(*(["--with-deps", *stages] if stages else [])):
         notify(f"Every stage {'that is needed ' if stages else ''}is up to date.")
+        if any(STATE.glob("outbox/*/*")):
+            quieten()
+            from diagtree.project.outbox import outbox
+
+            outbox().deliver()
         return
-    # The stages' commands must find this very installation.
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with prefect_server():
-        if subprocess.run([*_DVC, "repro", *stages], check=False).returncode:
-            raise DiagtreeError("the pipeline stopped; the cause is above")
+        repro(*stages)
 
 
 def print_outputs(composition: Composition, until: str | None) -> None:
@@ -89,6 +107,8 @@ def check_inputs(config: Config) -> None:
     if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
         raise InputError(f"for a folder, use model=local model.path={config.model.name}")
     check_installed(config.engine)
+    if config.cluster.kind == "ray" and find_spec("ray") is None:
+        raise InputError("cluster=ray needs Ray, which is not installed: see docs/scale.md")
     for section, interface in {
         "algorithm": Algorithm,
         "reward": Reward,

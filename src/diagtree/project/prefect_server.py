@@ -5,17 +5,24 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
 from diagtree.errors import DiagtreeError
 from diagtree.progress import notify
 from diagtree.project.layout import STATE
+from diagtree.project.ownership import creating
 
 START_SECONDS = 180
-# With fewer garbage collections, which take seconds of its start.
-_UVICORN = "import gc, uvicorn; gc.set_threshold(100_000); uvicorn.main()"
+# With fewer garbage collections, which take seconds of its start. Its input closes if we die.
+_UVICORN = """
+import gc, os, threading, uvicorn
+threading.Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+gc.set_threshold(100_000)
+uvicorn.main()
+"""
 
 
 def _users_server() -> str | None:
@@ -41,6 +48,20 @@ def prefect_server() -> Iterator[None]:
     home.mkdir(parents=True, exist_ok=True)
     log = home / "server.log"
     notify("Starting a local Prefect server")
+    with ExitStack() as running:
+        with creating(home / "prefect.db"):
+            url = running.enter_context(_started(home, log))
+            try:
+                # The socket is already listening, so this one request waits for the start.
+                answer = httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False)
+                answer.raise_for_status()
+            except httpx.HTTPError:
+                raise DiagtreeError(f"the local Prefect server did not start: see {log}") from None
+        yield
+
+
+@contextmanager
+def _started(home: Path, log: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         os.environ |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
@@ -49,21 +70,16 @@ def prefect_server() -> Iterator[None]:
             [sys.executable, "-c", _UVICORN, "--fd", str(listener.fileno()), *application],
             pass_fds=[listener.fileno()],
             env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
+            start_new_session=True,  # out of Ctrl-C's reach, to record how the flows ended
         )
-    try:
+    with server:
         try:
-            # The socket is already listening, so this one request waits for the start.
-            httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False).raise_for_status()
-        except httpx.HTTPError:
-            raise DiagtreeError(f"the local Prefect server did not start: see {log}") from None
-        yield
-    finally:
-        del os.environ["PREFECT_API_URL"]
-        server.terminate()
-        try:
-            server.wait(timeout=20)
-        except subprocess.TimeoutExpired:
-            server.kill()
+            yield url
+        finally:
+            del os.environ["PREFECT_API_URL"]
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(timeout=20)

@@ -1,151 +1,129 @@
-"""MLflow: a parent run for each pass of DVC over the pipeline, and a child for each stage."""
+"""MLflow: a parent run for each pass over the pipeline, and a child for each stage."""
 
-import os
 import re
 import subprocess
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import psutil
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
+from uuid import uuid4
 
 from diagtree.config import Config, Settings
-from diagtree.errors import OutageError
 from diagtree.files import sha256
 from diagtree.nested import flatten
-from diagtree.project.layout import CASES, PARAMS, STATE
+from diagtree.project.layout import CASES, PARAMS
+from diagtree.project.outbox import FOLDER_TAG, Record, outbox
+from diagtree.project.ownership import folder_name, invocation
+from diagtree.store import key_for
 
-_INVOCATION_TAG = "diagtree.invocation"
 # Older servers refuse longer values. The artifact params.yaml has them whole.
 _PARAM_LENGTH = 500
 _KEY_LENGTH = 250
 
 
 class Tracker:
-    """A handle on one MLflow run."""
+    """A handle on one MLflow run. No call fails in an outage."""
 
-    def __init__(self, client: MlflowClient, run_id: str, parent: "Tracker | None" = None) -> None:
-        self._client = client
-        self.run_id = run_id
+    def __init__(self, run: str, parent: "Tracker | None" = None) -> None:
+        self.run = run
         self.parent = parent or self
+        self._logged: set[tuple[str, int]] = set()
 
-    def log_settings(self, settings: Settings) -> None:
+    def begin(self, title: str, settings: Settings, parent: str | None, *, alone: bool) -> None:
+        """If it is `alone`, any other run of this folder has ended, whatever MLflow says."""
         values = flatten(settings.model_dump())
-        params = [Param(key, str(value)[:_PARAM_LENGTH]) for key, value in values.items()]
-        self._client.log_batch(self.run_id, params=params)
-        self.log_file(PARAMS)
+        record = Record(
+            run=self.run,
+            title=title,
+            parent=parent,
+            params={key: str(value)[:_PARAM_LENGTH] for key, value in values.items()},
+            tags=_git_tags() | {FOLDER_TAG: folder_name()},
+            status="RUNNING",
+            ends_others=alone,
+        )
+        outbox().put(record, PARAMS)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int = 0) -> None:
-        """Logs the numbers in nested metrics. An interval becomes `_low` and `_high`."""
-        numbers = {}
-        for key, value in flatten(metrics).items():
-            if isinstance(value, tuple):
-                numbers[f"{key}_low"], numbers[f"{key}_high"] = value
-            elif isinstance(value, int | float):
-                numbers[key] = value
-        now = int(time.time() * 1000)
-        batch = [
-            Metric(re.sub(r"[^\w.-]", "_", k)[-_KEY_LENGTH:], v, now, step)
-            for k, v in numbers.items()
+        self.log_history({step: metrics})
+
+    def log_history(self, history: Mapping[int, Mapping[str, Any]]) -> None:
+        """Logs what is new in each step's nested metrics."""
+        new = [
+            (key, value, step)
+            for step, metrics in history.items()
+            for key, value in _numbers(metrics)
+            if (key, step) not in self._logged
         ]
-        self._client.log_batch(self.run_id, metrics=batch)
+        self._logged |= {(key, step) for key, _, step in new}
+        outbox().put(Record(run=self.run, metrics=new))
 
     def log_file(self, path: Path) -> None:
-        if path.is_dir():
-            self._client.log_artifacts(self.run_id, str(path), path.name)
-        else:
-            self._client.log_artifact(self.run_id, str(path))
+        outbox().put(Record(run=self.run), path)
 
-    def tag(self, name: str, value: str) -> None:
-        self._client.set_tag(self.run_id, name, value)
+    def tag(self, tags: dict[str, str]) -> None:
+        outbox().put(Record(run=self.run, tags=tags))
 
     def end(self, status: str) -> None:
-        self._client.set_terminated(self.run_id, status)
+        outbox().put(Record(run=self.run, status=status))
 
-    def tag_data(self) -> None:
-        for path in sorted([*CASES.glob("[tv]*.jsonl"), *CASES.glob("test/*.jsonl")]):
-            name = re.sub(r"[^\w-]", ".", str(path.relative_to(CASES).with_suffix("")))
-            digest = sha256(path)
-            for run in (self, self.parent):
-                run.tag(f"data.{name}.sha256", digest)
+
+def _numbers(metrics: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+    """An interval becomes `_low` and `_high`."""
+    for name, value in flatten(metrics).items():
+        parts = dict(zip(("_low", "_high"), value, strict=True)) if isinstance(value, tuple) else {}
+        for suffix, number in (parts or {"": value}).items():
+            if isinstance(number, int | float):
+                yield re.sub(r"[^\w.-]", "_", name + suffix)[-_KEY_LENGTH:], number
+
+
+def data_hashes() -> dict[str, str]:
+    paths = sorted([*CASES.glob("[tv]*.jsonl"), *CASES.glob("test/*.jsonl")])
+    names = (re.sub(r"[^\w-]", ".", str(p.relative_to(CASES).with_suffix(""))) for p in paths)
+    return {f"data.{name}.sha256": sha256(path) for name, path in zip(names, paths, strict=True)}
 
 
 @contextmanager
-def tracked_stage(stage: str, settings: Settings, config: Config) -> Iterator[Tracker]:
-    """The stage's run. It and its parent end with the stage's true status."""
-    client, experiment = _connect()
-    tags = _git_tags()
-    invocation = _invocation()
-    if found := client.search_runs([experiment], f"tags.`{_INVOCATION_TAG}` = '{invocation}'"):
-        parent = Tracker(client, found[0].info.run_id)
-        client.update_run(parent.run_id, status="RUNNING")
-    else:
-        name = f"{config.profile}-seed{config.seed}"
-        run = client.create_run(
-            experiment, run_name=name, tags=tags | {_INVOCATION_TAG: invocation}
-        )
-        parent = Tracker(client, run.info.run_id)
-        parent.log_settings(config)
-    tags["mlflow.parentRunId"] = parent.run_id
-    run = client.create_run(experiment, run_name=stage, tags=tags)
-    with _ending(Tracker(client, run.info.run_id, parent), settings) as tracker:
+def tracked_stage(
+    stage: str, settings: Settings, config: Config, training: str | None = None
+) -> Iterator[Tracker]:
+    """The stage's run. It and its parent end with the stage's true status.
+
+    The same `training` with the same settings goes on in the same run. With others it gets a new
+    one, because a run's params cannot be changed.
+    """
+    parent = Tracker(key_for(folder_name(), invocation()))
+    parent.begin(f"{config.profile}-seed{config.seed}", config, None, alone=True)
+    tracker = Tracker(key_for(training or uuid4().hex, settings.model_dump()), parent)
+    tracker.begin(stage, settings, parent.run, alone=False)
+    with _ending(tracker):
         yield tracker
 
 
 @contextmanager
 def tracked_run(name: str, settings: Settings, parent: str | None = None) -> Iterator[Tracker]:
     """A run outside the pipeline, perhaps under another, which it leaves open."""
-    client, experiment = _connect()
-    tags = _git_tags() | ({"mlflow.parentRunId": parent} if parent else {})
-    run = client.create_run(experiment, run_name=name, tags=tags)
-    with _ending(Tracker(client, run.info.run_id), settings) as tracker:
+    tracker = Tracker(uuid4().hex)
+    tracker.begin(name, settings, parent, alone=parent is None)
+    with _ending(tracker):
         yield tracker
 
 
 @contextmanager
-def _ending(tracker: Tracker, settings: Settings) -> Iterator[Tracker]:
-    status = "FAILED"
+def _ending(tracker: Tracker) -> Iterator[None]:
+    status, runs = "FAILED", dict.fromkeys([tracker, tracker.parent])
     try:
-        tracker.log_settings(settings)
-        yield tracker
-        tracker.tag_data()
+        yield
+        hashes = data_hashes()
+        for run in runs:
+            run.tag(hashes)
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
         raise
     finally:
-        for run in (tracker, tracker.parent):
+        for run in runs:
             run.end(status)
-
-
-def _connect() -> tuple[MlflowClient, str]:
-    STATE.mkdir(exist_ok=True)
-    users = os.environ.get("MLFLOW_TRACKING_URI")
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "diagtree")
-    try:
-        client = MlflowClient(users or f"sqlite:///{STATE.resolve()}/mlflow.db")
-        if experiment := client.get_experiment_by_name(name):
-            return client, experiment.experiment_id
-        artifacts = None if users else (STATE / "artifacts").resolve().as_uri()
-        return client, client.create_experiment(name, artifacts)
-    except MlflowException as error:
-        # Its message may hold the address, and that a password.
-        where = "the server in MLFLOW_TRACKING_URI" if users else STATE / "mlflow.db"
-        raise OutageError(f"MLflow: cannot use {where} ({error.error_code})") from None
-
-
-def _invocation() -> str:
-    """Names the DVC process that runs this stage: the nearest that is not itself in a stage."""
-    owner = psutil.Process()
-    with suppress(psutil.Error):
-        while "DVC_STAGE" in owner.environ() and (parent := owner.parent()):
-            owner = parent
-    return f"{owner.pid}-{owner.create_time():.2f}"
+        outbox().deliver()
 
 
 def _git_tags() -> dict[str, str]:

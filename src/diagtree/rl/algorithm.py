@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from diagtree.errors import InputError
 from diagtree.rl.credit import Weights, loss_weights
 from diagtree.rl.tree import Node, Tree
 
@@ -47,3 +48,8 @@ class Algorithm(ABC):
     def state(self) -> dict[str, Any]:
         """What it has learnt from earlier rounds, for the checkpoint."""
         return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Takes back what `state` gave, after a trip through JSON."""
+        if state:
+            raise InputError(f"{type(self).__name__} has a state(), so give it a restore(state)")

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from diagtree.config import AtpoConfig, SearchConfig
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import Weights, assign_credit, loss_weights
@@ -88,6 +90,9 @@ class UncertainSearch(Algorithm):
 
     def state(self) -> dict[str, Any]:
         return {"q_variance": asdict(self.scale)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.scale = TypeAdapter(VarianceScale).validate_python(state["q_variance"])
 
     def _uncertainty(self, node: Node, depth: int) -> Uncertainty:
         config = self.config

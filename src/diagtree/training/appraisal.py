@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
-from diagtree.config import PpoConfig, TrainStage, ValueConfig
+from diagtree.config import TrainStage, ValueConfig
 from diagtree.consult.chat import Tokens
 from diagtree.engines.critic import CriticScorer, ReplyScorer
 from diagtree.rl.tree import Node, Truth
-from diagtree.training.update import Updater
+from diagtree.training.networks import Networks
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +22,12 @@ class Stakes:
 class Appraiser:
     """Reads the models that are being trained, so call `forget` after each update."""
 
-    def __init__(self, models: Updater, stage: TrainStage) -> None:
+    def __init__(self, models: Networks, stage: TrainStage) -> None:
         config = stage.algorithm
         assert isinstance(config, ValueConfig)
         self.needs_truth = config.value != "critic"
         self._window = config.value_tokens
-        self._per_token = isinstance(config, PpoConfig) and config.per_token
+        self._per_token = stage.values_each_token
         size, dtype, apart = stage.engine.cache_gb, models.dtype, stage.engine.kind == "vllm"
         self.critic: CriticScorer | None = None
         self._policy: ReplyScorer | None = None

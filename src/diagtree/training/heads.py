@@ -1,7 +1,7 @@
 """What the actor and the critic compute from a pack. Their results are fp32 in any precision."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +14,8 @@ from diagtree.training.packing import Pack
 LOGITS_AT_ONCE = 2**25
 
 
-@dataclass(frozen=True)
-class ReplyScores:
-    """One entry for each reply token."""
+class ReplyScores(NamedTuple):
+    """One entry for each reply token. ZeRO-3 finds tensors in a tuple, but not in a dataclass."""
 
     logprobs: Tensor
     entropy: Tensor
@@ -44,7 +43,8 @@ class Actor(nn.Module):
 
     def _score(self, hidden: Tensor, tokens: Tensor, *, entropy: bool) -> tuple[Tensor, Tensor]:
         with computing_in(self._dtype, hidden.device):
-            logits = self.model.lm_head(hidden)
+            # Past ZeRO-3's hooks, which need each rank to make the same number of calls.
+            logits = self.model.lm_head.forward(hidden)
         if self._temperature != 1:
             logits = logits.float() / self._temperature
         logprobs = logits.log_softmax(-1, dtype=torch.float32)

@@ -49,7 +49,7 @@ class Pack:
         return torch.tensor(values, dtype=torch.float32, device=self.tokens.device)
 
 
-@dataclass
+@dataclass(eq=False)
 class Piece:
     """Some neighbouring paths of a tree."""
 
@@ -89,25 +89,26 @@ def pack_batches(
     planner: Planner = plan_blocks,
     *,
     states_only: bool = False,
+    share: Callable[[Sequence[Piece]], Sequence[Piece]] = list,
 ) -> list[Pack]:
     """The kept nodes of the trees, in order. A tree larger than `max_tokens` is split.
 
-    `states_only` leaves out each path's last reply, which no state follows.
+    `states_only` leaves out each path's last reply, which no state follows. `share` picks those of
+    the trees and parts of trees that are this process's to train on.
     """
+    pieces = [piece for tree in trees for piece in split_tree(tree, max_tokens)]
+    if states_only:
+        for piece in pieces:
+            piece.own = {node for node in piece.own if not node.terminal}
+            piece.tokens = sum(map(node_tokens, piece.own | piece.trunk))
     batches: list[list[Piece]] = []
     room = 0.0
-    for tree in trees:
-        for place, piece in enumerate(split_tree(tree, max_tokens)):
-            if states_only:
-                piece.own = {node for node in piece.own if not node.terminal}
-                piece.tokens = sum(map(node_tokens, piece.own | piece.trunk))
-            if not piece.own:
-                continue
-            if place or piece.tokens > room:
-                batches.append([])
-                room = max_tokens
-            batches[-1].append(piece)
-            room -= piece.tokens
+    for piece in share([piece for piece in pieces if piece.own]):
+        if piece.trunk or piece.tokens > room:
+            batches.append([])
+            room = max_tokens
+        batches[-1].append(piece)
+        room -= piece.tokens
     return [_pack(batch, device, planner) for batch in batches]
 
 

@@ -2,24 +2,46 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
 from statistics import fmean
+from typing import Protocol, Self
+
+from transformers import PreTrainedModel
 
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
-from diagtree.config import TrainStage
+from diagtree.config import Limits, TrainStage, ValueConfig
 from diagtree.consult.chat import Tokens
 from diagtree.consult.consultation import Ending
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.grading import is_correct, score_orders, whole_reward
 from diagtree.consult.patients import SteadyPatient
 from diagtree.engines.doctor import LocalDoctor
+from diagtree.engines.runtime import Runtime
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree, Truth
 from diagtree.seeds import derive_seed
 from diagtree.text import common_start
 from diagtree.training.appraisal import Appraiser, Stakes
+from diagtree.training.networks import Networks
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: Path
+    world_model: Path
+    train_cases: Sequence[Case]
+    valid_cases: Sequence[Case]
+
+
+@dataclass(frozen=True)
+class Grown:
+    tree: Tree
+    prompt_tokens: int
+    cached_tokens: int
 
 
 @dataclass(frozen=True)
@@ -102,17 +124,56 @@ class Encounter:
         return node
 
 
-async def roll_out(
-    cases: Sequence[Case],
-    number: int,
-    doctor: LocalDoctor,
-    world: Environment,
-    appraiser: Appraiser | None,
-    algorithm: Algorithm,
-    config: TrainStage,
-) -> Rollout:
-    async def search(case: Case) -> tuple[Tree, int, int]:
-        encounter = Encounter(case, derive_seed(config.seed, number, case.id), doctor, world)
+class Explores(Protocol):
+    def forget(self) -> None:
+        """What a cache holds changes a result's last bits, and no checkpoint holds the caches."""
+
+    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Grown:
+        """Grows the case's tree of that round."""
+
+    async def consult(self, case: Case) -> Validation:
+        """One greedy consultation."""
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """An engine, a critic and a world. A tree stays with one, where its caches are."""
+
+    doctor: LocalDoctor
+    world: Environment
+    appraiser: Appraiser | None
+
+    @classmethod
+    def open(cls, runtime: Runtime, inputs: Inputs, networks: Networks, config: TrainStage) -> Self:
+        cases = [*inputs.train_cases, *inputs.valid_cases]
+        simulator = runtime.start_simulator(config.lab, inputs.world_model)
+        world = runtime.own(Environment.open(config, simulator).priced_by(cases))
+        rank = config.trainer.lora_rank
+        doctor = runtime.start_doctor(inputs.model, config, config.train.temperature, rank)
+        for case in cases:
+            doctor.check_fit(begin(case, config))
+        valued = isinstance(config.algorithm, ValueConfig)
+        return cls(doctor, world, Appraiser(networks, config) if valued else None)
+
+    def names(self) -> dict[str, str]:
+        return {"judge": self.world.judge.name, "lab": self.world.lab_name}
+
+    def forget(self) -> None:
+        self.doctor.sampler.forget()
+        if self.world.simulator:
+            self.world.simulator.forget()
+
+    async def refresh(self, actor: PreTrainedModel | None) -> None:
+        """After an update, with the actor if that has changed too."""
+        if self.appraiser:
+            self.appraiser.forget()
+        if actor:
+            await self.doctor.sampler.load_weights(actor)
+
+    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Grown:
+        config, appraiser = self.world.config, self.appraiser
+        seed = derive_seed(config.seed, number, case.id)
+        encounter = Encounter(case, seed, self.doctor, self.world)
         tree = encounter.tree
 
         async def appraise(node: Node, before: Tokens) -> None:
@@ -128,29 +189,30 @@ async def roll_out(
         if appraiser and appraiser.needs_truth:
             tree.truth = encounter.truth()
         await appraise(tree.root, ())
-        await grow(tree, extend, algorithm, config.max_turns, encounter.seed)
-        return tree, encounter.cached_tokens, encounter.prompt_tokens
+        await grow(tree, extend, algorithm, config.max_turns, seed)
+        return Grown(tree, encounter.prompt_tokens, encounter.cached_tokens)
 
-    grown = await run_each(search, cases, f"round {number}", config.consult)
-    trees, cached, prompted = zip(*grown, strict=True)
-    return Rollout(list(trees), len(cases) - len(trees), sum(cached) / sum(prompted))
-
-
-async def validate(
-    cases: Sequence[Case], doctor: LocalDoctor, world: Environment, config: TrainStage
-) -> Validation:
-    """One greedy consultation for each case."""
-    greedy = doctor.at_temperature(0.0)
-
-    async def consult(case: Case) -> tuple[float, bool, float, float]:
-        seed = derive_seed(config.seed, "validate", case.id)
+    async def consult(self, case: Case) -> Validation:
+        world, greedy = self.world, self.doctor.at_temperature(0.0)
+        seed = derive_seed(world.config.seed, "validate", case.id)
         end = await greedy.consult(
-            begin(case, config), world.patient, world.workup(case, seed), seed
+            begin(case, world.config), world.patient, world.workup(case, seed), seed
         )
         correct = await is_correct(end, world.judge)
         reward = await whole_reward(end, correct, world.reward)
         f1 = (await score_orders(end, world.judge)).f1 if end.may_order else 0.0
-        return reward, correct, f1, end.cost
+        return Validation(reward, correct, f1, end.cost)
 
-    outcomes = await run_each(consult, cases, "validation", config.consult)
-    return Validation(*map(fmean, zip(*outcomes, strict=True)))
+
+async def roll_out(
+    explorer: Explores, cases: Sequence[Case], number: int, algorithm: Algorithm, limits: Limits
+) -> Rollout:
+    search = partial(explorer.search, number=number, algorithm=algorithm)
+    grown = await run_each(search, cases, f"round {number}", limits)
+    hit_rate = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
+    return Rollout([one.tree for one in grown], len(cases) - len(grown), hit_rate)
+
+
+async def validate(explorer: Explores, cases: Sequence[Case], limits: Limits) -> Validation:
+    outcomes = await run_each(explorer.consult, cases, "validation", limits)
+    return Validation(*map(fmean, zip(*map(astuple, outcomes), strict=True)))

@@ -10,6 +10,7 @@ from diagtree.consult.dialogues import Dialogue
 from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.rl.tree import Node, Tree
+from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.fitting import FitReport, fit
 
 
@@ -44,7 +45,10 @@ def count_cut(chains: Sequence[Tree]) -> int:
 
 
 def fine_tune(
-    model: PreTrainedModel, chains: Sequence[Tree], config: SftStage
+    model: PreTrainedModel,
+    chains: Sequence[Tree],
+    config: SftStage,
+    checkpoints: Checkpoints | None = None,
 ) -> Iterator[FitReport]:
     longest = [max(len(node.reply_tokens) for node in chain.nodes()) for chain in chains]
     if too_long := sum(length > config.consult.reply_tokens for length in longest):
@@ -55,4 +59,12 @@ def fine_tune(
     if cut := count_cut(chains):
         notify(f"warning: {cut} dialogues are cut at a turn, to fit in consult.context_tokens")
     weight = config.sft.answer_weight
-    return fit(model, chains, config.sft, config, label="sft", last_reply_weight=weight)
+    return fit(
+        model,
+        chains,
+        config.sft,
+        config,
+        label="sft",
+        last_reply_weight=weight,
+        checkpoints=checkpoints,
+    )

@@ -12,19 +12,22 @@ from statistics import fmean
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 
-from diagtree.config import PpoConfig, TrainStage, ValueConfig
+from diagtree.config import TrainStage
 from diagtree.errors import SyncError
-from diagtree.models import loading, lora
+from diagtree.files import note_absence
 from diagtree.models.attention.choice import fastest_planner
+from diagtree.models.loading import load_tokenizer, save_model
 from diagtree.rl.credit import Weights
 from diagtree.rl.factory import make_algorithm
 from diagtree.rl.lessons import prepare_lesson
 from diagtree.rl.losses import PolicyTargets, ValueTargets, kl_estimate, policy_loss, value_loss
 from diagtree.rl.tree import Node, Tree, known
-from diagtree.training.heads import Actor, Critic
+from diagtree.training import ranks
+from diagtree.training.checkpoints import Learners
+from diagtree.training.heads import Actor
 from diagtree.training.learner import Learner
+from diagtree.training.networks import Networks
 from diagtree.training.packing import Pack, group_by_paths, pack_batches
 
 # In tokens times weights. Below it, the critic is quicker on the actor's packs than on its own.
@@ -57,31 +60,18 @@ class UpdateSummary:
     actor_steps: int
 
 
-class Updater:
-    """The actor, its reference and any critic, all starting from the SFT model."""
+class Updater(Networks):
+    """Trains the networks. Among several ranks, each is given all the trees and takes its share."""
 
     def __init__(self, model: Path, config: TrainStage) -> None:
-        self._config, self.dtype = config, loading.compute_dtype(config.precision)
-        base = loading.load_language_model(model, self.dtype).requires_grad_(False)
-
-        def trainable() -> PreTrainedModel:
-            if rank := config.trainer.lora_rank:
-                return lora.adapted(base, rank, config.seed)
-            return loading.load_language_model(model)
-
-        self._size: int = base.num_parameters()
-        self.planner = fastest_planner(base, self.dtype)
-        self.reference = Actor(base, config.train.temperature, self.dtype)
-        self.actor = Actor(trainable(), config.train.temperature, self.dtype)
-        self._actor_learner = Learner(self.actor, config.trainer)
-        self.critic: Critic | None = None
+        super().__init__(model, config, to_train=True)
+        self._per_token = config.values_each_token
+        # Each is sharded before the next is loaded: whole, they might not fit together.
+        self._learners = {name: Learner(one, config.trainer) for name, one in self.named()}
+        self._size: int = self.base.num_parameters()
+        self.planner = fastest_planner(self.base, self.dtype)
+        self.reference = Actor(self.base, config.train.temperature, self.dtype)
         self.algorithm = make_algorithm(config)
-        if isinstance(valued := config.algorithm, ValueConfig) and valued.value != "belief":
-            start = config.train.critic_start if valued.value == "critic" else 0.0
-            value_model = loading.with_value_head(trainable(), start)
-            self.critic = Critic(value_model, valued.value_tokens, self.dtype)
-            self._critic_learner = Learner(self.critic, config.trainer)
-        self._per_token = isinstance(config.algorithm, PpoConfig) and config.algorithm.per_token
 
     def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
         """One pass over trees that have their credit. Nothing changes if the sampler was stale.
@@ -94,29 +84,51 @@ class Updater:
             batches = self.batches(group)
             actor_loss = partial(self.actor_loss, tally=tally, on_policy=place == 0)
             if actor_rate:
-                self._actor_learner.step(batches, actor_loss, actor_rate)
+                self._learners["actor"].step(batches, actor_loss, actor_rate)
                 actor_steps += 1
             elif place == 0:
-                with torch.no_grad():
-                    actor_loss(self.actor, batches[0])
+                self._learners["actor"].look(batches, actor_loss)
             if self.critic:
                 if not self._per_token and self._last_replies_cost(group) > _WORTH_PACKING_AGAIN:
                     batches = self.batches(group, states_only=True)
                 rate = train.critic_learning_rate
-                critic_losses.append(self._critic_learner.step(batches, self.critic_loss, rate))
+                critic_losses.append(self._learners["critic"].step(batches, self.critic_loss, rate))
+        tokens = sum(ranks.from_each(tally.tokens))
         return UpdateSummary(
-            entropy=tally.entropy / tally.tokens,
-            kl=tally.kl / tally.tokens,
-            logprob_gap=tally.logprob_gap,
+            entropy=sum(ranks.from_each(tally.entropy)) / tokens,
+            kl=sum(ranks.from_each(tally.kl)) / tokens,
+            logprob_gap=max(ranks.from_each(tally.logprob_gap)),
             critic_loss=fmean(critic_losses or [0.0]),
             actor_steps=actor_steps,
         )
 
+    def weights(self) -> Learners:
+        return {name: learner.weights() for name, learner in self._learners.items()}
+
+    def state(self) -> Learners:
+        return {name: learner.state() for name, learner in self._learners.items()}
+
+    def restore(self, state: Learners) -> None:
+        for name, learner in self._learners.items():
+            learner.restore(state[name])
+
+    def export(self, folder: Path) -> None:
+        """Rank 0 writes `model` and `critic` there, as plain Hugging Face folders."""
+        tokenizer, folders = load_tokenizer(self._folder), {"actor": "model", "critic": "critic"}
+        for name, network in self.named():
+            gathered = self._learners[name].gathered()
+            if ranks.own() == 0:
+                save_model(network.model, tokenizer, folder / folders[name], gathered)
+        if not self.critic and ranks.own() == 0:
+            note_absence(folder / "critic", "This algorithm has no critic.")
+
     def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
-        """The batches of one optimiser step."""
+        """This rank's batches in one optimiser step."""
         lesson = prepare_lesson(trees, self.algorithm)
         size, device = self._config.trainer.batch_tokens, self.actor.model.device
-        packs = pack_batches(lesson.trees, size, device, self.planner, states_only=states_only)
+        packs = pack_batches(
+            lesson.trees, size, device, self.planner, states_only=states_only, share=ranks.own_share
+        )
         return [Batch(pack, lesson.weights) for pack in packs]
 
     def actor_loss(self, actor: nn.Module, batch: Batch, tally: Tally, on_policy: bool) -> Tensor:

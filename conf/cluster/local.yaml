@@ -1,0 +1,2 @@
+# One process does it all, and needs no Ray.
+kind: local
