@@ -69,6 +69,18 @@ def compare(
 
 
 @app.command()
+def serve(
+    cron: Annotated[str, typer.Option(help="When to run, such as '0 2 * * *'.")],
+    overrides: Overrides = None,
+    timezone: Annotated[str, typer.Option(help="That the schedule is in.")] = "UTC",
+) -> None:
+    """On a schedule: pull, reproduce what is stale, push, commit and register the model."""
+    from diagtree.project.serve import serve_pipeline
+
+    serve_pipeline(cron, timezone, overrides or [])
+
+
+@app.command()
 def evaluate(
     model: Annotated[
         str,

@@ -1,0 +1,39 @@
+"""The flow to schedule: bring the project up to date, and publish what it made."""
+
+from prefect import State, flow
+from prefect.states import Crashed, Failed
+
+from diagtree.config import STAGES
+from diagtree.errors import DiagtreeError
+from diagtree.progress import notify
+from diagtree.project.flow_runs import take_over_pipeline
+from diagtree.project.pipeline import in_project
+from diagtree.tasks.pipeline import (
+    choose,
+    commit_results,
+    contest_champion,
+    pull,
+    push,
+    register,
+    reproduce,
+)
+
+
+@flow
+def pipeline(overrides: list[str] | None = None) -> State[None] | None:
+    try:
+        with in_project():
+            take_over_pipeline()
+            pull(overrides or [])
+            config = choose(overrides or [])
+            for stage in STAGES:
+                reproduce(stage)
+            push(config.checkpoints)
+            commit = commit_results(config.schedule)
+            contest_champion(register(config, commit), config)
+    except (DiagtreeError, OSError) as error:
+        notify(f"error: {error}")
+        return Failed(message=str(error))
+    except KeyboardInterrupt:
+        return Crashed(message="It was told to stop. The next run continues from its checkpoint.")
+    return None

@@ -1,0 +1,69 @@
+"""`diagtree serve`: runs the `pipeline` flow on a schedule, from this folder."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from diagtree import stopping
+from diagtree.errors import InputError
+from diagtree.progress import notify
+from diagtree.project.compose import compose_settings
+from diagtree.project.layout import CONF
+from diagtree.project.mirror import require_remote
+from diagtree.project.ownership import folder_name, wait_for_owner
+from diagtree.project.pipeline import require_project
+from diagtree.project.prefect_server import prefect_server
+from diagtree.project.stage import quieten
+
+
+def serve_pipeline(cron: str, timezone: str, overrides: Sequence[str]) -> None:
+    require_project()
+    compose_settings(CONF, overrides)
+    require_remote()
+    quieten()
+    stopping.listen()
+    with prefect_server():
+        from prefect.runner import Runner
+        from prefect.schedules import Cron
+        from prefect.types.entrypoint import EntrypointType
+
+        from diagtree.flows.pipeline import pipeline
+
+        try:
+            deployment: Any = pipeline.to_deployment(
+                f"served-{folder_name()[:8]}",
+                schedule=Cron(cron, timezone=timezone),
+                parameters={"overrides": list(overrides)},
+                entrypoint_type=EntrypointType.MODULE_PATH,
+            )
+        except ValueError:
+            raise InputError(
+                f"--cron {cron!r} --timezone {timezone!r}: expected a schedule such as '0 2 * * *' "
+                "and a zone such as Europe/Paris"
+            ) from None
+        notify(f"Serving pipeline/{deployment.name} at {cron!r} ({timezone}). Ctrl-C stops it.")
+        runner = Runner(limit=1, pause_on_shutdown=True)
+        runner.add_deployment(deployment)
+        with stopping.held_off():
+            asyncio.run(_until_stopped(runner))
+
+
+async def _until_stopped(runner: Any) -> None:
+    """A run in progress gets the time to save its checkpoint. Prefect would kill it."""
+    others = set(psutil.Process().children())
+    serving = asyncio.create_task(runner.start())
+    await asyncio.sleep(0)
+    stopping.listen()  # the runner has just put in a handler of its own
+    while not (serving.done() or stopping.requested()):
+        await asyncio.sleep(0.2)
+    if runs := set(psutil.Process().children()) - others:
+        for run in runs:
+            with suppress(psutil.NoSuchProcess):
+                run.terminate()
+        await asyncio.to_thread(wait_for_owner)
+    if runner.started:
+        await runner.astop()
+    await serving

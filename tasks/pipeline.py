@@ -1,0 +1,67 @@
+"""Tasks of the `pipeline` flow. Those that only talk to a server are tried again in an outage."""
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagtree.config import STAGES, CheckpointsConfig, Config, ScheduleConfig
+from diagtree.errors import OutageError
+from diagtree.project import registry, results_branch
+from diagtree.project.compose import compose_settings
+from diagtree.project.dvc_commands import dvc, repro
+from diagtree.project.layout import CONF, LOCK
+from diagtree.project.mirror import require_remote
+from diagtree.project.outbox import outbox
+from diagtree.project.pipeline import choose_settings
+from diagtree.project.resume import upload_checkpoints
+from diagtree.tasks.retries import retried_in_outage
+
+
+def _with_remote(*arguments: str) -> None:
+    if not dvc(*arguments):
+        raise OutageError(f"`dvc {arguments[0]}` failed; the cause is above")
+
+
+@retried_in_outage
+def pull(overrides: list[str]) -> None:
+    """The data that DVC tracks, and the last results, so that only stale stages run."""
+    require_remote()
+    results_branch.fetch(compose_settings(CONF, overrides).config.schedule)
+    if data := results_branch.data_pointers():
+        _with_remote("pull", *data)
+    if LOCK.exists():
+        _with_remote("pull", "--force", "--allow-missing", *STAGES)
+
+
+@task(cache_policy=NO_CACHE)
+def choose(overrides: list[str]) -> Config:
+    return choose_settings(overrides).config
+
+
+@task(cache_policy=NO_CACHE, task_run_name="reproduce-{stage}")
+def reproduce(stage: str) -> None:
+    """If the stage is stale, it runs as a flow of its own."""
+    repro("--single-item", stage)
+
+
+@retried_in_outage
+def push(config: CheckpointsConfig) -> None:
+    """Nothing may be left only on this machine once the results say that the run is done."""
+    _with_remote("push")
+    upload_checkpoints(config)
+    if not outbox().deliver():
+        raise OutageError("MLflow does not answer, so the results are not committed")
+
+
+@retried_in_outage
+def commit_results(config: ScheduleConfig) -> str:
+    return results_branch.publish(config)
+
+
+@retried_in_outage
+def register(config: Config, commit: str) -> str:
+    return registry.register(config, commit)
+
+
+@retried_in_outage
+def contest_champion(version: str, config: Config) -> None:
+    registry.contest(version, config)
