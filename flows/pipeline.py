@@ -8,6 +8,7 @@ from diagtree.errors import DiagtreeError
 from diagtree.progress import notify
 from diagtree.project.flow_runs import take_over_pipeline
 from diagtree.project.pipeline import in_project
+from diagtree.project.stage import quieten
 from diagtree.tasks.pipeline import (
     choose,
     commit_results,
@@ -21,6 +22,7 @@ from diagtree.tasks.pipeline import (
 
 @flow
 def pipeline(overrides: list[str] | None = None) -> State[None] | None:
+    quieten()
     try:
         with in_project():
             take_over_pipeline()

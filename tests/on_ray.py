@@ -3,9 +3,8 @@
 import os
 import signal
 import socket
-import subprocess
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +19,7 @@ from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 from diagtree.cluster.connection import attach, bundle, unbundle
 from diagtree.cluster.crew import RankUpdater
 from diagtree.cluster.trainers import Trainers
+from diagtree.cluster.workers import Workers
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import DiagtreeError, SyncError
 from diagtree.models.loading import load_language_model
@@ -29,6 +29,7 @@ from diagtree.training.run import TrainingRun
 from diagtree.training.update import Updater
 from helpers import SMALL_RUN, make_config, play, random_tree, weights
 from projects import BIN, wait_until
+from servers import running
 
 ADDRESS = "127.0.0.2:6379"
 ON_RAY = ["cluster=ray", f"cluster.address={ADDRESS}"]
@@ -43,32 +44,32 @@ def cluster(tmp_path_factory):
     (home / "ray_bootstrap_config.yaml").touch()
     os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": uuid4().hex}
     os.environ |= {"RAY_worker_niceness": "0"}  # or other tests would starve the actors
-    # Or `auto` would name this cluster for ever after. It must be short, for the sockets in it.
-    scratch = TemporaryDirectory(prefix="ray")
-    os.environ["RAY_TMPDIR"] = scratch.name
     start = [BIN / "ray", "start", "--block", "--num-cpus=2", "--object-store-memory=300000000"]
-    nodes = []
     head = ["--head", "--include-dashboard=false", "--node-ip-address=127.0.0.2"]
-    for role in (head, [f"--address={ADDRESS}", "--node-ip-address=127.0.0.3"]):
-        where = {"cwd": tmp_path_factory.mktemp("node"), "env": os.environ | {"HOME": str(home)}}
-        nodes.append(subprocess.Popen([*start, *role], **where))
-    handler = signal.getsignal(signal.SIGTERM)
-    attach(make_config(*ON_RAY).cluster)
-    assert signal.getsignal(signal.SIGTERM) is handler
-    wait_until(lambda: time.sleep(0.2) or len(ray.nodes()) == 2, seconds=120)
-    yield
-    ray.shutdown()
-    for node in reversed(nodes):
-        node.terminate()
-        node.wait()
-    scratch.cleanup()
+    with ExitStack() as stack:
+        # Or `auto` would name this cluster ever after. It must be short, for the sockets in it.
+        os.environ["RAY_TMPDIR"] = stack.enter_context(TemporaryDirectory(prefix="ray"))
+        patient = os.environ | {"HOME": str(home), "RAY_NUM_REDIS_GET_RETRIES": "120"}
+        for role in (head, [f"--address={ADDRESS}", "--node-ip-address=127.0.0.3"]):
+            folder = tmp_path_factory.mktemp("node")
+            stack.enter_context(running([*start, *role], cwd=folder, env=patient))
+        wait_until(lambda: time.sleep(0.5) or len(started("raylet")) == 2, seconds=120)
+        handler = signal.getsignal(signal.SIGTERM)
+        attach(make_config(*ON_RAY).cluster)
+        assert signal.getsignal(signal.SIGTERM) is handler
+        wait_until(lambda: time.sleep(0.2) or len(ray.nodes()) == 2, seconds=120)
+        yield
+        ray.shutdown()
 
 
-def actors(kind):
-    """Those that this cluster started."""
-    ours = psutil.Process().children(recursive=True)
-    alive = [one for one in ours if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
-    return [one for one in alive if one.name().startswith(f"ray::{kind}")]
+def started(name):
+    """This cluster's processes of that kind."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.name().startswith(name) and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +92,8 @@ class TestRanks:
     @pytest.fixture(scope="class")
     @classmethod
     def trainers(cls):
-        with closing(Trainers(make_config(*ON_RAY).cluster, 1)) as started:
-            yield started
+        with closing(Trainers(make_config(*ON_RAY).cluster, 1)) as ranks:
+            yield ranks
 
     @pytest.fixture
     def both(self, trainers, sft_folder):
@@ -166,9 +167,10 @@ def test_a_fit_on_two_ranks_learns_what_one_process_does(random_folder):
 def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
     sft_folder, cases, trees, tmp_path, server, monkeypatch, capsys
 ):
-    doomed = []
+    doomed, loads = [], set()
 
     def reply(request):
+        loads.update(seat.trees for seat in run.crew.explorer._seats)
         if doomed:
             doomed.pop().kill()
         return "No."
@@ -180,7 +182,7 @@ def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
     inputs = Inputs(Path(sft_folder.name), Path("absent"), cases, cases[:8])
     with Runtime(config) as runtime:
         run = TrainingRun(runtime, inputs, tmp_path, config)
-        workers, ranks = actors("_Worker"), actors("_Rank")
+        workers, ranks = started("ray::_Worker"), started("ray::_Rank")
         assert (len(workers), len(ranks), len({one.ppid() for one in workers + ranks})) == (2, 2, 2)
         played = [play(run, 1), play(run, 2)]
         doomed.append(workers[0])
@@ -191,6 +193,7 @@ def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
         assert run.finish()["largest_logprob_gap"] < 1e-3
         assert not any(one.is_running() for one in workers)
         assert [len(current.rollout.trees) for current in played] == [6] * 4
+        assert max(loads) == 2
         assert played[-1].metrics["kl"] > 0.01
         assert [tree.case for tree in played[0].rollout.trees] == [tree.case for tree in trees]
 
@@ -206,3 +209,11 @@ def test_a_cluster_without_room_says_what_it_has(wish):
     config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", f"cluster.{wish}")
     with pytest.raises(DiagtreeError, match=r"trainer ranks did not start.*0 GPUs free"):
         Trainers(config.cluster, 1)
+
+
+def test_a_worker_waits_for_its_share_of_a_gpu(sft_folder, cases):
+    config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", "cluster.gpus_per_worker=0.5")
+    workers = Workers(Inputs(sft_folder, sft_folder, cases, cases), config, config.cluster)
+    wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
+    with Runtime(config) as runtime, pytest.raises(DiagtreeError, match="has 4 CPUs and 0 GPUs"):
+        runtime.run(runtime.own(workers).start())

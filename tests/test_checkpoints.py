@@ -178,7 +178,7 @@ def test_the_way_of_working_may_change_but_finished_rl_is_done_again_on_another_
     save(8)
     assert continued(*elsewhere) == 8
     save(9)
-    assert (continued(), continued(*elsewhere)) == (9, 0)
+    assert (continued(), continued(*elsewhere), continued("train.saved_trees=1")) == (9, 0, 0)
     assert continued(*elsewhere, "train.rounds=10") == continued("threads=2") == 9
     with opened(stage="sft") as checkpoints:
         checkpoints.save(7, 7, b"{}", {})

@@ -1,6 +1,7 @@
 """Loading and saving Llama and Qwen models. No pickle is read, and no remote code is run."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,7 @@ PLAIN_TEMPLATE = (
 def prepare_torch(threads: int | None) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    os.environ.setdefault("DS_ACCELERATOR", device().type)  # saving a model imports DeepSpeed
     if threads:
         torch.set_num_threads(threads)
     if device().type == "cpu" and platform.libc_ver()[0] == "glibc":

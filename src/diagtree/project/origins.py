@@ -17,7 +17,7 @@ _OPERATIONAL = re.compile(
     r"|trainer\.(zero_stage|batch_tokens|gradient_checkpointing)"
     r"|.*\.(concurrency|max_failed_share|timeout|retries|url|api_key_env|cache_gb)"
 )
-_MEANS = ("engine.kind", "cluster.kind")
+_MEANS = ("engine.kind", "cluster.kind", "train.saved_trees")
 
 
 def origin_of(stage: str, config: Config) -> Origin:
@@ -41,7 +41,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def differences(then: Origin, now: Origin, *, code: bool, means: bool) -> Iterator[str]:
-    """With `means`, another kind of engine or cluster counts too."""
+    """With `means`, another kind of engine or cluster counts too, and so do the trees to save."""
     for key in sorted(then.settings | now.settings):
         before, after = then.settings.get(key), now.settings.get(key)
         if before != after and ((means and key in _MEANS) or not _OPERATIONAL.fullmatch(key)):

@@ -50,11 +50,6 @@ def owning_folder() -> Iterator[None]:
             del os.environ[_OWNER]
 
 
-def wait_for_owner() -> None:
-    with locked(STATE / "run.lock", -1):
-        pass
-
-
 def wait_for_stage(seconds: float = -1) -> None:
     with locked(STATE / "stage.lock", seconds):
         pass

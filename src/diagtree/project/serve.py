@@ -13,7 +13,7 @@ from diagtree.progress import notify
 from diagtree.project.compose import compose_settings
 from diagtree.project.layout import CONF
 from diagtree.project.mirror import require_remote
-from diagtree.project.ownership import folder_name, wait_for_owner
+from diagtree.project.ownership import folder_name
 from diagtree.project.pipeline import require_project
 from diagtree.project.prefect_server import prefect_server
 from diagtree.project.stage import quieten
@@ -59,11 +59,12 @@ async def _until_stopped(runner: Any) -> None:
     stopping.listen()  # the runner has just put in a handler of its own
     while not (serving.done() or stopping.requested()):
         await asyncio.sleep(0.2)
-    if runs := set(psutil.Process().children()) - others:
-        for run in runs:
-            with suppress(psutil.NoSuchProcess):
-                run.terminate()
-        await asyncio.to_thread(wait_for_owner)
+    for run in set(psutil.Process().children()) - others:
+        with suppress(psutil.NoSuchProcess):
+            run.terminate()
+    # Until its process has gone, or stopping would mark even a completed run as cancelled.
+    while not (serving.done() or runner.has_slots_available()):
+        await asyncio.sleep(0.05)
     if runner.started:
         await runner.astop()
     await serving
