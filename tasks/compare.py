@@ -1,7 +1,10 @@
 """Tasks of the `compare` flow."""
 
 import gc
+import multiprocessing
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from prefect import task
@@ -12,6 +15,7 @@ from diagtree.comparison.archive import Archive
 from diagtree.comparison.plan import Trial
 from diagtree.comparison.standings import standings
 from diagtree.comparison.trial import run_trial
+from diagtree.errors import DiagtreeError
 from diagtree.files import write_json
 from diagtree.project.tracking import Tracker, tracked_run
 from diagtree.report.plots import plot_learning_curves
@@ -20,13 +24,24 @@ from diagtree.report.table import standings_as_markdown
 FORMAT_VERSION = 1
 
 
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """A pool of processes hangs if one of them gives back a `KeyboardInterrupt`."""
+    stopping.listen()
+    try:
+        stopping.check()
+        yield
+    except KeyboardInterrupt:
+        if multiprocessing.parent_process():
+            raise DiagtreeError("the comparison was stopped") from None
+        raise
+
+
 @task(cache_policy=NO_CACHE, task_run_name="{trial.name}-seed{trial.seed}")
 def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
     """In MLflow, a step of its metrics is a count of generated tokens."""
-    stopping.listen()  # if this is a process of its own
-    stopping.check()
     settings = trial.config.model_copy(update={"seed": trial.seed})
-    with tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
+    with _stoppable(), tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
         archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
     gc.unfreeze()  # or this run's models would stay in memory through the next
     gc.collect()

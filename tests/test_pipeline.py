@@ -14,7 +14,7 @@ from tenacity import retry, stop_after_delay, wait_fixed
 
 from diagtree.files import sha256
 from helpers import DIAGBENCH, RECORD, read_lines, symptom_records, write_lines
-from projects import STAGES, TOY_SIZES, Project, stages_run
+from projects import STAGES, TOY_SIZES, Project, stages_run, wait_until
 
 pytestmark = pytest.mark.pipeline
 
@@ -282,3 +282,11 @@ def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_con
         assert parent.data.metrics[f"{name}.accuracy"] == scores["accuracy"]
     assert "without repeats" in (kept / "table.md").read_text()
     assert (kept / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+    with project.started(*command, "--jobs=2", "--tokens=9000000") as stopped:
+        wait_until(lambda: len(list(kept.glob("runs/*/trees"))) == 6, stopped)
+        stopped.terminate()
+        assert stopped.wait(300) == 130
+    assert "Traceback" not in project.log.read_text()
+    parent, children = project.latest_runs()
+    assert [run.info.status for run in (parent, *children.values())] == ["KILLED"] * 3
