@@ -9,6 +9,7 @@ data:
   test: conf/sets/clinic.yaml
   seed: 0
   valid_cases: 600
+  test_cases: 1000
   clinic_train_cases: 8000
   clinic_test_cases: 1000
   rubric_field: rubrics
@@ -126,6 +127,10 @@ evaluate:
     timeout: 300.0
     retries: 4
     concurrency: 32
+report:
+  trees: 320
+  cases: 1000
+  traces: 50
 checkpoints:
   rounds: 2
   steps: 200

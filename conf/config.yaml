@@ -25,9 +25,10 @@ data:
   # Each is a file of cases, or a YAML file like those in conf/sets.
   train: conf/sets/clinic.yaml
   valid: ${data.train}  # the same as train: hold cases out from it
-  test: conf/sets/clinic.yaml
+  test: ${data.train}  # likewise
   seed: 0  # for the clinic and the held-out cases, so that run seeds share their data
   valid_cases: 600  # to hold out (at most a fifth), or to generate
+  test_cases: 1000  # to hold out (at most a fifth)
   clinic_train_cases: 8000
   clinic_test_cases: 1000
   rubric_field: rubrics  # where a DiagBench record has its rubrics
@@ -130,6 +131,11 @@ evaluate:
     timeout: 300.0
     retries: 4
     concurrency: 32
+
+report:
+  trees: 320  # at most, in the explorer, from rounds spread over the run
+  cases: 1000  # at most, of each test set, whose transcripts it holds
+  traces: 50  # of those cases, whose dialogues also go to MLflow as traces
 
 # These two decide no output, so a change to them makes no stage stale.
 checkpoints:

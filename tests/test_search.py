@@ -134,7 +134,7 @@ def test_uncertainty_mixes_the_bellman_error_with_the_variance_of_q():
         return [leaf(3.0), leaf(0.0), Node(value=2.0), Node(value=1.0)]
 
     node = decided(children(), value=0.5)
-    assert node.uncertainty == Uncertainty(1.0, 1.25, 1.25, pytest.approx(0.3 + 0.7 * 1.25))
+    assert node.uncertainty == Uncertainty(1.0, 1.25, 1.25, pytest.approx(0.3 + 0.7 * 1.25), 1.5)
     assert decided(children(), value=0.5, alpha=1.0).uncertainty.total == 1.0
     assert decided(children(), value=0.5, gamma=0.0).uncertainty.u1 == 0.25
 
@@ -162,7 +162,8 @@ def test_pruning_keeps_any_candidate_and_bypass_happens_one_time_in_ten():
 def test_the_variance_is_scaled_by_its_depth_then_by_all_depths_then_not_at_all():
     def round_with(*variances):
         return [
-            Tree("c", Node(terminal=True, uncertainty=Uncertainty(0, v, 0, 0))) for v in variances
+            Tree("c", Node(terminal=True, uncertainty=Uncertainty(0, v, 0, 0, 1)))
+            for v in variances
         ]
 
     rule = branching()

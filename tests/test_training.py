@@ -196,7 +196,7 @@ def test_the_checkpoint_is_the_best_on_validation_after_the_warm_up(rounds, tmp_
     checkpoint = json.loads((tmp_path / "checkpoint.json").read_text())
     assert scores.pop(1) is None
     assert checkpoint["valid_reward"] == scores[checkpoint["round"]] == max(scores.values())
-    assert checkpoint["q_variance"]["by_depth"]["0"].keys() == {"mean", "sd"}
+    assert checkpoint["algorithm"]["q_variance"]["by_depth"]["0"].keys() == {"mean", "sd"}
     assert ["valid_accuracy" in c.metrics for c in rounds()] == [False, False, True]
 
 

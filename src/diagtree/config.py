@@ -58,6 +58,7 @@ class DataConfig(Settings):
     test: Text
     seed: int
     valid_cases: Count
+    test_cases: Count
     clinic_train_cases: Count
     clinic_test_cases: Count
     rubric_field: Text
@@ -387,6 +388,12 @@ class EvaluateConfig(Settings):
     endpoint: Connection
 
 
+class ReportConfig(Settings):
+    trees: Count
+    cases: Count
+    traces: Natural
+
+
 class Watched(Settings):
     model: Text
     dialogues: Text
@@ -476,10 +483,16 @@ class EvaluateStage(ConsultingStage):
     evaluate: EvaluateConfig
 
 
+class ReportStage(Settings):
+    report: ReportConfig
+
+
 _Stage = TypeVar("_Stage", bound=Settings)
 
 
-class Config(PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage, EvaluateStage):
+class Config(
+    PrepareStage, ValidateStage, WorldModelStage, SftStage, TrainStage, EvaluateStage, ReportStage
+):
     """The whole of `params.yaml`."""
 
     version: Literal[1]

@@ -85,6 +85,8 @@ async def _judged(end: Consultation, judge: Judge) -> Transcript:
         answer=end.answer,
         correct=await is_correct(end, judge),
         ended=end.ended,
+        truth=end.case.truth,
+        diagnosis=end.answer and end.case.options.get(end.answer, end.answer),
         leaked=told,
     )
 

@@ -16,6 +16,9 @@ class Transcript(BaseModel):
     """An option's key, a diagnosis or, where the duty is to order, the exam."""
     correct: bool
     ended: str
+    truth: str | None = None
+    diagnosis: str | None = None
+    """The right answer and the doctor's, in words. An order has neither."""
     duty: Duty | None = None
     leaked: bool | None = None
     """Whether the patient or the lab named the diagnosis."""

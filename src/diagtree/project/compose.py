@@ -25,6 +25,7 @@ from diagtree.files import read_yaml
 from diagtree.nested import flatten
 
 CHOSEN = "chosen.yaml"
+_WITH_A_PAPERS_TESTS = ("atpo_paper", "diaggym_paper")
 _HEADER = (
     "# @package _global_\n"
     "# Written by `diagtree run`: the overrides in force, so that `dvc exp run` keeps them.\n"
@@ -44,7 +45,8 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
     """Adds `overrides` to those in force, and checks the result. Writes nothing.
 
     Choosing a profile drops the earlier overrides. Choosing from any other group drops the earlier
-    values under that group. Giving a `_target_` chooses its group's `custom`.
+    values under that group. Giving a `_target_` chooses its group's `custom`. Giving only
+    `data.train` holds the test cases out from it.
     """
     groups = {
         folder.name: sorted(path.stem for path in folder.glob("*.yaml"))
@@ -55,6 +57,8 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
     new = {key.split(".")[0]: "custom" for key in new if key.endswith("._target_")} | new
     earlier = {} if "profile" in new else _read_chosen(conf / CHOSEN)
     chosen = {key: value for key, value in earlier.items() if key.split(".")[0] not in new} | new
+    if "data.train" in chosen and chosen.get("profile") not in _WITH_A_PAPERS_TESTS:
+        chosen.setdefault("data.test", "${data.train}")
     for group, options in groups.items():
         if group in chosen and chosen[group] not in options:
             raise InputError(f"{group}={chosen[group]}: choose from {', '.join(options)}")

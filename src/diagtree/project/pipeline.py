@@ -63,8 +63,9 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
-    if "data.train" in composition.overrides and "data.test" not in composition.overrides:
-        notify(f"data.test is not set, so the models are tested on {composition.config.data.test}")
+    data = composition.config.data
+    if "data.train" in composition.overrides and data.test == data.train:
+        notify(f"The test cases are held out from {data.train}, unless you set data.test")
     return composition
 
 

@@ -100,7 +100,8 @@ class UncertainSearch(Algorithm):
         u1 = abs(known(node.value) - fmean(q_values))
         variance = _variance(q_values)
         u2 = self.scale.z_score(variance, depth, config.variance_sd_floor)
-        return Uncertainty(u1, variance, u2, config.alpha * u1 + (1 - config.alpha) * u2)
+        total = config.alpha * u1 + (1 - config.alpha) * u2
+        return Uncertainty(u1, variance, u2, total, config.tau)
 
 
 @dataclass

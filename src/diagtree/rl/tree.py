@@ -27,6 +27,8 @@ class Uncertainty:
     u2: float
     """The variance, scaled by earlier rounds."""
     total: float
+    tau: float
+    """The total above which the search branches."""
 
 
 @dataclass(eq=False, slots=True)
@@ -134,7 +136,7 @@ def _node_record(node: Node) -> dict[str, Any]:
         record |= {"source": node.source, "price": node.price, "leaked": node.leaked}
     if unsure := node.uncertainty:
         record |= {"uncertainty": unsure.total, "u1": unsure.u1, "u2": unsure.u2}
-        record["q_variance"] = unsure.q_variance
+        record |= {"q_variance": unsure.q_variance, "tau": unsure.tau}
     if node.visits:
         record["visits"] = node.visits
     if node.token_values:

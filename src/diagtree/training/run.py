@@ -86,7 +86,8 @@ class TrainingRun:
             crew.algorithm.give_credit(rollout.trees)
         current.metrics |= asdict(summarise(rollout.trees))
         current.metrics |= {"cache_hit_rate": rollout.cache_hit_rate, "failed": rollout.failed}
-        saved = (tree.record(number) for tree in rollout.trees[: config.train.saved_trees])
+        truths, sample = {c.id: c.truth for c in cases}, rollout.trees[: config.train.saved_trees]
+        saved = ({"truth": truths[tree.case], **tree.record(number)} for tree in sample)
         write_jsonl(self._folder / "trees" / f"round-{number:04d}.jsonl", saved)
         return current
 
@@ -185,5 +186,6 @@ class TrainingRun:
 
     def _export(self, validation: Validation) -> None:
         self.crew.export(self._folder)
-        state = {"round": self.chosen_round, **asdict(validation), **self.crew.algorithm.state()}
+        state: dict[str, Any] = {"round": self.chosen_round, **asdict(validation)}
+        state["algorithm"] = self.crew.algorithm.state()
         write_json(self._folder / "checkpoint.json", {"version": FORMAT_VERSION, **state})
