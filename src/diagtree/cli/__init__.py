@@ -1,0 +1,34 @@
+"""The `diagtree` command. Each subcommand imports what it needs, as imports take seconds."""
+
+import sys
+
+import typer
+
+from diagtree.cli import cases, models, projects
+from diagtree.errors import DiagtreeError
+
+app = typer.Typer(
+    help="Train language models to diagnose by asking and ordering exams. Research software, not "
+    "medical advice.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for _command in (
+    projects.run,
+    projects.compare,
+    projects.serve,
+    models.evaluate,
+    cases.cases,
+    cases.validate,
+):
+    app.command()(_command)
+app.command(hidden=True)(projects.stage)
+
+
+def main() -> None:
+    try:
+        app()
+    except (DiagtreeError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,68 @@
+"""The commands that make a project, run it and show what it made."""
+
+from typing import Annotated, Literal
+
+import typer
+
+Overrides = Annotated[
+    list[str] | None, typer.Argument(help="Settings, such as seed=1.", metavar="OVERRIDE")
+]
+
+
+def run(
+    overrides: Overrides = None,
+    until: Annotated[
+        str | None, typer.Option(help="Stop after this stage.", metavar="STAGE")
+    ] = None,
+) -> None:
+    """Compose params.yaml, reproduce the stale stages, and print the results.
+
+    Overrides stay in force for later runs, until one names a profile.
+    """
+    from diagtree.project.pipeline import print_outputs, run_pipeline
+
+    print_outputs(run_pipeline(overrides or [], until), until)
+
+
+def compare(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            help="Presets, such as grpo or atpo:algorithm.tau=1,loss.kl=0, and settings for all.",
+            metavar="ALGORITHM... [OVERRIDE...]",
+        ),
+    ],
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each algorithm.")] = 3,
+    tokens: Annotated[
+        int, typer.Option(min=1, help="That each run generates, pruned candidates included.")
+    ] = 600_000,
+    split: Annotated[
+        Literal["test", "valid"], typer.Option(help="The cases to report on. Tune on valid.")
+    ] = "test",
+    jobs: Annotated[int, typer.Option(min=1, help="Runs at once, each in its own process.")] = 1,
+) -> None:
+    """Train each algorithm from the same SFT model to an equal number of generated tokens.
+
+    If it is stopped, the same command does the runs that had not finished.
+    """
+    from diagtree.project.compare import compare_algorithms
+
+    compare_algorithms(arguments, seeds, tokens, split, jobs)
+
+
+def serve(
+    cron: Annotated[str, typer.Option(help="When to run, such as '0 2 * * *'.")],
+    overrides: Overrides = None,
+    timezone: Annotated[str, typer.Option(help="That the schedule is in.")] = "UTC",
+) -> None:
+    """On a schedule: pull, reproduce what is stale, push, commit and register the model."""
+    from diagtree.project.serve import serve_pipeline
+
+    serve_pipeline(cron, timezone, overrides or [])
+
+
+def stage(name: str) -> None:
+    """Run one stage's flow. This is the command in dvc.yaml."""
+    from diagtree.project.stage import run_stage
+
+    run_stage(name)
