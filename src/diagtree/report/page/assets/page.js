@@ -1,0 +1,60 @@
+// What the other scripts share. They are joined into one module, in the order that they are listed.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const known = (value) => value !== undefined && value !== null;
+const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const fixed = (number, digits = 2) => number.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+const signed = (number, digits = 2) => fixed(number, digits).replace(/^(?=[\d.]*[1-9])/, "+");
+
+/** Strings among the children become text nodes, and nothing here ever parses HTML. */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+/** The function that gives a store's text by its number. */
+const reader = ({ lines, texts }) => (id) =>
+  known(id) ? texts[id].map((line) => lines[line]).join("\n") : "";
+
+/** `choices` are pairs of a value and its label. The choice stands if it is still among them. */
+function fillMenu(menu, choices) {
+  const chosen = menu.value;
+  menu.replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
+  if (choices.some(([value]) => String(value) === chosen)) menu.value = chosen;
+}
+
+function verdict(correct, words = correct ? "right" : "wrong") {
+  return element("span", `verdict ${correct ? "right" : "wrong"}`, `${correct ? "✓" : "✗"} ${words}`.trim());
+}
+
+function message(speaker, className, ...content) {
+  const words = element("p", "", ...content);
+  words.dir = "auto";
+  return element("div", `message ${className}`, element("span", "speaker", speaker), words);
+}
+
+const responder = (text) => (text.startsWith("Here is the test result:") ? "Lab" : "Response");
+
+function showSet(place) {
+  for (const part of document.querySelectorAll("[data-set]")) part.hidden = +part.dataset.set !== place;
+  for (const menu of document.querySelectorAll(".set-menu select")) menu.selectedIndex = place;
+  document.dispatchEvent(new CustomEvent("set", { detail: place }));
+}
+
+for (const menu of document.querySelectorAll(".set-menu select")) {
+  menu.addEventListener("change", () => showSet(menu.selectedIndex));
+}
+
+// In a frame that has no address of its own, a link to a fragment would load the page around it.
+for (const link of document.querySelectorAll("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    const section = byId(link.getAttribute("href").slice(1));
+    section.tabIndex = -1;
+    section.focus({ preventScroll: true });
+    section.scrollIntoView();
+  });
+}

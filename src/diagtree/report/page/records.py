@@ -1,0 +1,215 @@
+"""The files of a run, as typed records. A damaged one is refused by its name and line."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    Field,
+    FiniteFloat,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from diagtree.errors import InputError, explain
+from diagtree.evaluation.transcripts import Transcript
+from diagtree.files import read_json, read_text
+from diagtree.rl.tree import FORMAT_VERSION, Decision
+
+R = TypeVar("R", bound=BaseModel)
+T = TypeVar("T")
+Number = FiniteFloat | None
+Columns = dict[str, list[float]]
+
+
+class SavedNode(BaseModel):
+    """Without its tokens."""
+
+    id: int | str
+    parent: int | str | None
+    kept: bool
+    terminal: bool
+    reward: FiniteFloat
+    value: Number
+    reply: str
+    observation: str
+    correct: bool | None = None
+    belief: FiniteFloat = 0.0
+    decision: Decision | None = None
+    uncertainty: Number = None
+    u1: Number = None
+    u2: Number = None
+    q_variance: Number = None
+    tau: Number = None
+    visits: int | None = None
+    target: Number = None
+    advantage: Number = None
+    source: str | None = None
+    price: Number = None
+    leaked: bool = False
+
+
+class SavedTree(BaseModel):
+    version: int = FORMAT_VERSION
+    case: str
+    round: int
+    truth: str | None = None
+    nodes: list[SavedNode] = Field(min_length=1)
+
+    @field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"this release reads version {FORMAT_VERSION}, not {version}")
+        return version
+
+    @model_validator(mode="after")
+    def _number_nodes(self) -> Self:
+        """From here on, a node's id is its place in the list."""
+        places: dict[int | str | None, int] = {}
+        for place, node in enumerate(self.nodes):
+            if node.id in places:
+                raise ValueError(f"two nodes have the id {node.id}")
+            if node.parent not in (places or [None]):
+                raise ValueError(f"node {node.id} does not come after its parent")
+            places[node.id] = place
+            node.id, node.parent = place, places.get(node.parent)
+        return self
+
+    def returns(self) -> list[float | None]:
+        """The mean sum of the rewards below each node, each kept reply being as likely as its
+        siblings. None where nothing was followed to its end."""
+        below: dict[int | str | None, list[float]] = {}
+        found: list[float | None] = []
+        for node in reversed(self.nodes):
+            paths = below.get(node.id)
+            found.append(mean := sum(paths) / len(paths) if paths else None)
+            if node.kept and (node.terminal or mean is not None):
+                below.setdefault(node.parent, []).append(node.reward + (mean or 0.0))
+        return found[::-1]
+
+
+class Dialogue(Transcript):
+    model: str
+    set: str
+
+
+class Estimate(BaseModel):
+    value: FiniteFloat
+    interval: tuple[FiniteFloat, FiniteFloat] | None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.interval or (self.value, self.value)
+
+
+class Scores(BaseModel):
+    """One model on one set."""
+
+    cases: int
+    failed: int = 0
+    over_long: int = 0
+    judge: str | None = None
+    lab: str | None = None
+    figures: dict[str, Estimate]
+    """Without those that are null."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pair_with_intervals(cls, saved: Any) -> Any:
+        if not isinstance(saved, dict):
+            return saved
+        figures = {
+            name: {"value": value, "interval": saved.get(f"{name}_ci")}
+            for name, value in saved.items()
+            if value is not None and (f"{name}_ci" in saved or isinstance(value, int | float))
+        }
+        return saved | {"figures": figures}
+
+
+Metrics = dict[str, dict[str, Scores]]
+
+
+class Summary(BaseModel):
+    """Of a training run that has finished."""
+
+    chosen_round: int
+    total_tokens_generated: int | None = None
+
+
+@dataclass(frozen=True)
+class Curves:
+    rounds: Columns
+    validation: Columns
+    summary: Summary | None
+
+
+def read_metrics(path: Path) -> Metrics:
+    return _read_whole(path, TypeAdapter(Metrics)) or {}
+
+
+def read_dialogues(path: Path) -> list[Dialogue]:
+    return list(_read_lines(path, Dialogue)) if path.exists() else []
+
+
+def read_trees(path: Path, *, growing: bool) -> Iterator[SavedTree]:
+    """A file that is `growing` may stop in the middle of a tree."""
+    return _read_lines(path, SavedTree, growing=growing)
+
+
+def read_curves(folder: Path) -> Curves:
+    summary = _read_whole(folder / "metrics.json", TypeAdapter(Summary))
+    rounds, validation = (
+        _read_columns(folder / f"{name}.csv") for name in ("rounds", "validation")
+    )
+    return Curves(rounds, validation, summary)
+
+
+def _read_whole(path: Path, kind: TypeAdapter[T]) -> T | None:
+    try:
+        return kind.validate_python(read_json(path)) if path.exists() else None
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+
+
+def _read_lines(path: Path, kind: type[R], *, growing: bool = False) -> Iterator[R]:
+    """A line at a time, as one tree with its tokens can take tens of megabytes."""
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    if line.strip():
+                        yield kind.model_validate_json(line)
+                except ValidationError as error:
+                    if not growing or line.endswith(b"\n"):
+                        cause = explain(error).replace(" at line 1 column ", " at column ")
+                        raise InputError(f"{path}:{number}: {cause}") from None
+                    return
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _read_columns(path: Path) -> Columns:
+    if not path.exists():
+        return {}
+    reader = csv.reader(io.StringIO(read_text(path)))
+    try:
+        names = next(reader, ["round"])
+        if "round" not in names:
+            raise ValueError("no column is named round")
+        rows = [_numbers(row, len(names)) for row in reader if row]
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}:{reader.line_num}: {error}") from None
+    return {name: [row[place] for row in rows] for place, name in enumerate(names) if rows}
+
+
+def _numbers(row: list[str], count: int) -> list[float]:
+    if len(row) != count:
+        raise ValueError(f"expected {count} values, and found {len(row)}")
+    return [float(cell or "nan") for cell in row]
