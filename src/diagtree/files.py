@@ -3,7 +3,11 @@
 import csv
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +16,7 @@ import yaml
 from diagtree.errors import InputError
 
 _JSON_LINES = "expected JSON Lines, with one whole object on each line"
+_SURROGATE = re.compile(r"\\u[dD]")
 
 
 def read_text(path: Path) -> str:
@@ -20,8 +25,41 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+        raise _not_utf8(path, error, 0) from None
+
+
+def read_lines(path: Path, limit: int | None = None) -> Iterator[str]:
+    """One at a time, with their ends. A line of more than `limit` characters is never held."""
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            while line := file.readline(-1 if limit is None else limit + 1):
+                number += 1
+                if limit is not None and len(line) > limit and not line.endswith("\n"):
+                    raise InputError(
+                        f"{path}:{number}: the line is longer than the limit of {limit:,} "
+                        "characters"
+                    )
+                yield line
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path, error, number) from None
+
+
+def first_lines(path: Path, count: int, limit: int) -> list[str]:
+    """A glance at the lines that are not blank. They are empty for a pipe, which it would drain."""
+    lines = []
+    if path.is_file():
+        with suppress(OSError, UnicodeDecodeError), path.open(encoding="utf-8-sig") as file:
+            stripped = map(str.strip, iter(partial(file.readline, limit), ""))
+            lines = list(islice(filter(None, stripped), count))
+    return lines + [""] * (count - len(lines))
+
+
+def _not_utf8(path: Path, error: UnicodeDecodeError, lines_before: int) -> InputError:
+    line = lines_before + error.object.count(b"\n", 0, error.start) + 1
+    return InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8")
 
 
 def read_yaml(path: Path) -> Any:
@@ -31,31 +69,34 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}: not valid YAML: {error}") from None
 
 
-def _parse(text: str) -> Any:
-    value = json.loads(text, object_pairs_hook=_without_repeated_keys)
-    if "\\u" in text:  # only an escape can give half of a surrogate pair
-        json.dumps(value, ensure_ascii=False).encode()
+def parse_json(text: str) -> Any:
+    """Raises a ValueError, also for a key that is given twice."""
+    try:
+        value = _DECODER.decode(text)
+        if _SURROGATE.search(text):  # only an escape can give half of a pair
+            json.dumps(value, ensure_ascii=False).encode()
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     return value
 
 
 def read_json(path: Path) -> Any:
     try:
-        return _parse(read_text(path))
+        return parse_json(read_text(path))
     except json.JSONDecodeError as error:
-        hint = "; a file of JSON Lines is named .jsonl" if error.msg == "Extra data" else ""
-        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}{hint}") from None
-    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except ValueError as error:
         raise InputError(f"{path}: not valid JSON: {error}") from None
 
 
-def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_jsonl(path: Path, limit: int | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record of a JSON Lines file, with its line number."""
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_lines(path, limit), start=1):
         if not line.strip():
             continue
         try:
-            record = _parse(line)
-        except (ValueError, RecursionError) as error:
+            record = parse_json(line.rstrip("\n"))
+        except ValueError as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"{path}:{number}: {_JSON_LINES}: {cause}") from None
         if not isinstance(record, dict):
@@ -70,6 +111,9 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key {key!r} is given twice")
         record[key.strip()] = value
     return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
 
 
 def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:

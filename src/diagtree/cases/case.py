@@ -1,20 +1,42 @@
 """The case: what the doctor is told, what the patient knows, and the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 from hashlib import blake2b
-from string import ascii_letters
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from diagtree.cases.names import Names, built_in_names
 from diagtree.errors import InputError, explain
-from diagtree.text import fold
+from diagtree.text import fold, squeeze
 
 Text = Annotated[str, Field(min_length=1)]
 Money = Annotated[int | float, Field(ge=0, allow_inf_nan=False)]
-_LETTERS = frozenset(ascii_letters)
+
+
+def misspelt(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one nearly is."""
+    return next(iter(get_close_matches(fold(name), known, 1, 0.85)), None)
+
+
+@lru_cache(maxsize=256)
+def _respelt(model: type[BaseModel], keys: tuple[str, ...]) -> tuple[str, ...]:
+    ours = {squeeze(name): name for name in model.model_fields}
+    names = tuple(ours.get(squeeze(key), key) for key in keys)
+    for name in ours.values():
+        if names.count(name) > 1:
+            raise ValueError(f"the key {name!r} is given twice")
+    return names
+
+
+@lru_cache(maxsize=256)
+def _refuse_misspellings(model: type[BaseModel], names: tuple[str, ...]) -> None:
+    absent = model.model_fields.keys() - names
+    for name in names:
+        if name not in model.model_fields and (meant := misspelt(name, absent)):
+            raise ValueError(f"unknown field {name!r}; is it {meant!r}?")
 
 
 class Fields(BaseModel):
@@ -24,16 +46,20 @@ class Fields(BaseModel):
         frozen=True, extra="allow", str_strip_whitespace=True, coerce_numbers_to_str=True
     )
 
+    @classmethod
+    def respelt(cls, record: dict[str, Any]) -> dict[str, Any]:
+        """With our fields under our names, whatever their letter case and spacing."""
+        return dict(zip(_respelt(cls, tuple(record)), record.values(), strict=True))
+
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, record: Any) -> Any:
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict):
             return record
-        known = cls.model_fields
-        for name in record.keys() - known.keys():
-            for meant in get_close_matches(fold(name), known.keys() - record.keys(), 1, 0.85):
-                raise ValueError(f"unknown field {name!r}; is it {meant!r}?")
-        return {name: value for name, value in record.items() if value is not None}
+        names = _respelt(cls, tuple(record))
+        _refuse_misspellings(cls, names)
+        fields = zip(names, record.values(), strict=True)
+        return {name: value for name, value in fields if value is not None}
 
 
 class Exam(Fields):
@@ -86,6 +112,10 @@ class Draft(Fields):
     """Where the key exams, the reference and the rubrics come from."""
     profile: str = ""
     """What a world model is told of the patient, if not the opening and the facts."""
+    vignette: str = ""
+    """The story behind the opening, which is of use only to be made into facts."""
+    atomized_by: str = ""
+    """Where the opening and the facts come from, if a model wrote them."""
     version: Literal[1] = 1
     read_from: str = Field(default="", exclude=True)
     """The file and line that the record came from, for messages."""
@@ -108,7 +138,9 @@ class Draft(Fields):
 
     def answer_is_an_option(self) -> bool:
         """A lone letter is no diagnosis: without options, they were given under another name."""
-        return self.answer in self.options if self.options else self.answer not in _LETTERS
+        if self.options:
+            return self.answer in self.options
+        return len(self.answer) != 1 or self.answer.lower() == self.answer.upper()
 
     def option_keys(self) -> str:
         return ", ".join(self.options) or "(there are none)"

@@ -1,28 +1,36 @@
 """Reading a file of cases. Each record's format is recognised by its fields."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from diagtree.cases.answers import key_meant
 from diagtree.cases.case import Case, Draft
+from diagtree.cases.documents import json_records
 from diagtree.cases.formats.agentclinic import AgentClinicRecord
 from diagtree.cases.formats.diagbench import DiagBenchRecord
 from diagtree.cases.formats.medrbench import MedRBenchRecord
+from diagtree.cases.formats.own import own_draft
 from diagtree.cases.formats.questions import AtpoRecord, MediqRecord
 from diagtree.cases.formats.symptoms import SymptomsRecord, offer_every_diagnosis
+from diagtree.cases.limits import check_limits
+from diagtree.cases.tables.delimited import delimited_table
+from diagtree.cases.tables.records import table_records
+from diagtree.cases.tidying import tidy_record
 from diagtree.errors import InputError, explain
-from diagtree.files import read_json, read_jsonl
+from diagtree.files import first_lines
 from diagtree.progress import notify
 from diagtree.text import fold
 
 RUBRIC_FIELD = "rubrics"
-_MARKS_OF_ONE_RECORD = frozenset(
-    ["opening", "extra_info", "answer_idx", "OSCE_Examination", "generate_case", "case_summary"]
-) | {"exp_sxs"}
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".zip", ".gz")
+_MAX_CAUSE_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -54,29 +62,43 @@ def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
 
 def _records(path: Path, name: str) -> Iterator[tuple[str, str | None, Any]]:
     """Each record, with where it is and any key that it stands under."""
-    if Path(name).suffix.lower() != ".json":
-        yield from ((f"{name}:{line}", None, record) for line, record in read_jsonl(path))
-        return
-    document = read_json(path)
-    if isinstance(document, dict) and not document.keys() & _MARKS_OF_ONE_RECORD:
-        yield from ((f"{name}, record {key}", key, value) for key, value in document.items())
-        return
-    records = document if isinstance(document, list) else [document]
-    yield from ((f"{name}, record {n}", None, record) for n, record in enumerate(records, start=1))
+    suffix, stem = Path(name).suffix.lower(), Path(name).stem
+    if suffix in _UNSUPPORTED:
+        raise InputError(f"{name}: {suffix} is not read; save it as .xlsx, .csv, .json or .jsonl")
+    if suffix in (".xlsx", ".xlsm"):
+        from diagtree.cases.tables.workbook import workbook_table  # openpyxl is slow to import
+
+        return table_records(workbook_table(path, name), stem)
+    if suffix in (".csv", ".tsv") or (suffix == ".txt" and first_lines(path, 1, 1)[0] not in "{["):
+        return table_records(delimited_table(path, name), stem)
+    return json_records(path, name)
+
+
+def _with_options_in_order(draft: Draft) -> Draft:
+    """And with the answer as a key of them. The keys of a JSON object may come in any order."""
+    options, answer = draft.options, draft.answer
+    if list(options) != sorted(options) and all(len(key) == 1 for key in options):
+        options = dict(sorted(options.items()))
+    if options and answer and answer not in options:
+        answer = key_meant(answer, options)
+    if options is draft.options and answer is draft.answer:
+        return draft
+    return draft.model_copy(update={"options": options, "answer": answer})
 
 
 def _read_record(
     record: dict[str, Any], set_name: str, label: int | str, origin: str, rubric_field: str
 ) -> tuple[Draft, str | None]:
     """`label` is the record's key, or else its place in the file."""
-    if "opening" not in record:
+    ours = Draft.respelt(record)
+    if "opening" not in ours:
         if "extra_info" in record:
             atpo = AtpoRecord.model_validate(record)
-            draft = atpo.draft(set_name, label, origin)
+            draft = _with_options_in_order(atpo.draft(set_name, label, origin))
             return draft, _flaw(draft, atpo.ground_truth.answer_info)
         if "answer_idx" in record:
             mediq = MediqRecord.model_validate(record)
-            draft = mediq.draft(set_name, origin)
+            draft = _with_options_in_order(mediq.draft(set_name, origin))
             return draft, _flaw(draft, mediq.answer)
         if record.keys() & {"exp_sxs", "imp_sxs"}:
             return SymptomsRecord.model_validate(record).draft(set_name, label, origin), None
@@ -87,23 +109,41 @@ def _read_record(
         if record.keys() & {"case_summary", "final_diagnosis"}:
             fields = {**record, "rubrics": record.get(rubric_field)}
             return DiagBenchRecord.model_validate(fields).draft(label, origin), None
-    named = {"id": label} if isinstance(label, str) else {}
-    return Draft.model_validate({**named, **record, "read_from": origin}), None
+    key = label if isinstance(label, str) else None
+    return _with_options_in_order(own_draft(ours, key, origin)), None
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Cases hold no cycles, and the search for some among them would double the time to read."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_drafts(
     path: Path, shown_as: str | None = None, rubric_field: str = RUBRIC_FIELD
 ) -> Reading:
-    """Every record of a file, unchecked but for its types. Says what it sets aside."""
+    """Every record of a file, unchecked but for its types and size. Says what it sets aside."""
     reading = Reading()
     name = shown_as or str(path)
+    stem = Path(name).stem
     for place, (origin, key, record) in enumerate(_records(path, name)):
         if not isinstance(record, dict):
             raise InputError(f"{origin}: expected an object")
         try:
-            draft, flaw = _read_record(record, Path(name).stem, key or place, origin, rubric_field)
-        except ValidationError as error:
-            raise InputError(f"{origin}: {explain(error)}") from None
+            draft, flaw = _read_record(
+                tidy_record(record), stem, key or place, origin, rubric_field
+            )
+            check_limits(draft)
+        except ValueError as error:
+            cause = explain(error) if isinstance(error, ValidationError) else str(error)
+            raise InputError(f"{origin}: {cause[:_MAX_CAUSE_CHARACTERS]}") from None
         if flaw:
             reading.set_aside.append(SetAside(origin, draft.id, flaw))
         else:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from diagtree.cases.limits import MAX_ITEMS, MAX_RECORD_CHARACTERS
 from diagtree.consult.consultation import Message
 from diagtree.errors import InputError, explain
 from diagtree.files import read_jsonl, write_jsonl
@@ -33,8 +34,10 @@ class _DialogueRecord(BaseModel):
 def read_dialogues(path: Path, instructions: str) -> list[Dialogue]:
     """A dialogue without a system message gets `instructions`."""
     dialogues = []
-    for line, record in read_jsonl(path):
+    for line, record in read_jsonl(path, MAX_RECORD_CHARACTERS):
         origin = f"{path}:{line}"
+        if isinstance(entries := record.get("messages"), list) and len(entries) > MAX_ITEMS:
+            raise InputError(f"{origin}: messages has more than the limit of {MAX_ITEMS:,} items")
         try:
             parsed = _DialogueRecord.model_validate(record)
         except ValidationError as error:

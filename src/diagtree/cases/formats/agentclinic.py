@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from pydantic import BaseModel, Field, JsonValue
 
 from diagtree.cases.case import Draft, Exam
 from diagtree.cases.formats.nesting import as_text, label, lines
+from diagtree.cases.limits import MAX_ITEMS
 from diagtree.text import sentences
 
 # Nobody orders "Imaging": what stands under such a heading are the exams.
@@ -38,16 +40,17 @@ class AgentClinicRecord(BaseModel):
             if complaint := as_text(others.pop("Primary_Symptom", None)):
                 told.append(f"Chief complaint: {complaint}")
             hidden["Symptoms"] = list(others.values())
+        facts = (
+            f"{label(topic)}: {sentence}"
+            for topic, value in hidden.items()
+            for line in lines(value)
+            for sentence in sentences(line)
+        )
         return Draft(
             id=f"agentclinic-{set_name}-{place}",
             opening=" ".join(f"{part.rstrip('.')}." for part in told if part),
             answer=script.diagnosis,
-            facts=tuple(
-                f"{label(topic)}: {sentence}"
-                for topic, value in hidden.items()
-                for line in lines(value)
-                for sentence in sentences(line)
-            ),
+            facts=tuple(islice(facts, MAX_ITEMS + 1)),  # enough to be refused
             exams=(*_exams(script.physical or {}, time=0), *_exams(script.tests or {}, time=1)),
             read_from=origin,
         )

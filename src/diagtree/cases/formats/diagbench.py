@@ -9,7 +9,7 @@ from diagtree.cases.formats.nesting import as_text
 from diagtree.consult.replies import Answer, Order, parse_reply, stated_reason, working_diagnosis
 from diagtree.errors import InputError
 
-_RESULT = re.compile(r"(?:here is the )?\**test result\**[ \t]*:\**", re.IGNORECASE)
+_RESULT = re.compile(r"(?:here is the )?\*{0,4}test result\**[ \t]*:\**", re.IGNORECASE)
 _RESULT_LINE = re.compile(rf"^[ \t]*{_RESULT.pattern}", re.IGNORECASE | re.MULTILINE)
 _END_OF_PROFILE = "Physical Exam:"
 

@@ -9,11 +9,14 @@ from textwrap import dedent
 from pydantic import BaseModel
 
 from diagtree.cases.case import Draft, Exam
+from diagtree.cases.limits import MAX_NESTING
 from diagtree.errors import InputError
 
 _MARK = r"^(?:[-*\u2013\u2022]|\d+\.) +"
 _BULLET = re.compile(_MARK, re.MULTILINE)
-_TESTS = re.compile(rf"{_MARK}ancillary tests(?: \([^)]*\))?[ \t]*:?", re.IGNORECASE | re.MULTILINE)
+_TESTS = re.compile(
+    rf"{_MARK}ancillary tests(?: \([^()]*\))?[ \t]*:?", re.IGNORECASE | re.MULTILINE
+)
 _NAMED = re.compile(r"([^:\n]{1,80}):(?!\d)(.*)", re.DOTALL)
 _UNNAMED = "Other tests"
 
@@ -27,7 +30,7 @@ class MedRBenchRecord(BaseModel):
 
     def draft(self, key: int | str, origin: str) -> Draft:
         """What stands before the list, or after the tests, is left out: it tells the outcome."""
-        summary = self.generate_case.case_summary.replace("**", "").replace("\r\n", "\n")
+        summary = self.generate_case.case_summary.replace("**", "")
         start, tests = _BULLET.search(summary), _TESTS.search(summary)
         if not (start and tests):
             raise InputError(f"{origin}: its case_summary has no bullet for 'Ancillary Tests'")
@@ -52,13 +55,15 @@ def _items(bullets: str) -> list[str]:
     return [item for item in _BULLET.split(dedent(bullets)) if item.strip()]
 
 
-def _exams(bullets: str) -> Iterator[tuple[str, str]]:
+def _exams(bullets: str, depth: int = 1) -> Iterator[tuple[str, str]]:
     """A bullet such as `Imaging:`, with only named bullets under it, stands for those."""
+    if depth > MAX_NESTING:
+        raise ValueError(f"its bullets are nested deeper than the limit of {MAX_NESTING} levels")
     for item in _items(bullets):
         named = _NAMED.fullmatch(item)
         name, result = (named[1].strip(), named[2]) if named else (_UNNAMED, item)
         own, _, below = result.partition("\n")
         if named and not own.strip() and all(map(_NAMED.match, _items(below))):
-            yield from _exams(below)
+            yield from _exams(below, depth + 1)
         else:
             yield name, "\n".join(filter(None, (s.strip() for s in result.split("\n"))))

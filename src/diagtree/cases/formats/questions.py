@@ -9,7 +9,6 @@ from diagtree.cases.case import Draft
 from diagtree.errors import InputError
 
 _BULLET = re.compile(r"^\s*(?:\d+\.\s+|-(?!\d)\s*)")
-_ATPO_PROMPT = re.compile(r"(.*?)\nProblem: (.*)\nOptions: (\{.*\})\s*", re.DOTALL)
 
 
 class MediqRecord(BaseModel):
@@ -53,18 +52,19 @@ class AtpoRecord(BaseModel):
 
     def draft(self, set_name: str, place: int | str, origin: str) -> Draft:
         message = next((turn.content for turn in self.prompt if turn.role == "user"), "")
-        parts = _ATPO_PROMPT.fullmatch(message)
-        if parts is None:
+        opening, _, rest = message.partition("\nProblem: ")
+        question, marker, listed = rest.rpartition("\nOptions: ")
+        if not marker:
             raise InputError(f"{origin}: the user message lacks 'Problem:' or 'Options:'")
         try:
-            options = ast.literal_eval(parts[3])
+            options = ast.literal_eval(listed.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise InputError(f"{origin}: what follows 'Options:' is not a dictionary") from None
         number = place if self.index is None else self.index
         return Draft(
             id=f"atpo-{self.data_source or set_name}-{number}",
-            opening=parts[1],
-            question=parts[2],
+            opening=opening,
+            question=question,
             options=options,
             answer=self.ground_truth.answer,
             facts=_without_bullets(self.extra_info.atomic_facts),

@@ -1,13 +1,14 @@
 """The format of Dxy and MZ-10: volunteered symptoms, hidden symptoms and a diagnosis."""
 
 from collections.abc import Sequence
-from itertools import count, product
-from string import ascii_uppercase
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from diagtree.cases.answers import option_keys
 from diagtree.cases.case import Draft, Text
+from diagtree.cases.limits import MAX_ITEMS
+from diagtree.errors import InputError
 from diagtree.text import fold
 
 QUESTION = "What is the diagnosis?"
@@ -57,8 +58,11 @@ def offer_every_diagnosis(sets: Sequence[list[Draft]]) -> None:
     ]
     names = {name for *_, draft in ours for name in (draft.truth, *draft.options.values())}
     spellings = {fold(name): name for name in sorted(names)}
-    letters = ("".join(key) for size in count(1) for key in product(ascii_uppercase, repeat=size))
-    keys = dict(zip(spellings, letters, strict=False))
+    if len(spellings) > MAX_ITEMS:
+        raise InputError(
+            f"{ours[-1][2].where()}: the labels so far are past the limit of {MAX_ITEMS:,} options"
+        )
+    keys = dict(zip(spellings, option_keys(), strict=False))
     options = {keys[folded]: name for folded, name in spellings.items()}
     for drafts, place, draft in ours:
         answer = keys[fold(draft.truth)]

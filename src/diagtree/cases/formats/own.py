@@ -1,0 +1,22 @@
+"""Our own format, as people and their tools write it."""
+
+from typing import Any
+
+from diagtree.cases.answers import lettered
+from diagtree.cases.case import Draft
+
+
+def own_draft(record: dict[str, Any], key: str | None, origin: str) -> Draft:
+    """`key` is what the record stands under in its file, and its id unless it has one."""
+    fields = {"id": key, **record, "read_from": origin}
+    if isinstance(number := fields["id"], float) and number.is_integer():
+        fields["id"] = int(number)
+    if not fields.get("opening") and "vignette" in fields:
+        fields["opening"] = fields.pop("vignette")
+    if isinstance(options := fields.get("options"), list):
+        options = lettered(options)
+    if isinstance(options, dict):  # a table's export has every column in every record
+        fields["options"] = {key: text for key, text in options.items() if text not in (None, "")}
+    if isinstance(exams := fields.get("exams"), dict) and "name" not in exams:
+        fields["exams"] = [{"name": name, "result": result} for name, result in exams.items()]
+    return Draft.model_validate(fields)

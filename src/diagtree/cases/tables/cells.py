@@ -1,0 +1,114 @@
+"""What is typed into one cell: a number, or a list. Each function may raise a ValueError."""
+
+import ast
+import json
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from string import ascii_uppercase
+from typing import Any
+
+from diagtree.cases.answers import lettered
+from diagtree.cases.tables.rows import Number
+from diagtree.files import parse_json
+from diagtree.text import without_bullet
+
+_STRUCTURE = re.compile(r"""\[\s*(?:["'{]|\]$)|\{\s*(?:["']|\d+:|\}$)|\(['{].*\)$""")
+_PYTHON_STRING = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?|['"].*""", re.S
+)
+_KEYED = re.compile(r"\(?([A-Za-z])(?:[.):]| -)\s*(\S.*)")
+_COLON = re.compile(r":(?!\d)|(?<!\d):|\uff1a")
+_CURRENCY = "$\u20ac\u00a3\u00a5\u20b9\u20bd "
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d{1,2})?")
+_GROUPED = re.compile(r"\d{1,3}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+
+
+def number(text: str) -> int | float:
+    """With a decimal point or comma, any marks between thousands, and any currency sign."""
+    digits = unicodedata.normalize("NFKC", text).strip(_CURRENCY)
+    if _AMBIGUOUS.fullmatch(digits) and not isinstance(text, Number):
+        whole, decimal = re.sub("[.,]", "", digits), digits.replace(",", ".")
+        raise ValueError(f"{digits!r} is ambiguous; write {whole} or {decimal}0")
+    if not _PLAIN.fullmatch(digits):
+        if not (grouped := _GROUPED.fullmatch(digits)):
+            raise ValueError(f"{text[:40]!r} is not a number of 0 or more")
+        digits = digits.replace(grouped[1], "")
+    value = float(digits.replace(",", "."))
+    return int(value) if value.is_integer() else value
+
+
+def structure(text: str) -> Any:
+    """The list or object that the cell holds in JSON, or as pandas exports it. None for text."""
+    if not _STRUCTURE.match(text):
+        return None
+    try:
+        return parse_json(text)
+    except json.JSONDecodeError as error:
+        cause = error.msg
+    # NumPy prints no commas between strings, and Python would join them.
+    separated = _PYTHON_STRING.sub(lambda found: f"{found[1]}," if found[2] else found[0], text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_json(json.dumps(ast.literal_eval(separated)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise ValueError(f"it begins like JSON, but is not: {cause}") from None
+
+
+def items(text: str, read_line: Callable[[str], Any] = str) -> list[Any]:
+    """One to a line, less any bullets, unless the cell holds a list."""
+    if (held := structure(text)) is None:
+        return [read_line(line) for line in map(without_bullet, text.split("\n")) if line]
+    return held if isinstance(held, list) else [held]
+
+
+def options(text: str) -> Any:
+    """Lines may begin with their letters, if all do: `E. coli` alone has none."""
+    if (held := structure(text)) is not None:
+        return lettered(held) if isinstance(held, list) else held
+    lines = items(text)
+    if len(lines) < 2:
+        raise ValueError("expected one option on each line, or a column for each")
+    keyed = [found for line in lines if (found := _KEYED.fullmatch(line))]
+    letters = "".join(found[1].upper() for found in keyed)
+    if len(keyed) == len(lines) and ascii_uppercase.startswith(letters):
+        return lettered(found[2] for found in keyed)
+    if letters.startswith(("AB", "AC")):
+        raise ValueError("expected lines that begin A, B, C and so on, or none that do")
+    return lettered(lines)
+
+
+def exams(text: str) -> list[Any]:
+    held = structure(text)
+    if isinstance(held, dict) and "name" not in held:
+        return [{"name": name, "result": result} for name, result in held.items()]
+    return held if isinstance(held, list) else items(text, _exam)
+
+
+def _exam(line: str) -> dict[str, Any]:
+    parts = line.split("|")
+    if len(parts) < 3 and _COLON.search(parts[0]):
+        parts[:1] = _COLON.split(parts[0], maxsplit=1)
+    name, *rest = map(str.strip, parts)
+    if not (name and len(rest) in (1, 2) and rest[0]):
+        raise ValueError(f"expected 'name: result' or 'name: result | cost', not {line[:60]!r}")
+    return {"name": name, "result": rest[0], "cost": number(rest[1]) if any(rest[1:]) else None}
+
+
+def rubrics(text: str) -> list[Any]:
+    return items(text, _rubric)
+
+
+def _rubric(line: str) -> dict[str, Any]:
+    criterion, bar, points = line.rpartition("|")
+    if not bar:
+        raise ValueError(f"expected 'criterion | points', not {line[:60]!r}")
+    return {"criterion": criterion, "points": number(points)}
+
+
+def reference(text: str) -> Any:
+    if (held := structure(text)) is None:
+        raise ValueError("expected a list of orders in JSON")
+    return held
