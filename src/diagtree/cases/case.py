@@ -24,7 +24,7 @@ def misspelt(name: str, known: Iterable[str]) -> str | None:
 @lru_cache(maxsize=256)
 def _respelt(model: type[BaseModel], keys: tuple[str, ...]) -> tuple[str, ...]:
     ours = {squeeze(name): name for name in model.model_fields}
-    names = tuple(ours.get(squeeze(key), key) for key in keys)
+    names = tuple(key if key.startswith("_") else ours.get(squeeze(key), key) for key in keys)
     for name in ours.values():
         if names.count(name) > 1:
             raise ValueError(f"the key {name!r} is given twice")

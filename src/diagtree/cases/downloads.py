@@ -1,6 +1,7 @@
 """Public sets, pinned by checksum."""
 
 import os
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -35,13 +36,16 @@ def fetch(download: Download) -> Path:
     """The file with this checksum: from the mirror folder, else the cache, else its address."""
     if mirrored := _find_in_mirror(download):
         return mirrored
+    cached = Path(pooch.os_cache("diagtree"), f"{download.sha256[:16]}-{download.file_name}")
+    if cached.is_file() and _checksum(cached) == download.sha256:
+        return cached
     try:
         return Path(
             pooch.retrieve(
                 download.url,
                 known_hash=f"sha256:{download.sha256}",
-                path=pooch.os_cache("diagtree"),
-                fname=f"{download.sha256[:16]}-{download.file_name}",
+                path=cached.parent,
+                fname=cached.name,
             )
         )
     except ValueError as error:
@@ -60,4 +64,15 @@ def _find_in_mirror(download: Download) -> Path | None:
         raise InputError(f"{MIRROR_VARIABLE}: {folder} is not a folder")
     files = [path for path in Path(folder).rglob("*") if path.is_file()]
     files.sort(key=lambda path: path.name != download.file_name)
-    return next((path for path in files if sha256(path) == download.sha256), None)
+    return next((path for path in files if _checksum(path) == download.sha256), None)
+
+
+def _checksum(path: Path) -> str:
+    """A file is fetched and then read, and is hashed again only if it has changed between."""
+    status = path.stat()
+    return _remembered_checksum(path.resolve(), status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)
+def _remembered_checksum(path: Path, size: int, changed: int) -> str:
+    return sha256(path)

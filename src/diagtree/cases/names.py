@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import dropwhile
 from pathlib import Path
@@ -22,7 +22,7 @@ _PUNCTUATION = r"!-/:-@\[-`{-~\u2010-\u2027\u3000-\u303f"
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{_PUNCTUATION}{UNSPACED}]+(?:\+|-(?!\w))?")
 _ACCENT_OR_POSSESSIVE = re.compile(r"[\u0300-\u036f]|'s\b")
 _PLURAL = re.compile(r"(?<=\w\w[^siu])s$")
-_ABBREVIATION = re.compile(r"\s*\(([A-Z][\w-]*[A-Z\d]s?)\)")
+_ABBREVIATION = re.compile(r"(?<!\s)\s*\(([A-Z][\w-]*[A-Z\d]s?)\)")
 _EXAM_FILLERS = frozenset(
     ["an", "the", "of", "and", "test", "testing", "study", "level", "serum", "panel"]
 )
@@ -35,13 +35,22 @@ _TAIL = re.compile(
 _MAX_REWRITES = 5
 
 
+def _bare(text: str) -> str:
+    folded = fold(text)
+    if folded.isascii() and "'" not in folded:
+        return folded
+    return _ACCENT_OR_POSSESSIVE.sub("", unicodedata.normalize("NFD", folded))
+
+
 def _plain_words(text: str) -> Words:
-    bare = _ACCENT_OR_POSSESSIVE.sub("", unicodedata.normalize("NFD", fold(text)))
-    return tuple(_PLURAL.sub("", word) for word in _WORD.findall(bare))
+    words = _WORD.findall(_bare(text))
+    return tuple([_PLURAL.sub("", word) if word[-1] == "s" else word for word in words])
 
 
 def _split_abbreviation(name: str) -> tuple[str, list[str]]:
     """`Erythema toxicum (ET)` gives the name and `ET`. `CT (HEAD)` abbreviates nothing."""
+    if "(" not in name:
+        return name, []
     rest = _ABBREVIATION.sub("", name)
     found = _ABBREVIATION.findall(name)
     for short in found:
@@ -51,25 +60,19 @@ def _split_abbreviation(name: str) -> tuple[str, list[str]]:
     return rest, found
 
 
-def _holds_any(words: Words, phrases: Iterable[Words]) -> bool:
-    return any(
-        words[at : at + len(phrase)] == phrase
-        for phrase in phrases
-        if phrase[0] in words
-        for at in range(len(words))
-    )
-
-
 class Names:
     """A synonym may be a whole name or a part of one, such as `CT` for `computed tomography`."""
 
     def __init__(self, synonyms: Iterable[Sequence[str]]) -> None:
         self._meaning: dict[Words, Words] = {}
-        self._longest = 0
+        self._longest: dict[str, int] = {}
+        """For each word, the length of the longest phrase that begins with it."""
         for group in synonyms:
             phrases = [words for name in group if (words := self._words(name))]
             self._meaning |= dict.fromkeys(phrases, phrases[0] if phrases else ())
-            self._longest = max([self._longest, *map(len, phrases)])
+            for phrase in phrases:
+                self._longest[phrase[0]] = max(len(phrase), self._longest.get(phrase[0], 0))
+        self._written_from = _written_from(self._meaning)
         self.words = lru_cache(maxsize=65536)(self._words)
         self.exam_key = lru_cache(maxsize=65536)(self._exam_key)
         self.core = lru_cache(maxsize=65536)(self._core)
@@ -87,11 +90,28 @@ class Names:
 
     def mentions(self, text: str, name: str) -> bool:
         """Whether the name stands anywhere in the text, even if it is denied there."""
-        return _holds_any(self.words(text), self.spellings(name))
+        return self._holds_any(text, self.spellings(name))
 
     def reveals(self, text: str, diagnosis: str) -> bool:
         """Also if it names the core: `appendicitis`, of `Acute appendicitis with an abscess`."""
-        return _holds_any(self.words(text), self.spellings(diagnosis) | self.core(diagnosis))
+        return self._holds_any(text, self.spellings(diagnosis) | self.core(diagnosis))
+
+    def _holds_any(self, text: str, phrases: Iterable[Words]) -> bool:
+        """Most texts are cleared by a search for letters, without being split into words."""
+        bare = _bare(text)
+        return any(
+            f" {' '.join(phrase)} " in f" {' '.join(self.words(text))} "
+            for phrase in phrases
+            if self._may_hold(bare, phrase)
+        )
+
+    def _may_hold(self, bare: str, phrase: Words) -> bool:
+        for word in phrase:
+            if word not in bare and not any(
+                map(bare.__contains__, self._written_from.get(word, ()))
+            ):
+                return False
+        return True
 
     def _core(self, diagnosis: str) -> frozenset[Words]:
         words = tuple(dropwhile(QUALIFIERS.__contains__, self.words(_TAIL.split(diagnosis)[0])))
@@ -116,14 +136,33 @@ class Names:
         return words
 
     def _rewrite(self, words: Words) -> Words:
+        if self._longest.keys().isdisjoint(words):
+            return words
         rewritten: list[str] = []
         at = 0
         while at < len(words):
-            phrases = (words[at : at + size] for size in range(self._longest, 0, -1))
-            phrase = next(filter(self._meaning.__contains__, phrases), words[at : at + 1])
+            size = self._longest.get(words[at], 1)
+            while size > 1 and words[at : at + size] not in self._meaning:
+                size -= 1
+            phrase = words[at : at + size]
             rewritten += self._meaning.get(phrase, phrase)
-            at += len(phrase)
+            at += size
         return tuple(rewritten)
+
+
+def _written_from(meaning: Mapping[Words, Words]) -> dict[str, set[str]]:
+    """For each word that rewriting can bring into a text, words of which it must have had one."""
+    direct: dict[str, set[str]] = {}
+    for phrase, meant in meaning.items():
+        for word in set(meant) - set(phrase):
+            direct.setdefault(word, set()).add(max(phrase, key=len))
+    sources = direct
+    for _ in range(_MAX_REWRITES - 1):
+        sources = {
+            word: known.union(*(direct.get(source, ()) for source in known))
+            for word, known in sources.items()
+        }
+    return sources
 
 
 def _read_synonyms(path: Path) -> list[list[str]]:

@@ -26,6 +26,7 @@ AnyCase = TypeVar("AnyCase", bound=Draft)
 
 FORMAT_VERSION = 1
 MAX_HELD_OUT_SHARE = 0.2
+MIN_CASES_TO_SPLIT = 5
 _RECIPE: TypeAdapter[Clinic | Downloads] = TypeAdapter(
     Annotated[Clinic | Downloads, Field(discriminator="kind")]
 )
@@ -108,12 +109,21 @@ class Gatherer:
 def gather_splits(config: DataConfig) -> Splits:
     gatherer = Gatherer(config)
     train = gatherer.joined(config.train, "train", config.clinic_train_cases)
-    # A clinic generates its validation cases: held-out ones would have partial records.
-    if Path(config.valid).resolve() == Path(config.train).resolve() and not train.clinic:
-        train, valid = _hold_out(train, config.valid_cases, config.seed)
-    else:
+    # A clinic generates its other splits: held-out cases would have partial records.
+    valid_is_held, test_is_held = (
+        Path(source).resolve() == Path(config.train).resolve() and not train.clinic
+        for source in (config.valid, config.test)
+    )
+    valid = CaseSet("valid", train.source, [])
+    if not valid_is_held:
         valid = gatherer.joined(config.valid, "valid", config.valid_cases)
-    tests = gatherer.sets(config.test, "test", config.clinic_test_cases)
+    if test_is_held:
+        train, valid, test = _split_lone_file(train, valid, config, valid_is_held=valid_is_held)
+        tests = [test]
+    else:
+        if valid_is_held:
+            train, valid = _hold_out(train, config.valid_cases, config.seed)
+        tests = gatherer.sets(config.test, "test", config.clinic_test_cases)
     offer_every_diagnosis([one.drafts for one in (train, valid, *tests)])
     seen = {(draft.fingerprint(), fold(draft.truth)) for draft in train.drafts + valid.drafts}
     for test in tests:
@@ -139,13 +149,46 @@ def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
     distinct = list(dict.fromkeys(fingerprints))
     size = min(wanted, max(int(MAX_HELD_OUT_SHARE * len(distinct)), 1), len(distinct) // 2)
     held = set(random.Random(derive_seed(seed, "valid")).sample(distinct, size))
+    held -= _sharing_an_id(pool)
     train, valid = CaseSet("train", pool.source, []), CaseSet("valid", pool.source, [])
-    # So do cases that share an id, or the data suite would not see them together.
-    ids = Counter(draft.id for draft in pool.drafts)
-    held -= {draft.fingerprint() for draft in pool.drafts if draft.id and ids[draft.id] > 1}
     for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
         (valid if fingerprint in held else train).drafts.append(draft)
     return train, valid
+
+
+def _split_lone_file(
+    pool: CaseSet, valid: CaseSet, config: DataConfig, *, valid_is_held: bool
+) -> tuple[CaseSet, CaseSet, CaseSet]:
+    """Each case draws a lot from its content, so the order of the file does not matter.
+
+    The test cases are the lowest lots and the validation cases the highest, so the number of
+    either does not move the other.
+    """
+    fingerprints = [draft.fingerprint() for draft in pool.drafts]
+    distinct = set(fingerprints)
+    if len(distinct) < MIN_CASES_TO_SPLIT:
+        raise InputError(
+            f"{pool.source}: holding out test cases takes at least {MIN_CASES_TO_SPLIT} different "
+            f"cases, and it has {len(distinct)}; add more, or name another file as data.test"
+        )
+    free = distinct - _sharing_an_id(pool) - {draft.fingerprint() for draft in valid.drafts}
+    drawn = sorted(free, key=lambda fingerprint: derive_seed(config.seed, "lot", fingerprint))
+    most = int(MAX_HELD_OUT_SHARE * len(distinct))
+    train, test = (
+        CaseSet("train", pool.source, []),
+        CaseSet(Path(pool.source).stem, pool.source, []),
+    )
+    sides = dict.fromkeys(drawn[-min(config.valid_cases, most) :] if valid_is_held else (), valid)
+    sides |= dict.fromkeys(drawn[: min(config.test_cases, most)], test)
+    for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
+        sides.get(fingerprint, train).drafts.append(draft)
+    return train, valid, test
+
+
+def _sharing_an_id(pool: CaseSet) -> set[str]:
+    """Their fingerprints. They stay in training, or the data suite would not see them together."""
+    ids = Counter(draft.id for draft in pool.drafts)
+    return {draft.fingerprint() for draft in pool.drafts if draft.id and ids[draft.id] > 1}
 
 
 def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:

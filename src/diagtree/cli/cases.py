@@ -7,16 +7,42 @@ from typing import Annotated
 import typer
 
 Files = Annotated[
-    list[Path], typer.Argument(help="In our format or a public set's.", metavar="FILE")
+    list[Path], typer.Argument(help="CSV, Excel, JSON or JSON Lines.", metavar="FILE")
 ]
 RubricField = Annotated[str, typer.Option(help="Where a DiagBench record has its rubrics.")]
 
 
-def cases(files: Files, rubric_field: RubricField = "rubrics") -> None:
+def cases(
+    files: Files,
+    atomize: Annotated[
+        bool,
+        typer.Option(
+            "--atomize", help="Make each vignette into an opening and facts, by sentence."
+        ),
+    ] = False,
+    url: Annotated[
+        str | None,
+        typer.Option(help="Atomize with the LLM at this endpoint. Any key is in $OPENAI_API_KEY."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The LLM's name at --url.")] = None,
+    rubric_field: RubricField = "rubrics",
+) -> None:
     """Print the cases of each file in our format, as JSON Lines."""
     from diagtree.cases.readers import read_cases
+    from diagtree.cases.vignettes import by_sentence
 
-    for case in [case for path in files for case in read_cases(path, rubric_field)]:
+    if (url, model) != (None, None) and not (url and model and atomize):
+        raise typer.BadParameter("--url and --model go together, and with --atomize")
+    found = [case for path in files for case in read_cases(path, rubric_field)]
+    if url and model:
+        import asyncio
+
+        from diagtree.cases.llm_vignettes import by_llm, endpoint_at
+
+        found = asyncio.run(by_llm(found, endpoint_at(url, model)))
+    elif atomize:
+        found = list(map(by_sentence, found))
+    for case in found:
         typer.echo(json.dumps(case.record(), ensure_ascii=False).encode())
 
 
