@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import t
 
 from diagtree.report.page.records import SavedTree
 
@@ -102,5 +103,6 @@ def _margin(found: np.ndarray, trees: np.ndarray) -> float:
     """States of one tree share their rewards, so the standard error is clustered by tree."""
     _, clusters = np.unique(trees, return_inverse=True)
     sums = np.bincount(clusters, found - found.mean())
-    correction = len(sums) / max(len(sums) - 1, 1)
-    return float(1.96 * (correction * np.sum(sums**2)) ** 0.5 / len(found))
+    freedom = max(len(sums) - 1, 1)
+    error = (len(sums) / freedom * np.sum(sums**2)) ** 0.5 / len(found)
+    return float(t.ppf(0.975, freedom) * error)

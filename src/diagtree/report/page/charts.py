@@ -57,6 +57,10 @@ _CURVES = {
     "kl": ("KL from the SFT model", "How far the policy has moved."),
     "critic_loss": ("Critic's loss", "Its error on the round's own trees."),
 }
+_EFFORTS = {
+    "turns": ("Mean turns", "The answer is a turn, so a line that must answer at once is at 1."),
+    "cost": ("Mean cost of exams for a case", "Up and to the left is better."),
+}
 
 
 @dataclass(frozen=True)
@@ -78,11 +82,11 @@ def learning_charts(curves: Curves) -> list[Chart]:
 
 def effort_charts(results: SetResults) -> list[Chart]:
     charts = []
-    for name, label in [("turns", "Mean turns"), ("cost", "Mean cost of exams for a case")]:
+    for name, (label, caption) in _EFFORTS.items():
         lines = [line for line in results.lines if {name, "accuracy"} <= set(line.scores.figures)]
         if lines:
             draw = partial(_draw_trade_off, lines, name, label)
-            charts.append(_chart(f"Accuracy against {name}", "Up and to the left is better.", draw))
+            charts.append(_chart(f"Accuracy against {name}", caption, draw))
     if results.tested and any(one.protocol == "end_to_end" for one in results.dialogues):
         caption = "The doctor chooses when to stop, so longer ones may be the harder cases."
         draw = partial(_draw_by_length, results)
@@ -139,6 +143,8 @@ def _draw_curve(curves: Curves, name: str, axes: Axes) -> None:
         (marks["validation"],) = axes.plot(*points, "o-", color=_BLUE, ms=4)
     if curves.summary:
         marks["kept"] = axes.axvline(curves.summary.chosen_round, color=_ORANGE, lw=1, ls="--")
+    if name not in ("accuracy", "reward"):
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.set(xlabel="Round", xlim=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     _legend(axes, list(marks.values()), list(marks))
@@ -152,6 +158,7 @@ def _reach(estimate: Estimate, scale: float = 1) -> list[list[float]]:
 def _points(axes: Axes, model: Model, *places_and_bars: Any) -> Line2D:
     drawn = axes.errorbar(*places_and_bars, color=model.colour, marker=model.marker, ls="none")
     drawn.lines[0].set_clip_on(False)
+    axes.set(ylabel="Accuracy, %", ylim=(0, 100))
     return drawn.lines[0]
 
 
@@ -161,8 +168,7 @@ def _draw_trade_off(lines: Sequence[Line], name: str, label: str, axes: Axes) ->
         effort, accuracy = line.scores.figures[name], line.scores.figures["accuracy"]
         bars = _reach(accuracy, 100), _reach(effort)
         marks.append(_points(axes, line.model, effort.value, 100 * accuracy.value, *bars))
-    axes.set(xlabel=label, ylabel="Accuracy, %", xlim=(0, 1.1 * max(axes.get_xlim()[1], 1)))
-    _keep_within_percent(axes)
+    axes.set(xlabel=label, xlim=(0, 1.1 * max(axes.get_xlim()[1], 1)))
     _legend(axes, marks, [line.model.name for line in lines])
 
 
@@ -178,15 +184,9 @@ def _draw_by_length(results: SetResults, axes: Axes) -> None:
         bounds = np.array([wilson_interval(sum(each), len(each)) for each in flags]).reshape(-1, 2)
         beside = turns + 0.14 * (place - (len(models) - 1) / 2)
         marks.append(_points(axes, model, beside, 100 * right, 100 * abs(bounds.T - right)))
-    axes.set(xlabel="Turns taken", ylabel="Accuracy, %", xlim=(0.5, axes.get_xlim()[1] + 0.4))
+    axes.set(xlabel="Turns taken", xlim=(0.5, axes.get_xlim()[1] + 0.4))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _keep_within_percent(axes)
     _legend(axes, marks, [model.name for model in models])
-
-
-def _keep_within_percent(axes: Axes) -> None:
-    low, high = axes.get_ylim()
-    axes.set_ylim(max(low - 3, 0), min(high + 3, 100))
 
 
 def _draw_fits(period: Period, span: tuple[float, float], axes: Axes) -> None:

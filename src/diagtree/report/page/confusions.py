@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from diagtree.report.page.records import Dialogue
 from diagtree.text import fold
 
-_LISTED = 10
+_LISTED = 12
 Mistake = tuple[str, str]
 
 
@@ -31,21 +31,24 @@ def mistake_in(dialogue: Dialogue) -> Mistake | None:
 
 
 def commonest(dialogues: Sequence[Dialogue], models: Sequence[str]) -> dict[Mistake, Confusion]:
-    """The commonest of the last model, and among equals, of the one before it."""
+    """As many of each model's commonest, the last model's first. One model's alone would make
+    it look the worse."""
     counts = {model: Counter[Mistake]() for model in models}
     examples: dict[Mistake, Dialogue] = {}
     for dialogue in dialogues:
         if dialogue.model in counts and (mistake := mistake_in(dialogue)):
             counts[dialogue.model][mistake] += 1
             examples.setdefault(mistake, dialogue)
-    ranked = sorted(examples, key=lambda one: [-counts[model][one] for model in reversed(models)])
+    each = _LISTED // max(len(models), 1)
+    listed = [mistake for own in counts.values() for mistake, _ in own.most_common(each)]
+    ranked = sorted(listed, key=lambda one: [-counts[model][one] for model in reversed(models)])
     return {
         mistake: Confusion(
             examples[mistake].truth or "",
             _answer(examples[mistake]),
             {model: counts[model][mistake] for model in models},
         )
-        for mistake in ranked[:_LISTED]
+        for mistake in ranked
     }
 
 

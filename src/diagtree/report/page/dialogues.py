@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from diagtree.consult.consultation import Message
 from diagtree.report.page.confusions import Mistake, mistake_in
 from diagtree.report.page.records import Dialogue
 from diagtree.report.page.results import SetResults
-from diagtree.report.page.texts import Texts
+from diagtree.report.page.texts import Texts, responder
 from diagtree.seeds import derive_seed
 
 Row = dict[str, Any]
@@ -27,7 +28,7 @@ class Transcripts:
             for place, case in enumerate(one_of_each):
                 if case is not None:
                     rows[place][case] = self._rows_of(cases[place][case], mistakes[place])
-            if self._texts.full:
+            if self._texts.used >= 1:
                 break
         self.cases, self.shown = sum(map(len, cases)), sum(map(len, rows))
         self._rows = [
@@ -68,7 +69,7 @@ class Transcripts:
     def _attempt(self, dialogue: Dialogue, mistakes: Sequence[Mistake]) -> Row:
         add, mistake, exams = self._texts.add, mistake_in(dialogue), dialogue.exams or []
         record = {
-            "roles": "".join(message["role"][:1] or "u" for message in dialogue.messages),
+            "roles": "".join(map(_role, dialogue.messages)),
             "texts": [add(message["content"]) for message in dialogue.messages],
             "answer": add(dialogue.diagnosis or dialogue.answer),
             "correct": int(dialogue.correct),
@@ -79,6 +80,10 @@ class Transcripts:
             "confusion": mistakes.index(mistake) if mistake in mistakes else None,
         }
         return {name: value for name, value in record.items() if value is not None}
+
+
+def _role(message: Message) -> str:
+    return {"system": "s", "assistant": "a"}.get(message["role"]) or responder(message["content"])
 
 
 def _by_case(dialogues: Sequence[Dialogue]) -> dict[str, list[Dialogue]]:

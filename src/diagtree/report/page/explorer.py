@@ -2,14 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
 from diagtree.consult.replies import Answer, Order, Question, parse_reply, without_thinking
 from diagtree.report.page.calibration import State, states_of
 from diagtree.report.page.records import SavedNode, SavedTree, read_trees
-from diagtree.report.page.texts import Texts
+from diagtree.report.page.texts import Texts, responder
 
 _LABEL_LENGTH = 90
 
@@ -32,18 +32,25 @@ def read_forest(folder: Path, limit: int) -> Forest:
     if newest and not any(read_trees(newest, growing=True)):
         files.pop()
     forest = Forest()
-    for done, place in enumerate(spread(len(files))):
+    for done, place in enumerate(_spread(len(files))):
         share = ceil((limit - len(forest.shown)) / (len(files) - done))
         for rank, tree in enumerate(read_trees(files[place], growing=files[place] == newest)):
             forest.states += states_of(tree, forest.saved)
             forest.saved += 1
-            at_an_end = done < 2 and rank == 0
-            if rank < share and (at_an_end or not forest.texts.full):
+            if rank < share and forest.texts.used < _room_for(rank, done, len(files)):
                 forest.shown.append(_tree_record(tree, forest.texts))
     return forest
 
 
-def spread(count: int) -> list[int]:
+def _room_for(rank: int, done: int, rounds: int) -> float:
+    """The last round and the first always show a tree. A round's further trees must leave room
+    for the rounds that are yet to be read."""
+    if rank:
+        return (done + 1) / rounds
+    return inf if done < 2 else 1
+
+
+def _spread(count: int) -> list[int]:
     """The last place, the first, then ever finer halves, so that any start of it spans them all."""
     order = [count - 1, 0][:count]
     gaps = deque([(0, count - 1)])
@@ -67,6 +74,7 @@ def _node_record(node: SavedNode, found: float | None, texts: Texts) -> dict[str
         "label": texts.add(" ".join(label.split())[:_LABEL_LENGTH]),
         "reply": texts.add(node.reply),
         "observation": texts.add(node.observation),
+        "responder": responder(node.observation) if node.observation else None,
         "found": found,
         "alpha": _alpha(node),
     }

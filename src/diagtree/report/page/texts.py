@@ -1,8 +1,18 @@
 """Text for the page, with each line stored once: dialogues repeat most of theirs."""
 
+from diagtree.consult.consultation import OVER_BUDGET, REMINDERS
+from diagtree.consult.replies import RESULT_MARKER
+
 # Characters of distinct text, for the trees and again for the transcripts. With long replies, one
 # tree holds megabytes, and a browser would not open them all.
 ROOM = 12_000_000
+
+
+def responder(observation: str) -> str:
+    """Who answered the doctor, by a letter: the lab, the patient, or a notice of the rules."""
+    if observation.startswith(RESULT_MARKER):
+        return "l"
+    return "n" if observation in (OVER_BUDGET, *REMINDERS.values()) else "p"
 
 
 class Texts:
@@ -12,8 +22,9 @@ class Texts:
         self._size = 0
 
     @property
-    def full(self) -> bool:
-        return self._size >= ROOM
+    def used(self) -> float:
+        """The share of the room."""
+        return self._size / ROOM
 
     def add(self, text: str | None) -> int | None:
         """The number by which the page looks the text up."""

@@ -2,14 +2,26 @@
 
 const MEASURES = {
   value: {
-    stops: [[255, 250, 214], [199, 233, 180], [110, 198, 189], [32, 135, 186], [31, 58, 138]],
+    stops: [
+      [255, 250, 214],
+      [199, 233, 180],
+      [110, 198, 189],
+      [32, 135, 186],
+      [31, 58, 138],
+    ],
     of: (node) => (node.terminal ? node.reward : node.value),
     range: (low, high) => [low, high],
     write: fixed,
     meaning: "Value of the state; at an ending, its reward",
   },
   advantage: {
-    stops: [[176, 84, 8], [247, 184, 108], [246, 246, 244], [140, 186, 226], [24, 88, 166]],
+    stops: [
+      [176, 84, 8],
+      [247, 184, 108],
+      [246, 246, 244],
+      [140, 186, 226],
+      [24, 88, 166],
+    ],
     of: (node) => node.advantage,
     range: (low, high) => [-Math.max(-low, high), Math.max(-low, high)],
     write: signed,
@@ -29,16 +41,20 @@ function colourScale(measure, nodes) {
     const share = high > low ? Math.min(Math.max((number - low) / (high - low), 0), 1) : 0.5;
     const at = share * (stops.length - 1);
     const stop = Math.min(Math.floor(at), stops.length - 2);
-    const mix = stops[stop].map((channel, i) => channel + (at - stop) * (stops[stop + 1][i] - channel));
+    const mix = stops[stop].map(
+      (channel, i) => channel + (at - stop) * (stops[stop + 1][i] - channel),
+    );
     const [red, green, blue] = mix.map((channel) => (channel / 255) ** 2.2);
-    const dark = 0.2126 * red + 0.7152 * green + 0.0722 * blue < 0.2;
+    const dark = 0.2126 * red + 0.7152 * green + 0.0722 * blue < 0.23;
     return { fill: css(mix), ink: dark ? "#fff" : "#0d1520" };
   }
 
   function legend() {
     const ramp = element("span", "ramp");
     ramp.style.background = `linear-gradient(to right, ${stops.map(css).join()})`;
-    return [measure.write(low), ramp, measure.write(high), element("span", "meaning", measure.meaning)];
+    const from = (numbers[0] < low ? "≤ " : "") + measure.write(low);
+    const to = (numbers.at(-1) > high ? "≥ " : "") + measure.write(high);
+    return [from, ramp, to, element("span", "meaning", measure.meaning)];
   }
 
   return { ...measure, colours, legend };

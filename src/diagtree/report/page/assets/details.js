@@ -3,7 +3,7 @@
 function reasonFor(node) {
   const replies = `${node.children.length} replies`;
   const unsure = known(node.uncertainty) ? `Uncertainty ${fixed(node.uncertainty)}` : "Uncertainty";
-  const tau = known(node.tau) ? `the threshold τ = ${fixed(node.tau)}` : "the threshold τ";
+  const tau = known(node.tau) ? `τ\u00a0=\u00a0${fixed(node.tau)}` : "the threshold τ";
   const ends = node.children.every((child) => child.terminal);
   return {
     branch: `${unsure} was above ${tau}, so all ${replies} were kept.`,
@@ -20,40 +20,75 @@ function numberTable(rows) {
   const lines = rows
     .filter(([, number]) => known(number))
     .map(([name, number, meaning, write = fixed]) =>
-      element("tr", "", element("th", "", name), element("td", "", write(number)), element("td", "", meaning)),
+      element(
+        "tr",
+        "",
+        element("th", "", name),
+        element("td", "", write(number)),
+        element("td", "", meaning),
+      ),
     );
   return lines.length ? element("table", "numbers", element("tbody", "", ...lines)) : null;
 }
 
 function decisionBox(node) {
   const weight = (share) => +share.toFixed(2);
-  const mix = known(node.alpha) ? `${weight(node.alpha)} U₁ + ${weight(1 - node.alpha)} U₂` : "the mix of U₁ and U₂";
+  const mix = known(node.alpha)
+    ? `${weight(node.alpha)} U₁ + ${weight(1 - node.alpha)} U₂`
+    : "a mix of U₁ and U₂";
   const variance = known(node.q_variance) ? ` (${fixed(node.q_variance, 3)})` : "";
   return element(
     "div",
     `decision ${node.decision}`,
-    element("h4", "", element("span", `mark ${node.decision}`), `${DECISIONS[node.decision].done} here`),
+    element(
+      "h4",
+      "",
+      element("span", `mark ${node.decision}`),
+      `${DECISIONS[node.decision].done} from here`,
+    ),
     element("p", "", reasonFor(node)),
     numberTable([
-      ["U₁", node.u1, "how far the value is from its replies' mean worth"],
-      ["U₂", node.u2, `the variance of their worth${variance}, scaled by any earlier rounds`],
-      ["U", node.uncertainty, mix],
+      ["U₁", node.u1, "the value's gap from the replies' mean Q (reward + value)"],
+      ["U₂", node.u2, `the variance of Q${variance}, scaled by any earlier rounds`],
+      ["U", node.uncertainty, `the uncertainty: ${mix}`],
     ]),
   );
 }
 
+/** For a node without a decision. */
+function fateBox(node) {
+  const box = (title, text) =>
+    element("div", "decision", element("h4", "", title), element("p", "", text));
+  if (!node.kept) {
+    const trained = known(node.advantage) ? "It was still trained on." : "It was not trained on.";
+    return box("A pruned reply", `The search went on with another reply. ${trained}`);
+  }
+  if (node.terminal) {
+    const earned = pathTo(node).reduce((sum, step) => sum + step.reward, 0);
+    return box(
+      "An ending",
+      `This consultation took ${plural(node.depth, "turn")}, and earned ${fixed(earned)} in all.`,
+    );
+  }
+  const kept = node.children.filter((child) => child.kept).length;
+  return box("The next turn", `Replies sampled from here: ${node.children.length}. Kept: ${kept}.`);
+}
+
 function nodeNumbers(node) {
-  const ofReply = (number) => (node.above ? number : null);
   const differs = known(node.target) && !(Math.abs(node.target - node.found) < 0.001);
   return numberTable([
     ["Value", node.value, "the reward expected from here on"],
-    ["Belief", node.belief, "its part from answering now"],
-    ["Return", node.found, "the mean reward found from here on"],
-    ["Target", differs ? node.target : null, "what the algorithm took the return to be"],
-    ["Reward", ofReply(node.reward), "paid for this reply"],
-    ["Advantage", node.advantage, "above 0, training makes it likelier", signed],
-    ["Price", node.price, known(node.source) ? `source of the result: ${node.source}` : "", String],
-    ["Paths", node.visits, "kept dialogues through here", String],
+    ["Belief", node.belief, "the part of it from answering now"],
+    ["Return", node.found, `the mean reward then found, on ${plural(node.visits ?? 1, "path")}`],
+    ["Target", differs ? node.target : null, "the algorithm's estimate of the return"],
+    ["Reward", node.above && node.reward, "paid for this reply"],
+    ["Advantage", node.advantage, "above 0, training favours this reply", signed],
+    [
+      "Price",
+      node.price,
+      `source: ${node.source}${node.leaked ? ", with a leak removed" : ""}`,
+      String,
+    ],
   ]);
 }
 
@@ -63,25 +98,19 @@ function dialogueTo(node) {
     const own = step === node ? "own" : "";
     if (!step.above) return [message("Opening", own, response)];
     const said = message(`Doctor, turn ${step.depth}`, `doctor ${own}`, reply);
-    return response ? [said, message(responder(response), own, response)] : [said];
+    return response ? [said, message(RESPONDERS[step.responder], own, response)] : [said];
   });
 }
 
-function describeNode(node) {
-  const fate = known(node.advantage) ? "was still trained on" : "was not trained on";
-  return [
-    element(
-      "h3",
-      "",
-      node.above ? `Turn ${node.depth}: ${ACTIONS[node.action].toLowerCase()}` : "The opening",
-      known(node.correct) && verdict(node.correct),
-    ),
-    node.above && element("p", "gist", treeText(node.label)),
-    !node.kept && element("p", "note", `This reply was pruned: it was not continued, and ${fate}.`),
-    node.leaked && element("p", "note", "The made-up result named the diagnosis, and that part was removed."),
-    node.decision && decisionBox(node),
-    nodeNumbers(node),
-    element("h4", "", "Dialogue"),
+function describeNode(node, figures, dialogue) {
+  figures.replaceChildren(
+    node.decision ? decisionBox(node) : fateBox(node),
+    nodeNumbers(node) ?? "",
+  );
+  const title = node.above ? `Dialogue to turn ${node.depth}` : "Before the first turn";
+  dialogue.replaceChildren(
+    element("h3", "", title, known(node.correct) && verdict(node.correct)),
     element("div", "dialogue", ...dialogueTo(node)),
-  ].filter(Boolean);
+  );
+  dialogue.scrollTop = dialogue.querySelector(".own").offsetTop - dialogue.clientHeight / 4;
 }

@@ -19,15 +19,20 @@ function startExplorer(trees) {
     byId("round-number").value = round;
     slider.setAttribute("aria-valuetext", round);
     const name = (one) => (one.truth ? `${one.case} · ${one.truth}` : one.case);
-    fillMenu(menu, trees.flatMap((one, place) => (one.round === round ? [[place, name(one)]] : [])));
+    fillMenu(
+      menu,
+      trees.flatMap((one, place) => (one.round === round ? [[place, name(one)]] : [])),
+    );
   }
 
   function showTree() {
     tree = trees[menu.value];
-    chosen = tree.nodes.find((node) => node.decision === "branch") ?? tree.nodes[0];
+    const replies = tree.nodes.filter((node) => node.above && node.kept);
+    chosen = replies.find((node) => node.decision === "branch") ?? replies[0] ?? tree.nodes[0];
     const truth = tree.truth && element("span", "truth", "Truth: ", element("b", "", tree.truth));
-    const opening = element("span", "first-line", treeText(tree.nodes[0].observation).split("\n")[0]);
-    byId("opening").replaceChildren(...[opening, truth].filter(Boolean));
+    const opening = element("span", "", treeText(tree.nodes[0].observation).split("\n")[0]);
+    byId("opening").replaceChildren(opening, truth || "");
+    byId("opening").title = tree.truth ?? "";
     draw();
   }
 
@@ -51,14 +56,14 @@ function startExplorer(trees) {
       button.setAttribute("aria-current", one === node);
       edge?.classList.toggle("followed", path.has(one));
     }
-    byId("details").replaceChildren(...describeNode(node));
-    byId("details").scrollTop = 0;
+    describeNode(node, byId("figures"), byId("dialogue"));
   }
 
   /** Scrolls the tree, and not the page, to the chosen node. */
   function reveal() {
-    const { offsetLeft, offsetTop } = drawn.get(chosen).button;
-    viewport.scrollTo(offsetLeft - viewport.clientWidth / 3, offsetTop - viewport.clientHeight / 2);
+    const { offsetLeft, offsetTop, offsetWidth } = drawn.get(chosen).button;
+    const { clientWidth, clientHeight } = viewport;
+    viewport.scrollTo(offsetLeft + (offsetWidth - clientWidth) / 2, offsetTop - clientHeight / 2);
   }
 
   function neighbour(key) {
@@ -82,7 +87,8 @@ function startExplorer(trees) {
     showTree();
   });
   menu.addEventListener("change", showTree);
-  for (const control of [byId("colour"), showPruned, showLabels]) control.addEventListener("change", draw);
+  for (const control of [byId("colour"), showPruned, showLabels])
+    control.addEventListener("change", draw);
   addEventListener("resize", () => viewport.offsetWidth !== drawnWidth && draw());
 
   const hasValues = nodes.some((node) => known(node.value));

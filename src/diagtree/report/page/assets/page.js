@@ -1,10 +1,15 @@
 // What the other scripts share. They are joined into one module, in the order that they are listed.
 
 const data = JSON.parse(document.getElementById("data").textContent);
+const RESPONDERS = { p: "Patient", l: "Lab", n: "Notice" };
 const byId = (id) => document.getElementById(id);
 const known = (value) => value !== undefined && value !== null;
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const fixed = (number, digits = 2) => number.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+const fixed = (number, digits = 2) =>
+  number
+    .toFixed(digits)
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
 const signed = (number, digits = 2) => fixed(number, digits).replace(/^(?=[\d.]*[1-9])/, "+");
 
 /** Strings among the children become text nodes, and nothing here ever parses HTML. */
@@ -16,8 +21,10 @@ function element(tag, className, ...children) {
 }
 
 /** The function that gives a store's text by its number. */
-const reader = ({ lines, texts }) => (id) =>
-  known(id) ? texts[id].map((line) => lines[line]).join("\n") : "";
+const reader =
+  ({ lines, texts }) =>
+  (id) =>
+    known(id) ? texts[id].map((line) => lines[line]).join("\n") : "";
 
 /** `choices` are pairs of a value and its label. The choice stands if it is still among them. */
 function fillMenu(menu, choices) {
@@ -27,19 +34,47 @@ function fillMenu(menu, choices) {
 }
 
 function verdict(correct, words = correct ? "right" : "wrong") {
-  return element("span", `verdict ${correct ? "right" : "wrong"}`, `${correct ? "✓" : "✗"} ${words}`.trim());
+  return element(
+    "span",
+    `verdict ${correct ? "right" : "wrong"}`,
+    `${correct ? "✓" : "✗"} ${words}`.trim(),
+  );
 }
 
-function message(speaker, className, ...content) {
-  const words = element("p", "", ...content);
-  words.dir = "auto";
-  return element("div", `message ${className}`, element("span", "speaker", speaker), words);
+/** A paragraph, with the words that were searched for marked. */
+function paragraph(text, words = []) {
+  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const pieces = words.length ? text.split(new RegExp(`(${escaped.join("|")})`, "i")) : [text];
+  const made = element(
+    "p",
+    "",
+    ...pieces.map((piece, i) => (i % 2 ? element("mark", "", piece) : piece)),
+  );
+  made.dir = "auto";
+  return made;
 }
 
-const responder = (text) => (text.startsWith("Here is the test result:") ? "Lab" : "Response");
+function folded(title, content) {
+  const made = element("details", "", element("summary", "", title), content);
+  made.open = known(content.querySelector("mark"));
+  return made;
+}
+
+/** A thinking block can be far longer than what follows it, so it is folded away. */
+function message(speaker, className, text, words) {
+  const [, thinking, said] = text.match(/^\s*<think>(.*)<\/think>\s*(.*)$/s) ?? [null, "", text];
+  return element(
+    "div",
+    `message ${className}`,
+    element("span", "speaker", speaker),
+    thinking.trim() && folded("Thinking", paragraph(thinking.trim(), words)),
+    paragraph(said, words),
+  );
+}
 
 function showSet(place) {
-  for (const part of document.querySelectorAll("[data-set]")) part.hidden = +part.dataset.set !== place;
+  for (const part of document.querySelectorAll("[data-set]"))
+    part.hidden = +part.dataset.set !== place;
   for (const menu of document.querySelectorAll(".set-menu select")) menu.selectedIndex = place;
   document.dispatchEvent(new CustomEvent("set", { detail: place }));
 }

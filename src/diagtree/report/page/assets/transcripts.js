@@ -1,7 +1,11 @@
 // Finding a case among the transcripts, and reading two models' attempts at it side by side.
 
 const PAGE_OF_ROWS = 100;
-const KINDS = { whole: "Whole consultation", order: "Single turn: order", answer: "Single turn: diagnosis" };
+const KINDS = {
+  whole: "Whole consultation",
+  order: "Single turn: order",
+  answer: "Single turn: diagnosis",
+};
 const ENDINGS = new Map([
   ["invalid_answer", "named no single answer"],
   ["turn_limit", "ran out of turns"],
@@ -18,7 +22,8 @@ function outcomesFor(left, right) {
   };
   if (left === right) return alone;
   const byRl = left === "sft" && right === "trained";
-  const went = (first, second) => (one, other) => one?.correct === first && other?.correct === second;
+  const went = (first, second) => (one, other) =>
+    one?.correct === first && other?.correct === second;
   return {
     ...alone,
     fixed: [byRl ? "Fixed by RL" : `Right only for ${right}`, went(0, 1)],
@@ -31,17 +36,10 @@ function outcomesFor(left, right) {
 function searchFor(word, lowerLines) {
   const inLine = lowerLines.map((line) => line.includes(word));
   const inText = (id) => known(id) && data.transcripts.texts[id].some((line) => inLine[line]);
-  const inAttempt = (attempt) => attempt?.texts.some((id, i) => attempt.roles[i] !== "s" && inText(id));
+  const inAttempt = (attempt) =>
+    attempt?.texts.some((id, i) => attempt.roles[i] !== "s" && inText(id));
   return (row, attempts) =>
     row.case.toLowerCase().includes(word) || inText(row.truth) || attempts.some(inAttempt);
-}
-
-/** The text in pieces, with the words that were searched for marked. */
-function marked(text, words) {
-  if (!words.length) return [text];
-  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pieces = text.split(new RegExp(`(${escaped.join("|")})`, "i"));
-  return pieces.map((piece, place) => (place % 2 ? element("mark", "", piece) : piece));
 }
 
 function attemptMessages(row, attempt, words) {
@@ -49,17 +47,22 @@ function attemptMessages(row, attempt, words) {
   let turn = 0;
   return attempt.texts.map((id, place) => {
     const [role, text] = [attempt.roles[place], transcriptText(id)];
-    if (role === "s") return element("details", "", element("summary", "", "Instructions"), element("p", "", text));
-    if (role !== "a") return message(turn ? responder(text) : "Opening", "", ...marked(text, words));
+    if (role === "s") return folded("Instructions", paragraph(text));
+    if (role !== "a") return message(turn ? RESPONDERS[role] : "Opening", "", text, words);
     const given = ++turn < replies && row.kind !== "whole";
     const speaker = `${given ? "The reference" : "Doctor"}, turn ${turn}`;
-    return message(speaker, given ? "doctor given" : "doctor", ...marked(text, words));
+    return message(speaker, given ? "doctor given" : "doctor", text, words);
   });
 }
 
 function attemptColumn(model, row, attempt, words) {
   if (!attempt) {
-    return element("article", "", element("h4", "", model), element("p", "note", "No transcript of this."));
+    return element(
+      "article",
+      "",
+      element("h4", "", model),
+      element("p", "note", "No transcript of this."),
+    );
   }
   const facts = [
     known(attempt.ended) && (ENDINGS.get(attempt.ended) ?? attempt.ended),
@@ -80,7 +83,13 @@ function attemptColumn(model, row, attempt, words) {
 }
 
 function startTranscripts({ models, sets, lines }) {
-  const [search, protocol, outcome, left, right] = ["search", "protocol", "outcome", "left", "right"].map(byId);
+  const [search, protocol, outcome, left, right] = [
+    "search",
+    "protocol",
+    "outcome",
+    "left",
+    "right",
+  ].map(byId);
   const lowerLines = lines.map((line) => line.toLowerCase());
   const compared = () => [...new Set([+left.value, +right.value])];
   const title = (row) => (row.kind === "order" ? `${row.case}, order ${row.step}` : row.case);
@@ -91,8 +100,14 @@ function startTranscripts({ models, sets, lines }) {
   function filter() {
     const kinds = new Set(set.rows.map((row) => row.kind));
     const outcomes = outcomesFor(models[left.value], models[right.value]);
-    fillMenu(protocol, Object.entries(KINDS).filter(([kind]) => kinds.has(kind)));
-    fillMenu(outcome, Object.entries(outcomes).map(([name, [label]]) => [name, label]));
+    fillMenu(
+      protocol,
+      Object.entries(KINDS).filter(([kind]) => kinds.has(kind)),
+    );
+    fillMenu(
+      outcome,
+      Object.entries(outcomes).map(([name, [label]]) => [name, label]),
+    );
     words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const searches = words.map((word) => searchFor(word, lowerLines));
     const [, wentSo] = outcomes[outcome.value];
@@ -103,13 +118,15 @@ function startTranscripts({ models, sets, lines }) {
       return confused && wentSo(...attempts) && searches.every((has) => has(row, attempts));
     });
     const noun = protocol.value === "order" ? "order" : "case";
-    byId("matches").textContent = `${matches.length.toLocaleString("en")} of ${plural(rows.length, noun)}`;
+    byId("matches").textContent =
+      `${matches.length.toLocaleString("en")} of ${plural(rows.length, noun)}`;
     showConfusion();
     byId("rows").replaceChildren();
     byId("rows").parentElement.scrollTop = 0;
     listMore();
     if (matches.length) read(0);
-    else byId("reading").replaceChildren(element("p", "note", "No transcript in this file matches."));
+    else
+      byId("reading").replaceChildren(element("p", "note", "No transcript in this file matches."));
   }
 
   function showConfusion() {
@@ -124,8 +141,15 @@ function startTranscripts({ models, sets, lines }) {
   function listMore() {
     const start = byId("rows").children.length;
     matches.slice(start, start + PAGE_OF_ROWS).forEach((row, offset) => {
-      const marks = compared().map((model) => (row.by[model] ? verdict(row.by[model].correct, "") : "–"));
-      const name = element("span", "name", title(row), element("small", "", transcriptText(row.truth)));
+      const marks = compared().map((model) =>
+        row.by[model] ? verdict(row.by[model].correct, "") : "–",
+      );
+      const name = element(
+        "span",
+        "name",
+        title(row),
+        element("small", "", transcriptText(row.truth)),
+      );
       const button = element("button", "", name, ...marks);
       button.tabIndex = -1;
       button.addEventListener("click", () => read(start + offset));
@@ -136,13 +160,22 @@ function startTranscripts({ models, sets, lines }) {
 
   function read(place) {
     const row = matches[place];
-    byId("rows").querySelectorAll("button").forEach((button, own) => {
-      button.tabIndex = own === place ? 0 : -1;
-      button.setAttribute("aria-current", own === place);
-    });
-    const truth = known(row.truth) && element("span", "truth", "Truth: ", element("b", "", transcriptText(row.truth)));
-    const columns = compared().map((model) => attemptColumn(models[model], row, row.by[model], words));
-    byId("reading").replaceChildren(element("h3", "", title(row), truth), element("div", "pair", ...columns));
+    byId("rows")
+      .querySelectorAll("button")
+      .forEach((button, own) => {
+        button.tabIndex = own === place ? 0 : -1;
+        button.setAttribute("aria-current", own === place);
+      });
+    const truth =
+      known(row.truth) &&
+      element("span", "truth", "Truth: ", element("b", "", transcriptText(row.truth)));
+    const columns = compared().map((model) =>
+      attemptColumn(models[model], row, row.by[model], words),
+    );
+    byId("reading").replaceChildren(
+      element("h3", "", title(row), truth),
+      element("div", "pair", ...columns),
+    );
     byId("reading").scrollTop = 0;
   }
 
@@ -153,7 +186,8 @@ function startTranscripts({ models, sets, lines }) {
 
   for (const menu of [left, right]) fillMenu(menu, [...models.entries()]);
   right.value = Math.max(models.indexOf("trained"), 0);
-  for (const control of [search, protocol, outcome, left, right]) control.addEventListener("input", filter);
+  for (const control of [search, protocol, outcome, left, right])
+    control.addEventListener("input", filter);
   byId("more").addEventListener("click", listMore);
   byId("confusion").addEventListener("click", () => filterByConfusion(null));
   byId("rows").addEventListener("keydown", (event) => {

@@ -1,17 +1,23 @@
 // Laying out and drawing one tree, with a column for each turn.
 
 const treeText = reader(data.explorer);
-const ACTIONS = { opening: "Opening", ask: "Ask", order: "Order", answer: "Answer", unread: "No action" };
+const ACTIONS = {
+  opening: "Opening",
+  ask: "Ask",
+  order: "Order",
+  answer: "Answer",
+  unread: "No action",
+};
 const DECISIONS = {
   branch: { done: "Branched", meaning: "U > τ: all kept" },
   prune: { done: "Pruned", meaning: "U ≤ τ: one kept" },
-  bypass: { done: "Bypassed", meaning: "U ≤ τ, but all kept by chance" },
-  budget: { done: "Budget", meaning: "only one sampled" },
+  bypass: { done: "Bypassed", meaning: "all kept by chance" },
+  budget: { done: "One reply", meaning: "leaf budget, or last turn" },
 };
 // In pixels. A column is between `narrowest` and `widest`, as the window allows.
 const SIZES = {
   labelled: { height: 54, gap: 8, caption: 15, link: 40, root: 78, narrowest: 160, widest: 260 },
-  bare: { height: 9, gap: 3, caption: 0, link: 38, root: 24, narrowest: 62, widest: 150 },
+  bare: { height: 8, gap: 2, caption: 0, link: 38, root: 24, narrowest: 62, widest: 150 },
 };
 const MARGIN = { top: 34, side: 16 };
 
@@ -39,7 +45,9 @@ function layOut(root, isShown, size) {
       const own = outline(child);
       const clearances = own.slice(0, below.length).map(([top], i) => below[i][1] + size.gap - top);
       const shift = Math.max(0, ...clearances);
-      own.forEach(([top, bottom], i) => (below[i] = [below[i]?.[0] ?? top + shift, bottom + shift]));
+      own.forEach(
+        ([top, bottom], i) => (below[i] = [below[i]?.[0] ?? top + shift, bottom + shift]),
+      );
       offsets.set(child, shift);
     }
     const middle = children.length ? offsets.get(children.at(-1)) / 2 : 0;
@@ -54,7 +62,8 @@ function layOut(root, isShown, size) {
   for (const [node, top] of tops) {
     for (const child of node.children.filter(isShown)) tops.set(child, top + offsets.get(child));
   }
-  const height = MARGIN.top - highest + Math.max(...reach.map(([, bottom]) => bottom)) + MARGIN.side;
+  const height =
+    MARGIN.top - highest + Math.max(...reach.map(([, bottom]) => bottom)) + MARGIN.side;
   return { tops, height, turns: reach.length - 1 };
 }
 
@@ -94,7 +103,7 @@ function comparison(node) {
   return `U ${fixed(node.uncertainty)}${against}`;
 }
 
-/** Draws into `canvas`, and gives each shown node's button, its top and the edge that leads to it. */
+/** Draws into `canvas`, and gives each shown node's button and the edge that leads to it. */
 function drawTree(canvas, root, { isShown, labelled, scale, room }) {
   const size = labelled ? SIZES.labelled : SIZES.bare;
   const { tops, height, turns } = layOut(root, isShown, size);
@@ -111,16 +120,19 @@ function drawTree(canvas, root, { isShown, labelled, scale, room }) {
     const [fork, start, end] = [from + 12, middleOf(node.above), middleOf(node)];
     const bend = (fork + to) / 2;
     const edge = svg("path");
-    edge.setAttribute("d", `M${from} ${start}H${fork}C${bend} ${start} ${bend} ${end} ${to} ${end}`);
+    edge.setAttribute(
+      "d",
+      `M${from} ${start}H${fork}C${bend} ${start} ${bend} ${end} ${to} ${end}`,
+    );
     edge.classList.add(node.kept ? "kept" : "pruned");
     return edge;
   }
 
-  const edges = svg("svg");
+  const [edges, headings] = [svg("svg"), element("div", "turns")];
   canvas.className = labelled ? "labelled" : "bare";
-  placed(canvas, null, null, rightOf(turns) + MARGIN.side, height).replaceChildren(edges);
+  placed(canvas, null, null, rightOf(turns) + MARGIN.side, height).replaceChildren(edges, headings);
   for (let turn = 1; turn <= turns; turn++) {
-    canvas.append(placed(element("span", "turn", `Turn ${turn}`), leftOf(turn), 10));
+    headings.append(placed(element("span", "", `Turn ${turn}`), leftOf(turn)));
   }
   const drawn = new Map();
   for (const [node, top] of tops) {
@@ -128,7 +140,7 @@ function drawTree(canvas, root, { isShown, labelled, scale, room }) {
     const button = placed(nodeButton(node, scale), left, top, widthAt(node.depth), size.height);
     const edge = node.above && edges.appendChild(edgeTo(node));
     canvas.append(button);
-    drawn.set(node, { button, edge, top });
+    drawn.set(node, { button, edge });
     if (node.decision) {
       const mark = element("span", `mark ${node.decision}`);
       mark.title = `${DECISIONS[node.decision].done}: ${DECISIONS[node.decision].meaning}`;
@@ -136,7 +148,7 @@ function drawTree(canvas, root, { isShown, labelled, scale, room }) {
     }
     if (labelled && known(node.uncertainty)) {
       const caption = element("span", `caption ${node.decision}`, comparison(node));
-      canvas.append(placed(caption, left, top + size.height + 2, widthAt(node.depth)));
+      canvas.append(placed(caption, left, top + size.height + 4, widthAt(node.depth)));
     }
   }
   return drawn;
