@@ -12,19 +12,26 @@ Item = TypeVar("Item")
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _SENTENCE_END = re.compile(r"(?<=[^\sA-Z][.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])|\n")
-_SINGLE_QUOTE = re.compile("[\u2018\u2019]")
-_DOUBLE_QUOTE = re.compile("[\u201c\u201d]")
+_QUOTES = (("\u2018", "'"), ("\u2019", "'"), ("\u201c", '"'), ("\u201d", '"'))
 _BULLET = re.compile(r"\A(?:[-*\u2013]\s+|[\u2022\u00b7]\s*|\d{1,3}[.)]\s+)")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+
+def fold_once(text: str) -> str:
+    """`fold` for a text that will not come again, and would only churn its cache."""
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    if not plain.isascii():
+        for curly, straight in _QUOTES:
+            plain = plain.replace(curly, straight)
+    if "  " in plain or not plain.isprintable():  # no other white space is printable
+        plain = " ".join(plain.split())
+    return plain.lstrip(" ").rstrip(".。 ")
 
 
 @lru_cache(maxsize=65536)
 def fold(text: str) -> str:
     """Text without its letter case, spacing or final full stop. Signs stay: CD4+ is not CD4-."""
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    if not plain.isascii():
-        plain = _DOUBLE_QUOTE.sub('"', _SINGLE_QUOTE.sub("'", plain))
-    return " ".join(plain.split()).rstrip(".。 ")
+    return fold_once(text)
 
 
 def squeeze(name: str) -> str:
@@ -34,7 +41,8 @@ def squeeze(name: str) -> str:
 
 def without_bullet(line: str) -> str:
     """The number in `3.5 kg` and the sign in `-2` are no bullets."""
-    return _BULLET.sub("", line.strip())
+    line = line.strip()
+    return line if line[:1].isalpha() else _BULLET.sub("", line)
 
 
 def sentences(text: str) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from diagtree.cases.names import Names, built_in_names
+from diagtree.cases.names import Names, Words, built_in_names
 from diagtree.errors import InputError, explain
-from diagtree.text import fold, squeeze
+from diagtree.text import fold, fold_once, squeeze
 
 Text = Annotated[str, Field(min_length=1)]
 Money = Annotated[int | float, Field(ge=0, allow_inf_nan=False)]
@@ -129,9 +129,13 @@ class Draft(Fields):
         """The right answer in words."""
         return self.options.get(self.answer, self.answer)
 
-    def is_given_away_by(self, text: str, names: Names) -> bool:
+    def telling_phrases(self, names: Names) -> frozenset[Words]:
         """An option need not be a diagnosis, so only the whole of it counts."""
-        return (names.mentions if self.options else names.reveals)(text, self.truth)
+        whole = names.spellings(self.truth)
+        return whole if self.options else whole | names.core(self.truth)
+
+    def is_given_away_by(self, text: str, names: Names) -> bool:
+        return names.holds(text, self.telling_phrases(names))
 
     def where(self) -> str:
         return f"{self.read_from} (case {self.id})" if self.id else self.read_from
@@ -151,7 +155,11 @@ class Draft(Fields):
     def fingerprint(self) -> str:
         """Equal for the same patient and question, whatever the id, options or order of facts."""
         details = [*self.facts, *(f"{exam.name}: {exam.result}" for exam in self.exams)]
-        parts = [fold(self.opening), fold(self.question), *sorted(map(fold, details))]
+        parts = [
+            fold_once(self.opening),
+            fold_once(self.question),
+            *sorted(map(fold_once, details)),
+        ]
         return blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
 
 

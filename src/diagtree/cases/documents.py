@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from diagtree.cases.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_CHARACTERS
+from diagtree.cases.tidying import tidy_json
 from diagtree.errors import InputError
 from diagtree.files import first_lines, read_json, read_jsonl
 from diagtree.text import squeeze
@@ -16,6 +17,15 @@ _MARKS_OF_ONE_RECORD = frozenset(
 
 def json_records(path: Path, name: str) -> Iterator[tuple[str, str | None, Any]]:
     """Each record, with where it is and any key that it stands under."""
+    for origin, key, record in _records(path, name):
+        try:
+            tidied = tidy_json(record)
+        except ValueError as error:
+            raise InputError(f"{origin}: {error}") from None
+        yield origin, key, tidied
+
+
+def _records(path: Path, name: str) -> Iterator[tuple[str, str | None, Any]]:
     if _is_json_lines(path, name):
         for line, record in read_jsonl(path, MAX_RECORD_CHARACTERS):
             yield f"{name}:{line}", None, record

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from diagtree.errors import InputError, explain
 from diagtree.files import read_yaml
-from diagtree.text import UNSPACED, fold
+from diagtree.text import UNSPACED, fold_once
 
 Words = tuple[str, ...]
 
@@ -36,7 +36,7 @@ _MAX_REWRITES = 5
 
 
 def _bare(text: str) -> str:
-    folded = fold(text)
+    folded = fold_once(text)
     if folded.isascii() and "'" not in folded:
         return folded
     return _ACCENT_OR_POSSESSIVE.sub("", unicodedata.normalize("NFD", folded))
@@ -90,28 +90,25 @@ class Names:
 
     def mentions(self, text: str, name: str) -> bool:
         """Whether the name stands anywhere in the text, even if it is denied there."""
-        return self._holds_any(text, self.spellings(name))
+        return self.holds(text, self.spellings(name))
 
     def reveals(self, text: str, diagnosis: str) -> bool:
         """Also if it names the core: `appendicitis`, of `Acute appendicitis with an abscess`."""
-        return self._holds_any(text, self.spellings(diagnosis) | self.core(diagnosis))
+        return self.holds(text, self.spellings(diagnosis) | self.core(diagnosis))
 
-    def _holds_any(self, text: str, phrases: Iterable[Words]) -> bool:
-        """Most texts are cleared by a search for letters, without being split into words."""
-        bare = _bare(text)
+    def holds(self, text: str, phrases: frozenset[Words]) -> bool:
+        if not self.may_hold(text, phrases):
+            return False
+        spaced = f" {' '.join(self.words(text))} "
+        return any(f" {' '.join(phrase)} " in spaced for phrase in phrases)
+
+    def may_hold(self, text: str, phrases: frozenset[Words]) -> bool:
+        """Clears most texts by a search for letters, without splitting them into words."""
+        has = _bare(text).__contains__
         return any(
-            f" {' '.join(phrase)} " in f" {' '.join(self.words(text))} "
+            all(has(word) or any(map(has, self._written_from.get(word, ()))) for word in phrase)
             for phrase in phrases
-            if self._may_hold(bare, phrase)
         )
-
-    def _may_hold(self, bare: str, phrase: Words) -> bool:
-        for word in phrase:
-            if word not in bare and not any(
-                map(bare.__contains__, self._written_from.get(word, ()))
-            ):
-                return False
-        return True
 
     def _core(self, diagnosis: str) -> frozenset[Words]:
         words = tuple(dropwhile(QUALIFIERS.__contains__, self.words(_TAIL.split(diagnosis)[0])))

@@ -1,10 +1,8 @@
 """Reading a file of cases. Each record's format is recognised by its fields."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +16,10 @@ from diagtree.cases.formats.diagbench import DiagBenchRecord
 from diagtree.cases.formats.medrbench import MedRBenchRecord
 from diagtree.cases.formats.own import own_draft
 from diagtree.cases.formats.questions import AtpoRecord, MediqRecord
-from diagtree.cases.formats.symptoms import SymptomsRecord, offer_every_diagnosis
+from diagtree.cases.formats.symptoms import ID_PREFIX, SymptomsRecord, offer_every_diagnosis
 from diagtree.cases.limits import check_limits
 from diagtree.cases.tables.delimited import delimited_table
 from diagtree.cases.tables.records import table_records
-from diagtree.cases.tidying import tidy_record
 from diagtree.errors import InputError, explain
 from diagtree.files import first_lines
 from diagtree.progress import notify
@@ -44,8 +41,8 @@ class SetAside:
 
 @dataclass
 class Reading:
-    drafts: list[Draft] = field(default_factory=list)
-    set_aside: list[SetAside] = field(default_factory=list)
+    drafts: list[Draft]
+    set_aside: list[SetAside]
 
 
 def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
@@ -113,55 +110,63 @@ def _read_record(
     return _with_options_in_order(own_draft(ours, key, origin)), None
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Cases hold no cycles, and the search for some among them would double the time to read."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
-def read_drafts(
-    path: Path, shown_as: str | None = None, rubric_field: str = RUBRIC_FIELD
-) -> Reading:
-    """Every record of a file, unchecked but for its types and size. Says what it sets aside."""
-    reading = Reading()
-    name = shown_as or str(path)
+def _drafts(path: Path, name: str, rubric_field: str) -> Iterator[tuple[Draft, str | None]]:
     stem = Path(name).stem
     for place, (origin, key, record) in enumerate(_records(path, name)):
         if not isinstance(record, dict):
             raise InputError(f"{origin}: expected an object")
         try:
-            draft, flaw = _read_record(
-                tidy_record(record), stem, key or place, origin, rubric_field
-            )
+            draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
             check_limits(draft)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else str(error)
             raise InputError(f"{origin}: {cause[:_MAX_CAUSE_CHARACTERS]}") from None
+        yield draft, flaw
+
+
+def stream_drafts(
+    path: Path,
+    shown_as: str | None = None,
+    rubric_field: str = RUBRIC_FIELD,
+    set_aside: list[SetAside] | None = None,
+) -> Iterator[Draft]:
+    """Every record of a file, unchecked but for its types and size. Says what it sets aside."""
+    name = shown_as or str(path)
+    flawed: list[SetAside] = []
+    waiting: list[Draft] = []
+    benchmark_has_rubrics = set()
+    for draft, flaw in _drafts(path, name, rubric_field):
+        if draft.id.startswith("diagbench-"):
+            benchmark_has_rubrics.add(bool(draft.rubrics))
         if flaw:
-            reading.set_aside.append(SetAside(origin, draft.id, flaw))
+            flawed.append(SetAside(draft.read_from, draft.id, flaw))
+        elif waiting or draft.id.startswith(ID_PREFIX):  # its options depend on later records
+            waiting.append(draft)
         else:
-            reading.drafts.append(draft)
-    offer_every_diagnosis([reading.drafts])
-    benchmark = [draft for draft in reading.drafts if draft.id.startswith("diagbench-")]
-    if benchmark and not any(draft.rubrics for draft in benchmark):
+            yield draft
+    offer_every_diagnosis([waiting])
+    yield from waiting
+    if benchmark_has_rubrics == {False}:
         notify(f"{name}: no case has rubrics under {rubric_field!r}")
-    for reason, count in Counter(item.reason for item in reading.set_aside).items():
-        ids = [item.id for item in reading.set_aside if item.reason == reason]
+    for reason, count in Counter(item.reason for item in flawed).items():
+        ids = [item.id for item in flawed if item.reason == reason]
         listed = ", ".join(ids[:5]) + (", ..." if count > 5 else "")
         notify(f"{name}: set aside {count} because {reason}: {listed}")
-    return reading
+    if set_aside is not None:
+        set_aside += flawed
+
+
+def read_drafts(
+    path: Path, shown_as: str | None = None, rubric_field: str = RUBRIC_FIELD
+) -> Reading:
+    """All of `stream_drafts`, with what it sets aside."""
+    set_aside: list[SetAside] = []
+    return Reading(list(stream_drafts(path, shown_as, rubric_field, set_aside)), set_aside)
 
 
 def read_cases(path: Path, rubric_field: str = RUBRIC_FIELD) -> list[Case]:
     """The cases of a file in any supported format."""
-    cases = [Case.from_draft(draft) for draft in read_drafts(path, None, rubric_field).drafts]
+    cases = [Case.from_draft(draft) for draft in stream_drafts(path, None, rubric_field)]
     if not cases:
         raise InputError(f"{path}: there are no cases")
     return cases

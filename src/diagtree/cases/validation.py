@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,7 @@ from great_expectations.data_context.types.base import (
     ProgressBarsConfig,
 )
 
-from diagtree.cases.case import Draft
-from diagtree.cases.names import built_in_names
+from diagtree.cases.checks import CaseRow, SetRows, Source, tabulate
 from diagtree.cases.splits import CaseSet
 from diagtree.errors import InputError
 from diagtree.progress import notify
@@ -96,49 +94,6 @@ def _expectations() -> list[Any]:
     ]
 
 
-def _leak(draft: Draft) -> str | None:
-    """The parts of a case that name its diagnosis."""
-    parts = [("the opening", draft.opening)]
-    parts += [(f"the result of {exam.name}", exam.result) for exam in draft.exams]
-    names = built_in_names()
-    return ", ".join(part for part, text in parts if draft.is_given_away_by(text, names)) or None
-
-
-def _row(draft: Draft, also_in: Draft | None) -> dict[str, Any]:
-    leak = _leak(draft)
-    return {
-        "where": draft.where(),
-        # Data Docs put the values that fail a check into their page as they are.
-        "id": escape(draft.id) or None,
-        "opening": draft.opening or None,
-        "answer": draft.answer or None,
-        "options": draft.option_keys(),
-        "answer_is_an_option": not draft.answer or draft.answer_is_an_option(),
-        "options_differ": draft.options_differ(),
-        "also_in": also_in and escape(also_in.where()),
-        "other": also_in and also_in.where(),
-        "named_in": leak and escape(leak),
-        "leak": leak,
-    }
-
-
-def _tables(splits: Sequence[Sequence[CaseSet]]) -> list[tuple[CaseSet, pd.DataFrame]]:
-    tables = []
-    earlier: dict[str, Draft] = {}
-    for split in splits:
-        seen = {}
-        for case_set in split:
-            rows = []
-            for draft in case_set.drafts:
-                fingerprint = draft.fingerprint()
-                rows.append(_row(draft, earlier.get(fingerprint)))
-                seen[fingerprint] = draft
-            table = pd.DataFrame(rows, columns=list(_row(Draft(), None)), dtype=object)
-            tables.append((case_set, table))
-        earlier = seen | earlier
-    return tables
-
-
 def _context(docs: Path | None) -> Any:
     site = {
         "class_name": "SiteBuilder",
@@ -160,15 +115,20 @@ def _context(docs: Path | None) -> Any:
 def validate(
     splits: Sequence[Sequence[CaseSet]], *, allow_overlap: bool, docs: Path | None = None
 ) -> Findings:
-    """Checks each set, and writes Data Docs into `docs`.
+    """Checks each set, and writes Data Docs into `docs`."""
+    sources = [[Source(one.name, one.source, one.drafts) for one in split] for split in splits]
+    return run_suite(tabulate(sources), allow_overlap=allow_overlap, docs=docs)
 
-    A case may not be in two splits. It may be in two sets of one split, as in public test sets.
-    """
+
+def run_suite(
+    sets: Sequence[SetRows], *, allow_overlap: bool, docs: Path | None = None
+) -> Findings:
     context = _context(docs)
     source = context.data_sources.add_pandas("cases")
     suite = context.suites.add(gx.ExpectationSuite("cases", expectations=_expectations()))
     found = []
-    for number, (case_set, table) in enumerate(_tables(splits), start=1):
+    for number, case_set in enumerate(sets, start=1):
+        table = pd.DataFrame(case_set.rows, columns=CaseRow._fields, dtype=object)
         name = re.sub(r"\W", "-", f"{number}-{case_set.name}")
         batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe("all")
         definition = context.validation_definitions.add(
@@ -189,7 +149,7 @@ def validate(
     return findings
 
 
-def _problems(result: Any, case_set: CaseSet, table: pd.DataFrame) -> list[Problem]:
+def _problems(result: Any, case_set: SetRows, table: pd.DataFrame) -> list[Problem]:
     meta = result.expectation_config.meta
     if meta["check"] == "empty":
         return [Problem("empty", case_set.source, f"the set {case_set.name!r} has no cases")]

@@ -54,14 +54,13 @@ def validate(
     rubric_field: RubricField = "rubrics",
 ) -> None:
     """Run the data suite, with each file as a split. Exit 1 if it fails."""
-    from diagtree.cases.readers import read_drafts
-    from diagtree.cases.splits import CaseSet
+    from diagtree.cases.checks import Source, tabulate
+    from diagtree.cases.readers import stream_drafts
 
-    sets = [CaseSet(p.stem, str(p), read_drafts(p, None, rubric_field).drafts) for p in files]
+    sets = tabulate([[Source(p.stem, str(p), stream_drafts(p, None, rubric_field))] for p in files])
 
-    from diagtree.cases import validation
+    from diagtree.cases.validation import run_suite  # slow to import, so after any bad file
 
-    findings = validation.validate([[one] for one in sets], allow_overlap=allow_overlap)
-    findings.report()
+    run_suite(sets, allow_overlap=allow_overlap).report()
     for one in sets:
-        typer.echo(f"{one.source}: {len(one.drafts)} cases pass")
+        typer.echo(f"{one.source}: {len(one.rows)} cases pass")

@@ -11,6 +11,7 @@ from typing import Any
 
 from diagtree.cases.answers import lettered
 from diagtree.cases.tables.rows import Number
+from diagtree.cases.tidying import tidy_json
 from diagtree.files import parse_json
 from diagtree.text import without_bullet
 
@@ -19,7 +20,7 @@ _PYTHON_STRING = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?|['"].*""", re.S
 )
 _KEYED = re.compile(r"\(?([A-Za-z])(?:[.):]| -)\s*(\S.*)")
-_COLON = re.compile(r":(?!\d)|(?<!\d):|\uff1a")
+_COLON = re.compile(r"[:\uff1a](?!(?<=\d:)\d)")
 _CURRENCY = "$\u20ac\u00a3\u00a5\u20b9\u20bd "
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d{1,2})?")
@@ -28,6 +29,8 @@ _GROUPED = re.compile(r"\d{1,3}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 def number(text: str) -> int | float:
     """With a decimal point or comma, any marks between thousands, and any currency sign."""
+    if text.isdecimal() and len(text) < 16:
+        return int(text)
     digits = unicodedata.normalize("NFKC", text).strip(_CURRENCY)
     if _AMBIGUOUS.fullmatch(digits) and not isinstance(text, Number):
         whole, decimal = re.sub("[.,]", "", digits), digits.replace(",", ".")
@@ -42,8 +45,10 @@ def number(text: str) -> int | float:
 
 def structure(text: str) -> Any:
     """The list or object that the cell holds in JSON, or as pandas exports it. None for text."""
-    if not _STRUCTURE.match(text):
-        return None
+    return tidy_json(_parse(text)) if _STRUCTURE.match(text) else None
+
+
+def _parse(text: str) -> Any:
     try:
         return parse_json(text)
     except json.JSONDecodeError as error:
@@ -89,12 +94,12 @@ def exams(text: str) -> list[Any]:
 
 def _exam(line: str) -> dict[str, Any]:
     parts = line.split("|")
-    if len(parts) < 3 and _COLON.search(parts[0]):
+    if len(parts) < 3:
         parts[:1] = _COLON.split(parts[0], maxsplit=1)
-    name, *rest = map(str.strip, parts)
-    if not (name and len(rest) in (1, 2) and rest[0]):
+    name, result, cost, *_ = *map(str.strip, parts), "", ""
+    if not (name and result) or len(parts) > 3:
         raise ValueError(f"expected 'name: result' or 'name: result | cost', not {line[:60]!r}")
-    return {"name": name, "result": rest[0], "cost": number(rest[1]) if any(rest[1:]) else None}
+    return {"name": name, "result": result, "cost": number(cost) if cost else None}
 
 
 def rubrics(text: str) -> list[Any]:

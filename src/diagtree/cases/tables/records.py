@@ -7,10 +7,11 @@ from itertools import islice
 from typing import Any
 
 from diagtree.cases.answers import key_meant, option_keys
+from diagtree.cases.limits import MAX_RECORD_CHARACTERS
 from diagtree.cases.tables import cells
 from diagtree.cases.tables.header import Column, Header, Table, as_header
 from diagtree.cases.tables.rows import Merged, Number, Row, Unreadable, column_letters
-from diagtree.cases.tidying import tidy_text
+from diagtree.cases.tidying import TOO_LONG, tidy_text
 from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.text import fold, squeeze
@@ -53,7 +54,7 @@ def _case_rows(table: Table) -> Iterator[Row]:
     titles = {squeeze(title) for title in header.row.cells.values()}
     too_long, widths, count = None, set(), 0
     for row in table.rows:
-        if squeeze(row.cells.get(answer, "")) in titles and len(row.cells.get(answer, "")) > 1:
+        if len(cell := row.cells.get(answer, "")) > 1 and squeeze(cell) in titles:
             if (other := as_header(row)) and other.columns == header.columns:
                 continue
             if other:
@@ -77,6 +78,8 @@ def _case_rows(table: Table) -> Iterator[Row]:
 
 
 def _parts(row: Row, header: Header) -> Parts:
+    if sum(map(len, row.cells.values())) > MAX_RECORD_CHARACTERS:
+        raise ValueError(TOO_LONG)
     parts: Parts = defaultdict(dict)
     for place, cell in row.cells.items():
         if column := header.columns.get(place):
