@@ -114,6 +114,7 @@ stages:
       - src/diagtree/consult
       - src/diagtree/files.py
       - src/diagtree/models
+      - src/diagtree/report/card
       - src/diagtree/rl/tree.py
       - src/diagtree/seeds.py
       - src/diagtree/store.py
@@ -157,6 +158,7 @@ stages:
       - src/diagtree/engines
       - src/diagtree/files.py
       - src/diagtree/models
+      - src/diagtree/report/card
       - src/diagtree/rl
       - src/diagtree/seeds.py
       - src/diagtree/store.py
@@ -198,6 +200,7 @@ stages:
       - src/diagtree/files.py
       - src/diagtree/models
       - src/diagtree/nested.py
+      - src/diagtree/report/headline.py
       - src/diagtree/report/plots.py
       - src/diagtree/seeds.py
       - src/diagtree/store.py
@@ -212,3 +215,28 @@ stages:
       - outputs/evaluate/accuracy.csv:
           {template: bar_horizontal, x: accuracy, y: line, title: Test accuracy}
       - outputs/evaluate/accuracy_cost.png
+
+  report:
+    desc: Write the report, and log it to MLflow with some dialogues as traces.
+    cmd: PATH="$PATH:.venv/bin" diagtree stage report
+    params: [report]
+    deps:
+      - outputs/train/metrics.json
+      - outputs/train/rounds.csv
+      - outputs/train/trees
+      - outputs/train/validation.csv
+      - outputs/evaluate/metrics.json
+      - outputs/evaluate/transcripts.jsonl
+      - flows/report.py
+      - tasks/report.py
+      - src/diagtree/cases
+      - src/diagtree/consult
+      - src/diagtree/evaluation/intervals.py
+      - src/diagtree/evaluation/transcripts.py
+      - src/diagtree/files.py
+      - src/diagtree/report/page
+      - src/diagtree/rl/tree.py
+      - src/diagtree/seeds.py
+      - src/diagtree/text.py
+    outs:
+      - outputs/report/index.html

@@ -9,7 +9,7 @@ pull:
 
 deployments:
   - name: nightly
-    entrypoint: flows/pipeline.py:pipeline
+    entrypoint: diagtree.flows.pipeline.pipeline
     parameters:
       overrides: [schedule.git_remote=origin]
     schedules:

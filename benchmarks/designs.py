@@ -17,7 +17,8 @@ from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Tree
 from diagtree.seeds import derive_seed
 from diagtree.training.appraisal import Appraiser
-from diagtree.training.rollout import Encounter, Explorer, roll_out
+from diagtree.training.encounter import Encounter
+from diagtree.training.rollout import Explorer, roll_out
 from diagtree.training.update import Updater
 
 

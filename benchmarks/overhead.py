@@ -20,7 +20,7 @@ _NEXT_TO_NOTHING = [
 
 def copy_project(folder: Path) -> None:
     """All that `diagtree run` reads, and nothing that a run has made."""
-    for name in ("conf", "flows", "tasks", "src"):
+    for name in ("conf", "examples", "flows", "tasks", "src"):
         shutil.copytree(ROOT / name, folder / name, symlinks=True)
     (folder / ".dvc").mkdir()
     for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config"):

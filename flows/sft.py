@@ -6,7 +6,7 @@ from diagtree.config import SftStage
 from diagtree.project.layout import CASES, SFT
 from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import find_model
-from diagtree.tasks.sft import check_model, train_on_dialogues, write_dialogues
+from diagtree.tasks.sft import check_model, train_on_dialogues, write_card, write_dialogues
 from diagtree.training.checkpoints import Checkpoints
 
 
@@ -19,3 +19,4 @@ def sft(config: SftStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
     else:
         write_dialogues(CASES / "train.jsonl", SFT / "dialogues.jsonl", config)
     train_on_dialogues(pretrained, SFT / "dialogues.jsonl", SFT, config, tracker, checkpoints)
+    write_card(SFT, CASES, config)

@@ -17,6 +17,7 @@ from diagtree.tasks.train import (
     start,
     update,
     validate,
+    write_card,
 )
 from diagtree.training.checkpoints import Checkpoints
 
@@ -43,3 +44,4 @@ def train(config: TrainStage, tracker: Tracker, checkpoints: Checkpoints) -> Non
                 bar.set_postfix(current.headline(), refresh=False)
                 bar.update()
         finish(run, tracker)
+    write_card(TRAIN, SFT / "model", CASES, config, tracker)

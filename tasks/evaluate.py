@@ -10,6 +10,7 @@ from diagtree.config import EvaluateStage
 from diagtree.evaluation.results import Evaluation
 from diagtree.files import write_csv
 from diagtree.project.tracking import Tracker
+from diagtree.report.headline import results_as_markdown
 
 
 @task(cache_policy=NO_CACHE)
@@ -38,7 +39,8 @@ def save_results(evaluation: Evaluation, folder: Path, tracker: Tracker) -> None
             for name, scores in sets.items()
         ],
     )
-    for run in (tracker, tracker.parent):
-        run.log_metrics(metrics)
+    tracker.log_metrics(metrics)
+    tracker.parent.log_metrics({model: metrics[model] for model in ("sft", "trained")})
+    tracker.parent.describe(results_as_markdown(metrics))
     tracker.log_file(folder / "metrics.json")
     tracker.log_file(folder / "accuracy_cost.png")

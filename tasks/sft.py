@@ -12,10 +12,11 @@ from diagtree.config import SftStage, TinyModel
 from diagtree.consult.chat import ChatCodec
 from diagtree.consult.dialogues import read_dialogues, save_dialogues
 from diagtree.consult.teachers import teach
-from diagtree.files import write_json
+from diagtree.files import read_json, write_json
 from diagtree.models import loading
 from diagtree.models.tiny import chat_tokenizer, create_tiny_model
 from diagtree.project.tracking import Tracker
+from diagtree.report.card import write_sft_card
 from diagtree.tasks.fitting import follow
 from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.fitting import load_for_fitting
@@ -62,3 +63,8 @@ def train_on_dialogues(
     loading.save_model(model, tokenizer, folder / "model")
     write_json(folder / "metrics.json", summary)
     tracker.log_metrics(summary)
+
+
+@task(cache_policy=NO_CACHE)
+def write_card(folder: Path, cases: Path, config: SftStage) -> None:
+    write_sft_card(folder / "model", cases, config, read_json(folder / "metrics.json"))

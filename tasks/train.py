@@ -8,7 +8,9 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.cases.splits import load_cases
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
+from diagtree.files import read_json
 from diagtree.project.tracking import Tracker
+from diagtree.report.card import CARD, write_trained_card
 from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.rollout import Inputs
 from diagtree.training.run import Round, TrainingRun
@@ -59,3 +61,11 @@ def checkpoint(run: TrainingRun, checkpoints: Checkpoints, tracker: Tracker) -> 
 def finish(run: TrainingRun, tracker: Tracker) -> None:
     summary = run.finish()
     tracker.log_history({0: summary, **run.history()})
+
+
+@task(cache_policy=NO_CACHE)
+def write_card(
+    folder: Path, start: Path, cases: Path, config: TrainStage, tracker: Tracker
+) -> None:
+    write_trained_card(folder / "model", start, cases, config, read_json(folder / "metrics.json"))
+    tracker.log_file(folder / "model" / CARD)

@@ -11,14 +11,15 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import yaml
 from mlflow import MlflowClient
 
 from benchmarks.overhead import copy_project, local_environment
-from helpers import serving, unavailable
+from helpers import ROOT, serving, unavailable
 
 BIN = Path(sys.executable).parent
-STAGES = ["prepare", "validate", "world_model", "sft", "train", "evaluate"]
+STAGES = ["prepare", "validate", "world_model", "sft", "train", "evaluate", "report"]
 TOY_SIZES = [
     "profile=quick",
     "data.clinic_train_cases=200",
@@ -31,6 +32,7 @@ TOY_SIZES = [
     "sft.batch_size=8",
     "train.rounds=5",
     "train.cases_per_round=6",
+    "report.traces=2",
 ]
 _RAISE_LOOPBACK = """
 import fcntl, os, socket, struct, sys
@@ -47,6 +49,13 @@ def with_only_loopback():
     return prefix
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def wait_until(condition, process=None, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -56,9 +65,23 @@ def wait_until(condition, process=None, seconds=600):
     return result
 
 
+def install_wheel(folder):
+    """Builds one from a copy of the repository. Gives the folder that it is installed in."""
+    copy_project(source := folder / "source")
+    for name in ("pyproject.toml", "README.md", "LICENSE", "prefect.yaml"):
+        shutil.copy(ROOT / name, source)
+    shutil.copytree(ROOT / "reference", source / "reference")
+    shutil.rmtree(source / "src/diagtree.egg-info", ignore_errors=True)
+    install = [BIN / "uv", "pip", "install", "--offline", "--no-cache", "--no-build-isolation"]
+    where = ["--python", sys.executable, "--target", folder / "site"]
+    subprocess.run([*install, "--no-deps", *where, source], check=True, capture_output=True)
+    shutil.rmtree(source)
+    return folder / "site"
+
+
 class Project:
-    def __init__(self, folder, clone=None):
-        """`clone` is what to tell `git clone`."""
+    def __init__(self, folder, clone=None, installed=None):
+        """`clone` is what to tell `git clone`. `installed` is a folder with the package."""
         self.folder = folder
         self.environment = {
             **local_environment(),
@@ -70,6 +93,11 @@ class Project:
         self.tracking_uri = f"sqlite:///{folder}/.diagtree/mlflow.db"
         if clone:
             subprocess.run(["git", "clone", "--quiet", *clone, folder], check=True)
+            return
+        if installed:
+            self.environment["PYTHONPATH"] = str(installed)
+            folder.mkdir()
+            self.call("diagtree", "init", ".")
             return
         copy_project(folder)
         self.call("git", "init", "--initial-branch=main")

@@ -227,7 +227,7 @@ def test_a_killed_evaluation_continues_unless_its_settings_changed(
 @pytest.mark.parametrize(
     ("model", "overrides", "cause"),
     [
-        (["./absent"], [], "--model: there is no folder ./absent"),
+        (["./absent"], [], "there is no model folder ./absent"),
         (["m", "--url", "localhost"], [], "--url: expected an address"),
         (["./absent"], ["lab=world_model"], "needs a project's own"),
         (["./absent"], ["--cases", "mine.jsonl"], "another set is named 'mine'"),

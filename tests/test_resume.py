@@ -12,7 +12,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from projects import TOY_SIZES, Project, stages_run, wait_until, with_only_loopback
+from projects import TOY_SIZES, Project, is_alive, stages_run, wait_until, with_only_loopback
 
 pytestmark = pytest.mark.pipeline
 
@@ -71,13 +71,6 @@ def freeze_in_mid_checkpoint(project, stage, process):
         if half.exists():
             return
         os.killpg(process.pid, signal.SIGCONT)
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture(scope="module")

@@ -82,7 +82,7 @@ def fired(world):
 def test_a_scheduled_run_shows_each_stage_and_registers_a_champion_with_its_data(world, fired):
     assert stages_run(fired) == STAGES
     assert "Traceback" not in fired
-    assert [flow_runs(world, stage)[0]["state_type"] for stage in STAGES] == ["COMPLETED"] * 6
+    assert [flow_runs(world, stage)[0]["state_type"] for stage in STAGES] == ["COMPLETED"] * 7
     version = world.client.get_model_version_by_alias("diagtree", "champion")
     cases = world.project.folder / "outputs/prepare/train.jsonl"
     assert version.tags["data.train.sha256"] == sha256(cases)
@@ -120,7 +120,7 @@ def test_a_work_pool_reruns_only_what_is_stale_and_a_model_no_better_is_no_champ
     project.call("prefect", "deployment", "run", "pipeline/nightly", "-p", f"overrides={overrides}")
     output = project.call("prefect", "worker", "start", "--pool", "diagtree", "--run-once")
     assert [run["state_type"] for run in flow_runs(world, "pipeline")] == ["COMPLETED"] * 2, output
-    assert stages_run(output) == ["train", "evaluate"]
+    assert stages_run(output) == ["train", "evaluate", "report"]
     assert "train: continuing after round 5" in output
     assert (
         "against version 1, it won"

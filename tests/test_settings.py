@@ -163,6 +163,9 @@ def code_behind(path, found):
     found.add(path)
     for module in imports(path):
         file = PACKAGE.parent / f"{module.replace('.', '/')}.py"
+        package = file.with_suffix("") / "__init__.py"
+        if module != "diagtree" and package.is_file() and any(imports(package)):
+            file = package
         plumbing = module.startswith("diagtree.") and str(file.relative_to(PACKAGE)).startswith(
             PLUMBING
         )

@@ -4,6 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForTokenClassification
 
+from diagtree.consult.replies import DIAGNOSIS_MARKER
 from diagtree.engines.runtime import Runtime
 from diagtree.models.loading import load_tokenizer
 from diagtree.training.rollout import Inputs
@@ -43,28 +44,33 @@ def plain_actor(folder):
     return AutoModelForCausalLM.from_pretrained(folder / "model")
 
 
-def answer_logprob(model, tree, context):
-    return plain_logprobs(model, [*context, *tree.truth.marker], tree.truth.name).sum()
+def plain_chances(folder, cases, marker):
+    """The chance that the model names a case's truth after a context, once its answer is begun."""
+    model, tokenizer = plain_actor(folder), load_tokenizer(folder / "model")
+    truths, given = {case.id: case.truth for case in cases}, len(tokenizer.encode(marker))
+
+    def chance_of(case, context):
+        answer = tokenizer.encode(f"{marker} {truths[case]}")
+        return plain_logprobs(model, [*context, *answer[:given]], answer[given:]).sum().exp().item()
+
+    return chance_of
 
 
 @pytest.mark.parametrize(
     ("task", "start", "marker", "rewards"),
     [
         ("actions=ask", "sft_folder", "Final Answer:", (3, 0)),
-        ("actions=order lab=record", "agent_folder", "Diagnosis:", (1.095, 0.095)),
+        ("actions=order lab=record", "agent_folder", DIAGNOSIS_MARKER, (1.095, 0.095)),
     ],
 )
 def test_a_belief_is_what_the_current_policy_would_expect_from_answering(
     searched, cases, tmp_path, task, start, marker, rewards
 ):
     _, trees = searched("algorithm=atpo_plus", *task.split(), start=start)
-    model, tokenizer = plain_actor(tmp_path), load_tokenizer(tmp_path / "model")
-    truths = {case.id: case.truth for case in cases}
+    model, chance_of = plain_actor(tmp_path), plain_chances(tmp_path, cases, marker)
     for node, tree, before in contexts(trees):
-        assert tokenizer.decode(tree.truth.marker).endswith(marker)
-        assert tokenizer.decode(tree.truth.name).strip() == truths[tree.case]
         if not node.terminal:
-            chance = answer_logprob(model, tree, before + tokens_of([node])).exp().item()
+            chance = chance_of(tree.case, before + tokens_of([node]))
             expected = chance * rewards[0] + (1 - chance) * rewards[1]
             assert node.value == node.belief == pytest.approx(expected, abs=1e-4)
         if node.reply_tokens:  # so the truth was in no reply's context
@@ -77,13 +83,13 @@ class Impatient:
         return (state.answer == state.case.answer) / len(state.turns)
 
 
-def test_a_belief_is_by_what_the_users_reward_pays_in_that_state(searched, tmp_path):
+def test_a_belief_is_by_what_the_users_reward_pays_in_that_state(searched, cases, tmp_path):
     _, trees = searched("algorithm=atpo_plus", f"reward._target_={__name__}.Impatient")
-    model = plain_actor(tmp_path)
+    chance_of = plain_chances(tmp_path, cases, "Final Answer:")
     depths = {node: depth for tree in trees for node, _, depth in tree.walk(pruned=True)}
     for node, tree, before in contexts(trees):
         if not node.terminal:
-            chance = answer_logprob(model, tree, before + tokens_of([node])).exp().item()
+            chance = chance_of(tree.case, before + tokens_of([node]))
             assert node.belief == pytest.approx(chance / (depths[node] + 1), abs=1e-4)
 
 

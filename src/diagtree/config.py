@@ -473,6 +473,14 @@ class TrainStage(ConsultingStage):
     train: TrainConfig
 
     @property
+    def has_critic(self) -> bool:
+        return isinstance(self.algorithm, ValueConfig) and self.algorithm.has_critic
+
+    @property
+    def has_belief(self) -> bool:
+        return isinstance(self.algorithm, ValueConfig) and self.algorithm.value != "critic"
+
+    @property
     def values_each_token(self) -> bool:
         return isinstance(self.algorithm, PpoConfig) and self.algorithm.per_token
 
@@ -542,6 +550,7 @@ STAGES: dict[str, type[Settings]] = {
     "sft": SftStage,
     "train": TrainStage,
     "evaluate": EvaluateStage,
+    "report": ReportStage,
 }
 
 

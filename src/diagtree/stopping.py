@@ -3,7 +3,9 @@
 import asyncio
 import os
 import signal
+import time
 from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -90,3 +92,17 @@ def run(runner: asyncio.Runner, work: Coroutine[Any, Any, Result]) -> Result:
 
     with reacting(lambda: loop.call_soon_threadsafe(task.cancel)):
         return runner.run(wait())
+
+
+def in_own_thread(work: Callable[[], Result]) -> Result:
+    """For a caller whose thread may have an event loop running, as a notebook's does."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            while not (cancel := _state.reaction) and not future.done():
+                time.sleep(0.01)
+            if cancel:
+                cancel()
+            raise

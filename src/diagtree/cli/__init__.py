@@ -15,7 +15,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for _command in (
+    projects.init,
+    projects.doctor,
     projects.run,
+    projects.report,
+    projects.ui,
+    models.chat,
     projects.compare,
     projects.serve,
     models.evaluate,

@@ -29,3 +29,25 @@ def evaluate(
     from diagtree.report.table import print_results
 
     print_results(evaluate_model(model, url, revision, cases, out, overrides or []))
+
+
+def chat(
+    overrides: Overrides = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Let the case's own patient respond.")
+    ] = False,
+    case: Annotated[
+        str | None, typer.Option(help="The case to take; by default, any.", metavar="ID")
+    ] = None,
+    cases: Annotated[
+        Path | None, typer.Option(help="By default, the project's test cases.", metavar="FILE")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="A folder or a hub name; by default, the trained one.", metavar="NAME"),
+    ] = None,
+) -> None:
+    """Play the patient, or watch the doctor take a case."""
+    from diagtree.interactive.chat import talk
+
+    talk(model, cases, case, overrides or [], watch=watch)

@@ -1,5 +1,7 @@
 """The commands that make a project, run it and show what it made."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -7,6 +9,23 @@ import typer
 Overrides = Annotated[
     list[str] | None, typer.Argument(help="Settings, such as seed=1.", metavar="OVERRIDE")
 ]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 for any that is free.")]
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a project's folder, with git, DVC, the settings and example cases."""
+    from diagtree.project.init import init_project
+
+    init_project(folder)
+    print(f"The project is ready. Next: cd {shlex.quote(str(folder))} && diagtree run")
+
+
+def doctor(overrides: Overrides = None) -> None:
+    """Check this machine, the data and the endpoints for a run. Exit 1 on a problem."""
+    from diagtree.checkup import check_up
+
+    if not check_up(overrides or []):
+        raise typer.Exit(1)
 
 
 def run(
@@ -59,6 +78,31 @@ def serve(
     from diagtree.project.serve import serve_pipeline
 
     serve_pipeline(cron, timezone, overrides or [])
+
+
+def report(
+    overrides: Overrides = None,
+    results: Annotated[
+        Path | None,
+        typer.Option("--from", help="A folder that `diagtree evaluate` wrote.", metavar="DIR"),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The page to write.", metavar="FILE")] = None,
+) -> None:
+    """Write the report, as one HTML file. It works in the middle of a run too."""
+    from diagtree.project.reporting import report_on
+
+    print(report_on(results, out, overrides or []))
+
+
+def ui(
+    mlflow_port: Port = 5000,
+    prefect_port: Port = 4200,
+    browser: Annotated[bool, typer.Option(help="Open both in a browser.")] = True,
+) -> None:
+    """Open MLflow and Prefect on this project's runs."""
+    from diagtree.project.ui import show_ui
+
+    show_ui(mlflow_port, prefect_port, browser=browser)
 
 
 def stage(name: str) -> None:

@@ -54,7 +54,7 @@ class LocalDoctor:
         """Samples a reply, and gets the response to it."""
         before = state.consultation
         with workup.in_turn() as lab:
-            sample = await self._sample(state.context, seed)
+            sample = await self.sample(state.context, seed)
             context, reply = state.context + sample.tokens, self.codec.decode_reply(sample.tokens)
             if sample.tokens[-1] in self.codec.stop_tokens:
                 after = await before.step(reply, patient, lab, derive_seed(seed, "patient"))
@@ -84,10 +84,10 @@ class LocalDoctor:
         given = self.codec.encode_reply(start, finished=False)
         if len(context) + len(given) >= self.limits.context_tokens:
             return Reply("", cut_short=True)
-        tokens = given + (await self._sample(context + given, seed)).tokens
+        tokens = given + (await self.sample(context + given, seed)).tokens
         return Reply(self.codec.decode_reply(tokens), tokens[-1] not in self.codec.stop_tokens)
 
-    async def _sample(self, prompt: Tokens, seed: int) -> Sample:
+    async def sample(self, prompt: Tokens, seed: int) -> Sample:
         room = min(self.limits.reply_tokens, self.limits.context_tokens - len(prompt))
         request = Request(prompt, room, self.temperature, self.codec.stop_tokens, seed)
         return await self.sampler.sample(request)

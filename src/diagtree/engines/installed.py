@@ -8,4 +8,4 @@ from diagtree.errors import InputError
 
 def check_installed(config: EngineConfig) -> None:
     if config.kind == "vllm" and find_spec("vllm") is None:
-        raise InputError("engine=vllm needs vLLM, which is not installed: see docs/engines.md")
+        raise InputError("engine=vllm needs vLLM, which is not installed: add the extra `vllm`")

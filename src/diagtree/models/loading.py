@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -79,16 +80,17 @@ def naming(source: object) -> Iterator[None]:
         raise InputError(f"{source}: cannot load the model: {error}") from None
 
 
-def model_folder(config: HubModel | LocalModel) -> Path:
+def model_folder(config: HubModel | LocalModel, *, weights: bool = True) -> Path:
     """A hub model is downloaded. Its folder's name is the commit that the revision stands for."""
     if isinstance(config, LocalModel):
         return Path(config.path)
+    wanted = ["*.json", "*.safetensors", "*.jinja", "*.txt", "tokenizer.model"]
     with naming(f"{config.name} at revision {config.revision}"):
         return Path(
             snapshot_download(
                 config.name,
                 revision=config.revision,
-                allow_patterns=["*.json", "*.safetensors", "*.jinja", "*.txt", "tokenizer.model"],
+                allow_patterns=wanted if weights else ["config.json"],
                 ignore_patterns=["*/*"],
             )
         )
@@ -121,10 +123,9 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def load_language_model(folder: Path, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
-    """Without its publisher's sampling settings: we train with none, and some cannot be saved."""
+def _load(kind: Any, folder: Path, dtype: torch.dtype) -> PreTrainedModel:
     with naming(folder):
-        model, report = AutoModelForCausalLM.from_pretrained(
+        model, report = kind.from_pretrained(
             folder,
             dtype=dtype,
             attn_implementation=IMPLEMENTATION,
@@ -134,12 +135,24 @@ def load_language_model(folder: Path, dtype: torch.dtype = torch.float32) -> Pre
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{folder}: its weights lack {', '.join(missing[:3])}")
+    use_onednn(model)
+    return model.to(device())
+
+
+def load_language_model(folder: Path, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
+    """Without its publisher's sampling settings: we train with none, and some cannot be saved."""
+    model = _load(AutoModelForCausalLM, folder, dtype)
     tokens = ("bos_token_id", "eos_token_id")
     model.generation_config = GenerationConfig(
         **{name: getattr(model.generation_config, name) for name in tokens}
     )
-    use_onednn(model)
-    return model.to(device())
+    return model
+
+
+def load_critic(folder: Path, dtype: torch.dtype) -> PreTrainedModel:
+    critic = _load(AutoModelForTokenClassification, folder, dtype)
+    critic.score.float()
+    return critic
 
 
 def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:

@@ -22,13 +22,16 @@ def twin(module: Module) -> Module:
     return deepcopy(module, {id(p): p for p in module.parameters() if not p.requires_grad})
 
 
+def adapted_layers(base: PreTrainedModel) -> list[str]:
+    return _ATTENTION if base.config.model_type.endswith("moe") else _ATTENTION + _DENSE
+
+
 def adapted(base: PreTrainedModel, rank: int, seed: int) -> PreTrainedModel:
     """Freezes `base`, and gives a twin with new fp32 adapters, which change nothing yet."""
     from peft import LoraConfig, inject_adapter_in_model
 
     model = twin(base.requires_grad_(False))
-    targets = _ATTENTION if base.config.model_type.endswith("moe") else _ATTENTION + _DENSE
-    config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=targets)
+    config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=adapted_layers(base))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         inject_adapter_in_model(config, model)

@@ -106,12 +106,10 @@ def train_tokenizer(
     )
 
 
-def create_tiny_model(
-    config: TinyModel, tokenizer: PreTrainedTokenizerFast, context_tokens: int, seed: int
-) -> PreTrainedModel:
+def tiny_architecture(config: TinyModel, vocabulary: int, context_tokens: int) -> Qwen3Config:
     width = config.heads * HEAD_SIZE
-    architecture = Qwen3Config(
-        vocab_size=len(tokenizer),
+    return Qwen3Config(
+        vocab_size=vocabulary,
         hidden_size=width,
         intermediate_size=2 * width,
         num_hidden_layers=config.layers,
@@ -121,9 +119,15 @@ def create_tiny_model(
         max_position_embeddings=context_tokens,
         initializer_range=0.8 * width**-0.5,  # from the usual 0.02, it learns far more slowly
         tie_word_embeddings=True,
-        eos_token_id=tokenizer.eos_token_id,
         attn_implementation=IMPLEMENTATION,
     )
+
+
+def create_tiny_model(
+    config: TinyModel, tokenizer: PreTrainedTokenizerFast, context_tokens: int, seed: int
+) -> PreTrainedModel:
+    architecture = tiny_architecture(config, len(tokenizer), context_tokens)
+    architecture.eos_token_id = tokenizer.eos_token_id
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return Qwen3ForCausalLM(architecture).to(device())

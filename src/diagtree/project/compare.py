@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from diagtree.comparison.plan import Request, Split
 from diagtree.files import read_json
+from diagtree.project.inputs import check_inputs
 from diagtree.project.layout import COMPARE, CONF
 from diagtree.project.pipeline import (
-    check_inputs,
     choose_settings,
     in_project,
     reproduce,
@@ -32,7 +32,7 @@ def compare_algorithms(
             with loaded_flow("compare") as flow:
                 from diagtree.project.tracking import tracked_run
 
-                with tracked_run(f"compare-{config.profile}", config) as tracker:
+                with tracked_run(f"compare-{config.profile}", config, alone=True) as tracker:
                     flow(trials, jobs, tracker)
     print_standings(read_json(COMPARE / "results.json"), split)
     print(f"  The figures and the learning curves are in {COMPARE}")

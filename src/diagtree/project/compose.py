@@ -19,10 +19,11 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from diagtree.config import Config, parse_config
+from diagtree.config import Config, load_config, parse_config
 from diagtree.errors import InputError
 from diagtree.files import read_yaml
 from diagtree.nested import flatten
+from diagtree.project.layout import CONF, PACKAGE, PARAMS, is_project
 
 CHOSEN = "chosen.yaml"
 _WITH_A_PAPERS_TESTS = ("atpo_paper", "diaggym_paper")
@@ -30,6 +31,16 @@ _HEADER = (
     "# @package _global_\n"
     "# Written by `diagtree run`: the overrides in force, so that `dvc exp run` keeps them.\n"
 )
+NOTHING_CHOSEN = f"{_HEADER}{{}}\n"
+
+
+class MissingSettingsError(InputError):
+    def __init__(self, keys: list[str]) -> None:
+        super().__init__(keys)
+        self.keys = keys
+
+    def __str__(self) -> str:
+        return f"settings: give a value for {' and '.join(self.keys)}"
 
 
 @dataclass(frozen=True)
@@ -78,12 +89,19 @@ def compose_settings(conf: Path, overrides: Sequence[str]) -> Composition:
             with initialize_config_dir(scratch, version_base=None):
                 composed = compose("config")
         if missing := OmegaConf.missing_keys(composed):
-            raise InputError(f"settings: give a value for {' and '.join(sorted(missing))}")
+            raise MissingSettingsError(sorted(missing))
         values = OmegaConf.to_container(composed, resolve=True)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise InputError(f"{conf}: {error}") from None
     config = parse_config(values, "settings")
     return Composition(config, chosen, OmegaConf.to_yaml(composed, resolve=True), chosen_yaml)
+
+
+def settings_here(overrides: Sequence[str]) -> Config:
+    """This project's or, outside any, `quick`'s. The overrides do not stay in force."""
+    if not is_project():
+        return compose_settings(PACKAGE / CONF, ["profile=quick", *overrides]).config
+    return compose_settings(CONF, overrides).config if overrides else load_config(PARAMS)
 
 
 def _parse(overrides: Sequence[str]) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from diagtree import stopping
 from diagtree.errors import DiagtreeError, InputError
 from diagtree.files import read_yaml
 from diagtree.progress import notify
-from diagtree.project.layout import LOCK, STATE
+from diagtree.project.layout import LOCK, SOURCE, STATE
 from diagtree.project.ownership import locked, wait_for_stage
 
 _AT_WORK = STATE / "dvc-at-work"
-_SOURCE = Path("src/diagtree")
 _TEMPORARY = Path(".dvc/tmp")
 
 
@@ -24,8 +23,8 @@ def dvc(*arguments: str) -> bool:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT__")}
     # The stages' commands must find this very installation.
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    if _SOURCE.is_dir():  # and run the code that DVC hashes, whichever is installed
-        paths = [str(_SOURCE.parent.resolve()), os.environ.get("PYTHONPATH")]
+    if SOURCE.is_dir():  # and run the code that DVC hashes, whichever is installed
+        paths = [str(SOURCE.parent.resolve()), os.environ.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     stopping.check()
     _AT_WORK.touch()

@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
+PACKAGE = Path(__file__).parent.parent
+"""The installed package, which holds what a new project starts from."""
+
 PARAMS = Path("params.yaml")
 STAGE_GRAPH = Path("dvc.yaml")
 LOCK = Path("dvc.lock")
 CONF = Path("conf")
 REFERENCE = Path("reference")
+SOURCE = Path("src/diagtree")
+FINGERPRINTS = Path("fingerprints")
+"""A clone has the one, and a project that `diagtree init` made the other."""
 STATE = Path(".diagtree")
 """The local MLflow and Prefect databases, and the locks."""
 
@@ -17,7 +23,12 @@ WORLD_MODEL = Path("outputs/world_model")
 SFT = Path("outputs/sft")
 TRAIN = Path("outputs/train")
 EVALUATE = Path("outputs/evaluate")
+REPORT = Path("outputs/report/index.html")
 COMPARE = Path("outputs/compare")
 """Not a stage: `diagtree compare` writes it."""
 CHECKPOINTS = Path("outputs/checkpoints")
 """No stage's output either, or DVC would remove them before it ran that stage again."""
+
+
+def is_project() -> bool:
+    return STAGE_GRAPH.is_file() and CONF.is_dir()

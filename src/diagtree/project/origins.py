@@ -7,6 +7,7 @@ from pathlib import Path
 from diagtree.config import STAGES, Config
 from diagtree.files import read_yaml, sha256
 from diagtree.nested import flatten
+from diagtree.project.fingerprints import files_under
 from diagtree.project.layout import STAGE_GRAPH
 from diagtree.targets import source_files
 from diagtree.training.checkpoints import Origin
@@ -30,14 +31,9 @@ def origin_of(stage: str, config: Config) -> Origin:
         watched = re.fullmatch(r"\$\{watch\.(\w+)\}", listed)
         path = Path(getattr(config.watch, watched[1]) if watched else listed)
         hashes = origin.data if watched or listed.startswith("outputs/") else origin.code
-        hashes |= {str(file): sha256(file) for file in _files(path)}
+        hashes |= {str(file): sha256(file) for file in files_under(path)}
     origin.code |= {file.name: sha256(file) for file in source_files(part)}
     return origin
-
-
-def _files(path: Path) -> list[Path]:
-    found = [path, *sorted(path.rglob("*"))]
-    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
 
 
 def differences(then: Origin, now: Origin, *, code: bool, means: bool) -> Iterator[str]:

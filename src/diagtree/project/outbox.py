@@ -18,11 +18,16 @@ from diagtree.files import replace_text
 from diagtree.progress import notify
 from diagtree.project.layout import STATE
 from diagtree.project.ownership import creating
+from diagtree.project.traces import Dialogue, send_traces
 
 FOLDER_TAG = "diagtree.folder"
 RETRY_SECONDS = 30
 _RUN_TAG = "diagtree.run"
 _RECORD = "record.json"
+_ABOUT = {
+    "mlflow.experimentKind": "custom_model_development",
+    "mlflow.note.content": "A run for each pass over the pipeline, with a child for each stage.",
+}
 
 
 class Record(BaseModel, ser_json_inf_nan="constants"):
@@ -37,6 +42,7 @@ class Record(BaseModel, ser_json_inf_nan="constants"):
     params: dict[str, str] = {}
     tags: dict[str, str] = {}
     metrics: list[tuple[str, float, int]] = []
+    traces: list[Dialogue] = []
     status: str | None = None
     ends_others: bool = False
     """This folder's runs that are still marked as running were killed."""
@@ -63,7 +69,7 @@ class Mlflow:
             found = self.client.get_experiment_by_name(name)
         files = None if users_server() else (STATE / "artifacts").resolve().as_uri()
         self.experiment = (
-            found.experiment_id if found else self.client.create_experiment(name, files)
+            found.experiment_id if found else self.client.create_experiment(name, files, _ABOUT)
         )
         self._ids: dict[str, str] = {}
         self._logged: set[tuple[str, str, int]] = set()
@@ -102,6 +108,8 @@ class Mlflow:
         self._logged |= {(run_id, key, step) for key, _, step in new}
         for folder in files:
             client.log_artifacts(run_id, str(folder))
+        if record.traces:
+            send_traces(record.traces, client.tracking_uri, self.experiment, run_id, when)
         if record.status == "RUNNING":
             client.update_run(run_id, record.status)
         elif record.status:

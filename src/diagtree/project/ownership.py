@@ -84,13 +84,14 @@ def folder_name() -> str:
 def creating(database: Path) -> Iterator[None]:
     """If a kill cuts short the making of a database, the next run makes it again."""
     unfinished = database.with_suffix(".unfinished")
-    if unfinished.exists():
-        for path in database.parent.glob(f"{database.name}*"):
-            path.unlink()
-    if not database.exists():
-        replace_text(unfinished, "")
-    yield
-    unfinished.unlink(missing_ok=True)
+    with FileLock(database.with_suffix(".lock")):  # `diagtree ui` may start beside a run
+        if unfinished.exists():
+            for path in database.parent.glob(f"{database.name}*"):
+                path.unlink()
+        if not database.exists():
+            replace_text(unfinished, "")
+        yield
+        unfinished.unlink(missing_ok=True)
 
 
 def _dvc() -> psutil.Process:

@@ -2,33 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
-from pathlib import Path
 
-from diagtree.cases.names import load_names
-from diagtree.config import STAGES, Config, Custom, HubModel
-from diagtree.engines.installed import check_installed
+from diagtree.config import STAGES
 from diagtree.errors import InputError
-from diagtree.extend import Algorithm, Patient, Reward
 from diagtree.files import read_json, replace_text
 from diagtree.progress import notify
 from diagtree.project.compose import CHOSEN, Composition, compose_settings
 from diagtree.project.dvc_commands import clear_leftovers, is_fresh, repro
+from diagtree.project.fingerprints import refresh_fingerprints
+from diagtree.project.inputs import check_inputs
 from diagtree.project.layout import (
     CONF,
     EVALUATE,
     PARAMS,
     REFERENCE,
-    STAGE_GRAPH,
+    REPORT,
     STATE,
     WORLD_MODEL,
+    is_project,
 )
 from diagtree.project.ownership import owning_folder
 from diagtree.project.prefect_server import prefect_server
 from diagtree.project.stage import quieten
 from diagtree.report.reference import compare_with_reference
 from diagtree.report.table import print_fidelity, print_results
-from diagtree.targets import build
 
 
 def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composition:
@@ -41,8 +38,8 @@ def run_pipeline(overrides: Sequence[str], until: str | None = None) -> Composit
 
 
 def require_project() -> None:
-    if not (STAGE_GRAPH.is_file() and CONF.is_dir()):
-        raise InputError("this is not a project's folder: it has no dvc.yaml and conf/")
+    if not is_project():
+        raise InputError("this is not a project's folder; `diagtree init DIR` makes one")
 
 
 @contextmanager
@@ -51,6 +48,7 @@ def in_project() -> Iterator[None]:
     require_project()
     with owning_folder():
         clear_leftovers()
+        refresh_fingerprints()
         yield
 
 
@@ -89,31 +87,11 @@ def print_outputs(composition: Composition, until: str | None) -> None:
     if until in (None, "world_model"):
         results["world_model"] = read_json(WORLD_MODEL / "metrics.json")
         print_fidelity(results["world_model"])
-    if until in (None, "evaluate"):
+    if until in (None, "evaluate", "report"):
         results["evaluate"] = read_json(EVALUATE / "metrics.json")
         print_results(results["evaluate"])
     reference = REFERENCE / f"{composition.config.profile}.json"
     if not until and composition.overrides.keys() <= {"profile", "seed"} and reference.is_file():
         print("\n".join(compare_with_reference(reference, results)))
-
-
-def check_inputs(config: Config) -> None:
-    """Refuses now what would otherwise stop a later stage."""
-    paths = {f"data.{split}": getattr(config.data, split) for split in ("train", "valid", "test")}
-    for key, path in (paths | dict(config.users_paths().values())).items():
-        is_model = key in ("model.path", "lab.path")
-        if not (Path(path).is_dir() if is_model else Path(path).is_file()):
-            raise InputError(f"{key}: there is no {'folder' if is_model else 'file'} {path}")
-    load_names(config.judge.synonyms)
-    if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
-        raise InputError(f"for a folder, use model=local model.path={config.model.name}")
-    check_installed(config.engine)
-    if config.cluster.kind == "ray" and find_spec("ray") is None:
-        raise InputError("cluster=ray needs Ray, which is not installed: see docs/scale.md")
-    for section, interface in {
-        "algorithm": Algorithm,
-        "reward": Reward,
-        "patient": Patient,
-    }.items():
-        if isinstance(chosen := getattr(config, section), Custom):
-            build(section, chosen, interface)
+    if until in (None, "report"):
+        print(f"\n  Open {REPORT} for the report, or try `diagtree chat` and `diagtree ui`.")

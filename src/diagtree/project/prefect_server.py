@@ -25,7 +25,7 @@ uvicorn.main()
 """
 
 
-def _users_server() -> str | None:
+def users_server() -> str | None:
     if url := os.environ.get("PREFECT_API_URL"):
         return url
     # Asked in another process, because Prefect reads its settings once, as it is imported.
@@ -40,36 +40,47 @@ def prefect_server() -> Iterator[None]:
 
     Enter it before importing Prefect.
     """
-    if url := _users_server():
-        os.environ["PREFECT_API_URL"] = url
+    with ExitStack() as running:
+        os.environ["PREFECT_API_URL"] = users_server() or running.enter_context(local_server())
         yield
-        return
+
+
+@contextmanager
+def local_server(ui_port: int | None = None) -> Iterator[str]:
+    """Gives its API's address. One with a UI only shows the data: it schedules nothing."""
     home = (STATE / "prefect").resolve()
     home.mkdir(parents=True, exist_ok=True)
-    log = home / "server.log"
+    log = home / ("server.log" if ui_port is None else "ui.log")
     notify("Starting a local Prefect server")
     with ExitStack() as running:
         with creating(home / "prefect.db"):
-            url = running.enter_context(_started(home, log))
+            url = running.enter_context(_started(home, log, ui_port))
             try:
                 # The socket is already listening, so this one request waits for the start.
                 answer = httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False)
                 answer.raise_for_status()
             except httpx.HTTPError:
                 raise DiagtreeError(f"the local Prefect server did not start: see {log}") from None
-        yield
+        yield url
 
 
 @contextmanager
-def _started(home: Path, log: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
+def _started(home: Path, log: Path, ui_port: int | None) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", ui_port or 0)) as listener, log.open("wb") as output:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         os.environ |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+        own = {"PREFECT_SERVER_UI_ENABLED": "false"}
+        if ui_port is not None:
+            own = {
+                "PREFECT__SERVER_WEBSERVER_ONLY": "1",
+                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+                "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+            }
         application = ["--factory", "prefect.server.api.server:create_app", "--no-access-log"]
         server = subprocess.Popen(
             [sys.executable, "-c", _UVICORN, "--fd", str(listener.fileno()), *application],
             pass_fds=[listener.fileno()],
-            env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
+            env=os.environ | own,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

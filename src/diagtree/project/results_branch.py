@@ -1,36 +1,18 @@
 """The branch that records each run's `dvc.lock`. The checkout and its index are left alone."""
 
-import os
-import re
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from diagtree.config import ScheduleConfig
-from diagtree.errors import DiagtreeError, InputError, OutageError
+from diagtree.errors import InputError, OutageError
 from diagtree.files import replace_text
 from diagtree.progress import notify
+from diagtree.project.git import attempt, committer, git
 from diagtree.project.layout import LOCK
-
-_UNNAMED = ["-c", "user.name=diagtree", "-c", "user.email=diagtree@localhost"]
-
-
-def _attempt(*arguments: str, **environment: str) -> subprocess.CompletedProcess[str]:
-    environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **environment}
-    return subprocess.run(
-        ["git", *arguments], env=environment, capture_output=True, encoding="utf-8", check=False
-    )
-
-
-def _git(*arguments: str, fault: type[DiagtreeError] = InputError, **environment: str) -> str:
-    if (done := _attempt(*arguments, **environment)).returncode:
-        cause = re.sub(r"://[^/\s]*@", "://", done.stderr.strip())  # an address may hold a token
-        raise fault(f"`git {arguments[0]}` failed: {cause}")
-    return done.stdout.rstrip("\n")
 
 
 def _commit_at(name: str) -> str:
-    return _attempt("rev-parse", "--verify", "--quiet", name).stdout.strip()
+    return attempt("rev-parse", "--verify", "--quiet", name).stdout.strip()
 
 
 def _tips(config: ScheduleConfig) -> list[str]:
@@ -40,20 +22,20 @@ def _tips(config: ScheduleConfig) -> list[str]:
 
 
 def data_pointers() -> list[str]:
-    return _git("ls-files", "-z", "*.dvc").split("\0")[:-1]
+    return git("ls-files", "-z", "*.dvc").split("\0")[:-1]
 
 
 def fetch(config: ScheduleConfig) -> None:
     """Refuses now what would stop `publish`. A clone with no `dvc.lock` gets the branch's."""
     if not _commit_at("HEAD"):
         raise InputError("results are committed on top of the project, so commit that to git first")
-    if _git("branch", "--show-current") == config.branch:
+    if git("branch", "--show-current") == config.branch:
         raise InputError(f"schedule.branch={config.branch} is checked out; run from another branch")
     remote, branch = config.git_remote, f"refs/heads/{config.branch}"
-    if remote and _git("ls-remote", remote, branch, fault=OutageError):
-        _git("fetch", remote, f"+{branch}:refs/remotes/{remote}/{config.branch}", fault=OutageError)
+    if remote and git("ls-remote", remote, branch, fault=OutageError):
+        git("fetch", remote, f"+{branch}:refs/remotes/{remote}/{config.branch}", fault=OutageError)
     if not LOCK.exists() and (tips := _tips(config)):
-        shown = _attempt("show", f"{tips[0]}:./{LOCK}")
+        shown = attempt("show", f"{tips[0]}:./{LOCK}")
         if shown.returncode == 0:
             replace_text(LOCK, shown.stdout)
 
@@ -64,19 +46,18 @@ def publish(config: ScheduleConfig) -> str:
     with TemporaryDirectory() as scratch:
         index = str(Path(scratch) / "index")
         for command in (["read-tree", "HEAD"], ["add", "--update"], ["add", "--force", str(LOCK)]):
-            _git(*command, GIT_INDEX_FILE=index)
-        tree = _git("write-tree", GIT_INDEX_FILE=index)
+            git(*command, GIT_INDEX_FILE=index)
+        tree = git("write-tree", GIT_INDEX_FILE=index)
     tips = _tips(config)
     commit, *others = (
-        _git("merge-base", "--independent", *tips, "HEAD").split() if tips else [_commit_at("HEAD")]
+        git("merge-base", "--independent", *tips, "HEAD").split() if tips else [_commit_at("HEAD")]
     )
     if others or _commit_at(f"{commit}^{{tree}}") != tree:
         parents = [word for parent in (commit, *others) for word in ("-p", parent)]
-        named = _attempt("var", "GIT_COMMITTER_IDENT").returncode == 0
-        message = f"Record the results of {_git('rev-parse', '--short', 'HEAD')}"
-        commit = _git(*([] if named else _UNNAMED), "commit-tree", tree, *parents, "-m", message)
-    _git("update-ref", branch := f"refs/heads/{config.branch}", commit)
+        message = f"Record the results of {git('rev-parse', '--short', 'HEAD')}"
+        commit = git(*committer(), "commit-tree", tree, *parents, "-m", message)
+    git("update-ref", branch := f"refs/heads/{config.branch}", commit)
     if config.git_remote:
-        _git("push", config.git_remote, f"{branch}:{branch}", fault=OutageError)
+        git("push", config.git_remote, f"{branch}:{branch}", fault=OutageError)
     notify(f"The results are commit {commit[:12]}, on the branch {config.branch}")
     return commit

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from diagtree.config import STAGES, load_config
 from diagtree.errors import InputError
+from diagtree.project.fingerprints import refresh_fingerprints
 from diagtree.project.layout import PARAMS
 from diagtree.project.ownership import running_stage
 from diagtree.project.prefect_server import prefect_server
@@ -32,6 +33,7 @@ def run_stage(name: str) -> None:
     config = load_config(PARAMS)
     settings = config.part(STAGES[name])
     with running_stage(), loaded_flow(name) as flow:
+        refresh_fingerprints()  # under plain `dvc repro`, so that it records the code that ran
         from diagtree.project.resume import checkpoints_for
         from diagtree.project.tracking import tracked_stage
 

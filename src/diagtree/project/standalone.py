@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,33 +12,31 @@ from diagtree.engines.installed import check_installed
 from diagtree.errors import InputError, explain
 from diagtree.evaluation.results import Evaluation, Metrics
 from diagtree.project.compose import compose_settings
-from diagtree.project.layout import WORLD_MODEL
+from diagtree.project.layout import CONF, PACKAGE, WORLD_MODEL
 
-_CONF = Path(str(files("diagtree") / "conf"))
+_CONF = PACKAGE / CONF
 
 
 def evaluate_model(
     model: str,
     url: str | None,
     revision: str,
-    cases: Sequence[Path],
+    cases: Sequence[Path | CaseSet],
     out: Path,
-    overrides: list[str],
+    overrides: Sequence[str],
 ) -> Metrics:
     overrides = ["profile=standalone", *overrides]
     config = compose_settings(_CONF, overrides).config
-    tests = _read_tests(cases, config)
-    if (
-        isinstance(config.lab, TrainedLabConfig)
-        and not (WORLD_MODEL / "model/config.json").exists()
-    ):
+    tests = read_tests(cases, config)
+    needs_ours = config.evaluate.use_lab and isinstance(config.lab, TrainedLabConfig)
+    if needs_ours and not (WORLD_MODEL / "model/config.json").exists():
         raise InputError("lab=world_model needs a project's own; try lab=local lab.path=FOLDER")
     doctor: Path | EndpointConfig
     if url:
         doctor = _endpoint(model, url, config)
     else:
         check_installed(config.engine)
-        doctor, limit = _local(model, revision)
+        doctor, limit = find_model(model, revision)
         if config.consult.context_tokens > limit:
             # The defaults suit a large model. What the user sets comes later, and so stands.
             replies = min(config.consult.reply_tokens, limit // 4)
@@ -52,9 +49,10 @@ def evaluate_model(
     return evaluation.save()
 
 
-def _read_tests(paths: Sequence[Path], config: Config) -> list[CaseSet]:
-    gatherer, count = Gatherer(config.data), config.data.clinic_test_cases
-    tests = [test for path in paths for test in gatherer.sets(str(path), "test", count)]
+def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSet]:
+    gatherer, count, tests = Gatherer(config.data), config.data.clinic_test_cases, []
+    for one in sources:
+        tests += gatherer.sets(str(one), "test", count) if isinstance(one, Path) else [one]
     for test in tests:
         if not test.drafts:
             raise InputError(f"{test.source}: there are no cases")
@@ -80,13 +78,13 @@ def _endpoint(model: str, url: str, config: Config) -> EndpointConfig:
         raise InputError(f"--{explain(error)}") from None
 
 
-def _local(model: str, revision: str) -> tuple[Path, int]:
+def find_model(model: str, revision: str) -> tuple[Path, int]:
     """The model's folder, and its context in tokens."""
     from diagtree.models.loading import context_limit, model_folder
 
     folder = Path(model)
     if not folder.exists():
         if not model or model.startswith((".", "/")) or model.count("/") > 1:
-            raise InputError(f"--model: there is no folder {model}")
+            raise InputError(f"there is no model folder {model}")
         folder = model_folder(HubModel(kind="hub", name=model, revision=revision))
     return folder, context_limit(folder)

@@ -1,7 +1,6 @@
 """MLflow: a parent run for each pass over the pipeline, and a child for each stage."""
 
 import re
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,14 +10,17 @@ from uuid import uuid4
 from diagtree.config import Config, Settings
 from diagtree.files import sha256
 from diagtree.nested import flatten
+from diagtree.project.git import attempt
 from diagtree.project.layout import CASES, PARAMS
 from diagtree.project.outbox import FOLDER_TAG, Record, outbox
 from diagtree.project.ownership import folder_name, invocation
+from diagtree.project.traces import Dialogue
 from diagtree.store import key_for
 
 # Older servers refuse longer values. The artifact params.yaml has them whole.
 _PARAM_LENGTH = 500
 _KEY_LENGTH = 250
+_NOTE_LENGTH = 5000
 
 
 class Tracker:
@@ -60,8 +62,14 @@ class Tracker:
     def log_file(self, path: Path) -> None:
         outbox().put(Record(run=self.run), path)
 
+    def log_traces(self, dialogues: list[Dialogue]) -> None:
+        outbox().put(Record(run=self.run, traces=dialogues))
+
     def tag(self, tags: dict[str, str]) -> None:
         outbox().put(Record(run=self.run, tags=tags))
+
+    def describe(self, markdown: str) -> None:
+        self.tag({"mlflow.note.content": markdown[:_NOTE_LENGTH]})
 
     def end(self, status: str) -> None:
         outbox().put(Record(run=self.run, status=status))
@@ -100,10 +108,12 @@ def tracked_stage(
 
 
 @contextmanager
-def tracked_run(name: str, settings: Settings, parent: str | None = None) -> Iterator[Tracker]:
+def tracked_run(
+    name: str, settings: Settings, parent: str | None = None, *, alone: bool = False
+) -> Iterator[Tracker]:
     """A run outside the pipeline, perhaps under another, which it leaves open."""
     tracker = Tracker(uuid4().hex)
-    tracker.begin(name, settings, parent, alone=parent is None)
+    tracker.begin(name, settings, parent, alone=alone)
     with _ending(tracker):
         yield tracker
 
@@ -127,10 +137,7 @@ def _ending(tracker: Tracker) -> Iterator[None]:
 
 
 def _git_tags() -> dict[str, str]:
-    def git(*arguments: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(["git", *arguments], capture_output=True, text=True, check=False)
-
-    if (head := git("rev-parse", "HEAD")).returncode:
+    if (head := attempt("rev-parse", "HEAD")).returncode:
         return {}
-    dirty = git("diff", "--quiet", "HEAD").returncode != 0
+    dirty = attempt("diff", "--quiet", "HEAD").returncode != 0
     return {"mlflow.source.git.commit": head.stdout.strip(), "mlflow.source.git.dirty": str(dirty)}

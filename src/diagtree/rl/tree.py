@@ -90,20 +90,10 @@ def known(value: float | None) -> float:
     return value
 
 
-@dataclass(frozen=True, slots=True)
-class Truth:
-    """A case's right answer. It is for training only, and is never in a policy's context."""
-
-    marker: tuple[int, ...]
-    """The tokens that begin any answer."""
-    name: tuple[int, ...]
-
-
 @dataclass(eq=False, slots=True)
 class Tree:
     case: str
     root: Node
-    truth: Truth | None = None
 
     def walk(self, *, pruned: bool = False) -> Iterator[tuple[Node, Node | None, int]]:
         """Each kept node with its parent and depth, depth first; `pruned` adds the others."""

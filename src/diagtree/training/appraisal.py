@@ -7,14 +7,17 @@ from statistics import fmean
 from diagtree.config import TrainStage, ValueConfig
 from diagtree.consult.chat import Tokens
 from diagtree.engines.critic import CriticScorer, ReplyScorer
-from diagtree.rl.tree import Node, Truth
+from diagtree.rl.tree import Node
 from diagtree.training.networks import Networks
 
 
 @dataclass(frozen=True, slots=True)
 class Stakes:
-    """The reward for answering in a state."""
+    """The right answer, which is never in a policy's context, and what answering would earn."""
 
+    marker: Tokens
+    """The tokens that begin any answer."""
+    truth: Tokens
     if_right: float
     if_wrong: float
 
@@ -25,7 +28,7 @@ class Appraiser:
     def __init__(self, models: Networks, stage: TrainStage) -> None:
         config = stage.algorithm
         assert isinstance(config, ValueConfig)
-        self.needs_truth = config.value != "critic"
+        self.needs_stakes = stage.has_belief
         self._window = config.value_tokens
         self._per_token = stage.values_each_token
         size, dtype, apart = stage.engine.cache_gb, models.dtype, stage.engine.kind == "vllm"
@@ -33,12 +36,10 @@ class Appraiser:
         self._policy: ReplyScorer | None = None
         if models.critic:
             self.critic = CriticScorer(models.critic.model, size, dtype, in_thread=apart)
-        if config.value != "critic":
+        if self.needs_stakes:
             self._policy = ReplyScorer(models.actor.model, size, dtype, in_thread=apart)
 
-    async def appraise(
-        self, node: Node, before: Tokens, truth: Truth | None, stakes: Stakes | None
-    ) -> None:
+    async def appraise(self, node: Node, before: Tokens, stakes: Stakes | None) -> None:
         """`before` is the context of the node's reply."""
         if self._per_token and self.critic and node.reply_tokens:
             replying, count = before + node.reply_tokens[:-1], len(node.reply_tokens)
@@ -47,9 +48,8 @@ class Appraiser:
             return
         context = before + node.reply_tokens + node.observation_tokens
         if self._policy:
-            assert truth
             assert stakes
-            chance = exp(await self._policy.logprob(context + truth.marker, truth.name))
+            chance = exp(await self._policy.logprob(context + stakes.marker, stakes.truth))
             node.belief = chance * stakes.if_right + (1 - chance) * stakes.if_wrong
         node.value = node.belief
         if self.critic:

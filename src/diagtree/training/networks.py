@@ -16,8 +16,11 @@ class Networks:
     """Each is loaded when it is first used. Unless they are `to_train`, their weights are no wider
     than their arithmetic."""
 
-    def __init__(self, model: Path, config: TrainStage, *, to_train: bool) -> None:
-        self._folder, self._config = model, config
+    def __init__(
+        self, model: Path, config: TrainStage, *, to_train: bool, critic: Path | None = None
+    ) -> None:
+        """`critic` is a saved one, to use in place of a new one."""
+        self._folder, self._config, self._saved_critic = model, config, critic
         self.dtype = loading.compute_dtype(config.precision)
         self._width = torch.float32 if to_train else self.dtype
 
@@ -33,8 +36,13 @@ class Networks:
     def critic(self) -> Critic | None:
         if not (isinstance(valued := self._config.algorithm, ValueConfig) and valued.has_critic):
             return None
-        start = self._config.train.critic_start if valued.value == "critic" else 0.0
-        return Critic(loading.with_value_head(self._copy(), start), valued.value_tokens, self.dtype)
+        if self._saved_critic:
+            model = loading.load_critic(self._saved_critic, self._width)
+        else:
+            start = self._config.train.critic_start if valued.value == "critic" else 0.0
+            model = loading.with_value_head(self._copy(), start)
+        model.config.learnt_as = valued.value  # with `both`, it gives only what the belief misses
+        return Critic(model, valued.value_tokens, self.dtype)
 
     def named(self) -> Iterator[tuple[str, Actor | Critic]]:
         yield "actor", self.actor

@@ -13,19 +13,16 @@ from transformers import PreTrainedModel
 from diagtree.cases.case import Case
 from diagtree.concurrency import run_each
 from diagtree.config import Limits, TrainStage, ValueConfig
-from diagtree.consult.chat import Tokens
-from diagtree.consult.consultation import Ending
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.grading import is_correct, score_orders, whole_reward
-from diagtree.consult.patients import SteadyPatient
 from diagtree.engines.doctor import LocalDoctor
 from diagtree.engines.runtime import Runtime
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.search import grow
-from diagtree.rl.tree import Node, Tree, Truth
+from diagtree.rl.tree import Tree
 from diagtree.seeds import derive_seed
-from diagtree.text import common_start
-from diagtree.training.appraisal import Appraiser, Stakes
+from diagtree.training.appraisal import Appraiser
+from diagtree.training.encounter import Encounter
 from diagtree.training.networks import Networks
 
 
@@ -68,60 +65,6 @@ def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -
     epoch, place = divmod(number - 1, len(cases) // count)
     order = random.Random(derive_seed(seed, "order", epoch)).sample(cases, len(cases))
     return order[place * count : (place + 1) * count]
-
-
-class Encounter:
-    """One case's tree as it grows: the state at each node, and the one patient behind them all."""
-
-    def __init__(self, case: Case, seed: int, doctor: LocalDoctor, world: Environment) -> None:
-        self.seed, self._doctor, self._world = seed, doctor, world
-        self._patient, self._workup = SteadyPatient(world.patient, seed), world.workup(case, seed)
-        start = doctor.begin(begin(case, world.config))
-        root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
-        self.tree, self.states = Tree(case.id, root), {root: start}
-        self.prompt_tokens = self.cached_tokens = 0
-
-    def truth(self) -> Truth:
-        start, codec = self.states[self.tree.root].consultation, self._doctor.codec
-        marker = codec.encode_reply(start.answer_marker, finished=False)
-        whole = codec.encode_reply(f"{start.answer_marker} {start.right_answer}", finished=False)
-        given = len(common_start([marker, whole]))
-        return Truth(whole[:given], whole[given:])
-
-    async def stakes(self, node: Node) -> Stakes:
-        state, reward = self.states[node].consultation, self._world.reward
-        case = state.case
-        other = next((key for key in case.options if key != case.answer), "Unknown")
-        right, wrong = (
-            state.end(state.write_answer(answer), Ending.ANSWERED, answer)
-            for answer in (case.answer, other)
-        )
-        return Stakes(await reward.of_turn(right, True), await reward.of_turn(wrong, False))
-
-    async def take_turn(self, parent: Node, seed: int) -> Node:
-        """A child of `parent`, still without its value."""
-        before, judge = self.states[parent], self._world.judge
-        step = await self._doctor.take_turn(before, self._patient, self._workup, seed)
-        self.prompt_tokens += len(before.context)
-        self.cached_tokens += step.sample.cached_tokens
-        consultation = step.state.consultation
-        turn, correct = consultation.turns[-1], await is_correct(consultation, judge)
-        node = Node(
-            reply=turn.reply,
-            observation=turn.observation,
-            reply_tokens=step.sample.tokens,
-            observation_tokens=step.observation_tokens,
-            logprobs=step.sample.logprobs,
-            reward=await self._world.reward.of_turn(consultation, correct),
-            terminal=consultation.ended is not None,
-            correct=correct,
-        )
-        if turn.report:
-            node.source, node.price = turn.report.source, turn.report.price
-            node.leaked = turn.report.leaked
-        if not node.terminal:
-            self.states[node] = step.state
-        return node
 
 
 class Explores(Protocol):
@@ -171,26 +114,12 @@ class Explorer:
             await self.doctor.sampler.load_weights(actor)
 
     async def search(self, case: Case, number: int, algorithm: Algorithm) -> Grown:
-        config, appraiser = self.world.config, self.appraiser
+        config = self.world.config
         seed = derive_seed(config.seed, number, case.id)
-        encounter = Encounter(case, seed, self.doctor, self.world)
-        tree = encounter.tree
-
-        async def appraise(node: Node, before: Tokens) -> None:
-            if appraiser:
-                stakes = await encounter.stakes(node) if tree.truth and not node.terminal else None
-                await appraiser.appraise(node, before, tree.truth, stakes)
-
-        async def extend(parent: Node, seed: int) -> Node:
-            node = await encounter.take_turn(parent, seed)
-            await appraise(node, encounter.states[parent].context)
-            return node
-
-        if appraiser and appraiser.needs_truth:
-            tree.truth = encounter.truth()
-        await appraise(tree.root, ())
-        await grow(tree, extend, algorithm, config.max_turns, seed)
-        return Grown(tree, encounter.prompt_tokens, encounter.cached_tokens)
+        encounter = Encounter(case, seed, self.doctor, self.world, self.appraiser)
+        await encounter.open()
+        await grow(encounter.tree, encounter.take_turn, algorithm, config.max_turns, seed)
+        return Grown(encounter.tree, encounter.prompt_tokens, encounter.cached_tokens)
 
     async def consult(self, case: Case) -> Validation:
         world, greedy = self.world, self.doctor.at_temperature(0.0)

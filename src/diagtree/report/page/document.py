@@ -24,18 +24,22 @@ _STYLES = ["page.css", "explorer.css", "transcripts.css"]
 _SCRIPTS = ["page.js", "colours.js", "tree.js", "details.js", "explorer.js", "transcripts.js"]
 
 
-def write_report(evaluation: Path, training: Path | None, out: Path, config: ReportConfig) -> None:
+def write_report(
+    evaluation: Path | None, training: Path | None, out: Path, config: ReportConfig
+) -> None:
     """Either folder may be absent or unfinished. The page then says what it lacks."""
-    metrics = read_metrics(evaluation / "metrics.json")
-    dialogues = read_dialogues(evaluation / "transcripts.jsonl")
+    metrics = read_metrics(evaluation / "metrics.json") if evaluation else {}
+    dialogues = read_dialogues(evaluation / "transcripts.jsonl") if evaluation else []
     curves = read_curves(training) if training else Curves({}, {}, None)
     forest = read_forest(training / "trees", config.trees) if training else Forest()
     learning = charts.learning_charts(curves)
     if not (metrics or dialogues or learning or forest.saved):
-        also = f", and {training} has no trees or learning curves" if training else ""
-        raise InputError(
-            f"nothing to report: {evaluation} has no metrics.json or transcripts.jsonl{also}"
-        )
+        lacks = {
+            evaluation: "metrics.json or transcripts.jsonl",
+            training: "trees or learning curves",
+        }
+        causes = (f"{folder} has no {what}" for folder, what in lacks.items() if folder)
+        raise InputError(f"nothing to report: {', and '.join(causes)}")
     models = models_in(metrics, dialogues)
     sets = by_set(metrics, dialogues, models)
     transcripts = Transcripts(sets, [model.name for model in models], config.cases)

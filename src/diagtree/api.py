@@ -1,0 +1,71 @@
+"""The Python API, which `import diagtree` gives. See docs/python.md."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike, fspath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from diagtree import stopping
+from diagtree.cases import readers
+from diagtree.cases.case import Case
+from diagtree.cases.splits import CaseSet
+from diagtree.config import TrainStage
+from diagtree.engines.runtime import Runtime
+from diagtree.errors import DiagtreeError
+from diagtree.project.compose import settings_here
+from diagtree.project.standalone import evaluate_model, find_model
+from diagtree.rl.tree import Tree
+
+__all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
+
+AnyPath = str | PathLike[str]
+
+
+def read_cases(path: AnyPath) -> list[Case]:
+    """The cases of a file in any format that `diagtree cases` reads."""
+    return readers.read_cases(Path(path))
+
+
+def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:
+    """Searches one case as a round of RL would, and gives credit. Nothing is trained.
+
+    `model` is a folder or a hub name. The settings are the current folder's `params.yaml` or,
+    outside a project, `quick`'s.
+    """
+    from diagtree.interactive.saved import algorithm_beside, open_explorer
+
+    config = settings_here(overrides).part(TrainStage)
+    folder, _ = find_model(fspath(model), "main")
+
+    def grow() -> Tree:
+        algorithm = algorithm_beside(folder, config)
+        with Runtime(config) as runtime:
+            explorer = open_explorer(runtime, folder, [case], config)
+            tree = runtime.run(explorer.search(case, 0, algorithm)).tree
+        algorithm.give_credit([tree])
+        return tree
+
+    return stopping.in_own_thread(grow)
+
+
+def evaluate(
+    model: AnyPath,
+    cases: AnyPath | Sequence[Case],
+    *overrides: str,
+    url: str | None = None,
+    out: AnyPath | None = None,
+) -> dict[str, dict[str, dict[str, Any]]]:
+    """As `diagtree evaluate`. Gives `{model: {set: metrics}}`; a list of cases is the set `cases`.
+
+    With `out`, the metrics and the transcripts are written into that folder too.
+    """
+    given = (
+        Path(cases) if isinstance(cases, str | PathLike) else CaseSet("cases", "cases", [*cases])
+    )
+    with ExitStack() as scratch:
+        folder = Path(out or scratch.enter_context(TemporaryDirectory()))
+        return stopping.in_own_thread(
+            lambda: evaluate_model(fspath(model), url, "main", [given], folder, overrides)
+        )
