@@ -61,10 +61,13 @@ class Estimate:
         config = self.config
         if not isinstance(config.cluster, RayCluster):
             return {"training": self._trainer(ranks=1) | self._search()}
-        copies = 1 if config.trainer.lora_rank else config.has_belief + config.has_critic
+        copies = 1 if config.trainer.lora_rank else 1 + config.has_critic
         return {
             "each trainer rank": self._trainer(config.cluster.trainer_ranks),
-            "each rollout worker": {"scorers": copies * self._copy, **self._search()},
+            "each rollout worker": {
+                "the actor and the critic": copies * self._copy,
+                **self._search(),
+            },
         }
 
     def disk(self, checkpoints: int) -> float:
