@@ -14,7 +14,7 @@ import typer
 from omegaconf import OmegaConf
 
 from diagtree.comparison.plan import Request
-from diagtree.config import Config, ValueConfig
+from diagtree.config import Config
 from diagtree.files import read_json
 from diagtree.project.compose import compose_settings
 from diagtree.project.layout import COMPARE, CONF
@@ -35,8 +35,7 @@ SIZES = {
 def start_of(config: Config) -> Settings:
     """The actor's rate rises slowly only where there is a young critic to wait for."""
     size, usual, _ = SIZES[config.algorithm.kind]
-    has_critic = isinstance(config.algorithm, ValueConfig) and config.algorithm.has_critic
-    return {size: usual, "train.paths_per_step": 16, "train.warmup_rounds": 20 * has_critic}
+    return {size: usual, "train.paths_per_step": 16, "train.warmup_rounds": 20 * config.has_critic}
 
 
 def best_of(tries: dict[str, list[Settings]], arguments: list[str]) -> dict[str, Settings]:

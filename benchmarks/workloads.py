@@ -15,7 +15,7 @@ from diagtree.cases.downloads import fetch
 from diagtree.cases.readers import read_cases
 from diagtree.cases.splits import read_recipe
 from diagtree.config import Config
-from diagtree.consult.chat import ChatCodec, Tokens
+from diagtree.consult.codec import ChatCodec, Tokens
 from diagtree.consult.consultation import Chart, Message
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.teachers import teach

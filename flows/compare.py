@@ -10,8 +10,8 @@ from diagtree.comparison.archive import Archive
 from diagtree.comparison.plan import Trial
 from diagtree.progress import notify
 from diagtree.project.layout import COMPARE
-from diagtree.project.tracking import Tracker
 from diagtree.tasks.compare import save_standings, train_and_test
+from diagtree.tracking.runs import Tracker
 
 
 def _stop_jobs() -> None:

@@ -4,8 +4,8 @@ from prefect import flow
 
 from diagtree.config import EvaluateStage
 from diagtree.project.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
-from diagtree.project.tracking import Tracker
 from diagtree.tasks.evaluate import bayesian_doctor, evaluate_model, save_results, start
+from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

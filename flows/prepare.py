@@ -4,8 +4,8 @@ from prefect import flow
 
 from diagtree.config import PrepareStage
 from diagtree.project.layout import CASES
-from diagtree.project.tracking import Tracker
 from diagtree.tasks.prepare import download, write_splits
+from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

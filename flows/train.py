@@ -7,7 +7,6 @@ from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.progress import progress_bar
 from diagtree.project.layout import CASES, SFT, TRAIN, WORLD_MODEL
-from diagtree.project.tracking import Tracker
 from diagtree.tasks.train import (
     checkpoint,
     finish,
@@ -19,6 +18,7 @@ from diagtree.tasks.train import (
     validate,
     write_card,
 )
+from diagtree.tracking.runs import Tracker
 from diagtree.training.checkpoints import Checkpoints
 
 

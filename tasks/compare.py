@@ -17,9 +17,9 @@ from diagtree.comparison.standings import standings
 from diagtree.comparison.trial import run_trial
 from diagtree.errors import DiagtreeError
 from diagtree.files import write_json
-from diagtree.project.tracking import Tracker, tracked_run
 from diagtree.report.plots import plot_learning_curves
 from diagtree.report.table import standings_as_markdown
+from diagtree.tracking.runs import Tracker, tracked_run
 
 FORMAT_VERSION = 1
 

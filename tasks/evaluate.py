@@ -9,8 +9,8 @@ from diagtree.cases.splits import load_tests
 from diagtree.config import EvaluateStage
 from diagtree.evaluation.results import Evaluation
 from diagtree.files import write_csv
-from diagtree.project.tracking import Tracker
 from diagtree.report.headline import results_as_markdown
+from diagtree.tracking.runs import Tracker
 
 
 @task(cache_policy=NO_CACHE)

@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.config import HubModel, SftStage, TinyModel, WorldModelStage
 from diagtree.files import write_csv
 from diagtree.models import loading
-from diagtree.project.tracking import Tracker
+from diagtree.tracking.runs import Tracker
 from diagtree.training.fitting import FitReport
 
 

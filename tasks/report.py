@@ -6,9 +6,9 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagtree.config import ReportConfig
-from diagtree.project.traces import dialogues_to_trace
-from diagtree.project.tracking import Tracker
 from diagtree.report.page import write_report
+from diagtree.tracking.runs import Tracker
+from diagtree.tracking.traces import dialogues_to_trace
 
 
 @task(cache_policy=NO_CACHE)

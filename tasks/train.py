@@ -9,8 +9,8 @@ from diagtree.cases.splits import load_cases
 from diagtree.config import TrainStage
 from diagtree.engines.runtime import Runtime
 from diagtree.files import read_json
-from diagtree.project.tracking import Tracker
 from diagtree.report.card import CARD, write_trained_card
+from diagtree.tracking.runs import Tracker
 from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.rollout import Inputs
 from diagtree.training.run import Round, TrainingRun

@@ -10,7 +10,7 @@ from diagtree.cases.splits import load_splits
 from diagtree.cases.validation import validate
 from diagtree.config import ValidationConfig
 from diagtree.files import write_json, write_jsonl
-from diagtree.project.tracking import Tracker
+from diagtree.tracking.runs import Tracker
 
 
 @task(cache_policy=NO_CACHE)

@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.cases.case import Case
 from diagtree.cases.splits import load_cases, sample_of
 from diagtree.config import TinyModel, TrainedLabConfig, WorldModelStage
-from diagtree.consult.chat import WorldCodec
+from diagtree.consult.codec import WorldCodec
 from diagtree.consult.environment import make_judge
 from diagtree.engines.runtime import Runtime
 from diagtree.evaluation.fidelity import Fidelity, score_fidelity
@@ -18,8 +18,8 @@ from diagtree.files import note_absence, write_json, write_jsonl
 from diagtree.models import loading
 from diagtree.models.embedding import make_embedder
 from diagtree.models.tiny import create_tiny_model, train_tokenizer
-from diagtree.project.tracking import Tracker
 from diagtree.tasks.fitting import follow
+from diagtree.tracking.runs import Tracker
 from diagtree.training.checkpoints import Checkpoints
 from diagtree.training.fitting import fit, load_for_fitting
 from diagtree.training.world_model import add_separator, as_texts, pieces_of

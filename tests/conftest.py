@@ -61,7 +61,7 @@ def random_folder(tmp_path_factory):
 def taught_model(folder, cases, *overrides):
     import asyncio
 
-    from diagtree.consult.chat import ChatCodec
+    from diagtree.consult.codec import ChatCodec
     from diagtree.consult.teachers import teach
     from diagtree.models import loading
     from diagtree.models.tiny import chat_tokenizer, create_tiny_model
@@ -95,7 +95,7 @@ def world_folder(tmp_path_factory, clinic):
     """A tiny world model that has roughly learnt the clinic's results."""
     from itertools import islice
 
-    from diagtree.consult.chat import WorldCodec
+    from diagtree.consult.codec import WorldCodec
     from diagtree.models import loading
     from diagtree.models.tiny import create_tiny_model, train_tokenizer
     from diagtree.training.fitting import fit
@@ -148,7 +148,7 @@ def conf(tmp_path):
 def in_project(tmp_path, monkeypatch):
     """The test runs in a project of its own, which has run nothing."""
     from benchmarks.overhead import copy_project
-    from diagtree.project.outbox import outbox
+    from diagtree.tracking.outbox import outbox
 
     copy_project(folder := tmp_path / "project")
     (folder / "outputs/prepare").mkdir(parents=True)

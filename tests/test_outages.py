@@ -17,8 +17,8 @@ from diagtree.consult.endpoint import _PassingError
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import DivergenceError, OutageError
 from diagtree.files import replace_text
-from diagtree.project.outbox import Outbox, Record, outbox, outbox_folder
-from diagtree.project.tracking import tracked_stage
+from diagtree.tracking.outbox import Outbox, Record, outbox, outbox_folder
+from diagtree.tracking.runs import tracked_stage
 from diagtree.training.rollout import Inputs
 from diagtree.training.run import TrainingRun
 from helpers import SMALL_RUN, make_config, play
@@ -153,7 +153,7 @@ def test_what_is_logged_while_mlflow_is_down_arrives_later_once_and_in_its_run(
     with tracked_stage("train", config.train, config) as tracker:
         tracker.log_metrics({"reward": 1.0}, 1)
         with server() as url:
-            monkeypatch.setattr("diagtree.project.outbox.RETRY_SECONDS", 0)
+            monkeypatch.setattr("diagtree.tracking.outbox.RETRY_SECONDS", 0)
             tracker.log_metrics({"reward": 2.0}, 2)
             assert list(outbox_folder().iterdir()) == []
         tracker.log_metrics({"reward": 3.0}, 3)

@@ -10,8 +10,9 @@ import torch
 from diagtree.comparison.duel import Duel
 from diagtree.errors import InputError, OutageError
 from diagtree.models import loading
-from diagtree.project import registry, results_branch
-from diagtree.project.outbox import outbox
+from diagtree.project import results_branch
+from diagtree.tracking import registry
+from diagtree.tracking.outbox import outbox
 from helpers import make_config, write_lines
 
 

@@ -17,7 +17,7 @@ from helpers import ROOT
 DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 PACKAGE = ROOT / "src/diagtree"
 # These decide no output, so a change to them makes no stage stale.
-PLUMBING = ("config.py", "errors.py", "progress.py", "project/", "stopping.py")
+PLUMBING = ("config.py", "errors.py", "progress.py", "project/", "stopping.py", "tracking/")
 REQUIRED = {
     "model=hub": ["model.name=Qwen/Qwen3-1.7B"],
     "model=local": ["model.path=folder"],

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from diagtree.project.outbox import outbox
-from diagtree.project.traces import dialogues_to_trace
-from diagtree.project.tracking import tracked_run
+from diagtree.tracking.outbox import outbox
+from diagtree.tracking.runs import tracked_run
+from diagtree.tracking.traces import dialogues_to_trace
 from helpers import write_lines
 
 SAID = ["Be a doctor.", "咳嗽 <b>", "Question: Fever?", "No.", "Final Answer: Flu"]

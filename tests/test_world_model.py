@@ -13,7 +13,7 @@ from transformers import AutoModel, BertConfig
 from diagtree.cases.case import Case, Exam
 from diagtree.cases.names import built_in_names
 from diagtree.consult import world_text
-from diagtree.consult.chat import WorldCodec
+from diagtree.consult.codec import WorldCodec
 from diagtree.consult.judges import LexicalJudge
 from diagtree.engines.runtime import Runtime
 from diagtree.errors import InputError

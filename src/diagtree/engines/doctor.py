@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from diagtree.config import ConsultConfig
-from diagtree.consult.chat import ChatCodec, Tokens
+from diagtree.consult.codec import ChatCodec, Tokens
 from diagtree.consult.consultation import Consultation, Ending, Patient
 from diagtree.consult.doctors import Duty
 from diagtree.consult.endpoint import Reply

@@ -59,7 +59,7 @@ class Runtime:
         to_evaluate: bool = False,
     ) -> "LocalDoctor":
         """With `lora_rank`, its sampler will be given adapters of that rank."""
-        from diagtree.consult.chat import ChatCodec
+        from diagtree.consult.codec import ChatCodec
         from diagtree.engines.doctor import LocalDoctor
         from diagtree.engines.factory import start_sampler
         from diagtree.models import loading

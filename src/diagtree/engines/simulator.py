@@ -8,7 +8,7 @@ import torch
 from diagtree.cases.case import Case, Exam
 from diagtree.config import InProcessLab
 from diagtree.consult import world_text
-from diagtree.consult.chat import WorldCodec
+from diagtree.consult.codec import WorldCodec
 from diagtree.engines.embedded import EmbeddedSampler
 from diagtree.engines.sampler import Request
 from diagtree.models.loading import check_model, load_language_model, load_tokenizer

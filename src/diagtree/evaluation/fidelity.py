@@ -28,7 +28,7 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Imitation:
     case: Case
     chain: list[Pair]
     """Each result generated after the simulator's own earlier ones."""
@@ -61,7 +61,7 @@ class PatientBlind:
         """There is nothing to release."""
 
 
-async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> Trial:
+async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> Imitation:
     real = in_time_order(case, seed)
 
     async def draw(known: Sequence[Exam], purpose: str) -> Exam:
@@ -77,19 +77,19 @@ async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> T
     for _ in real:
         chain.append(await draw(chain, "chain"))
     pairs = [Pair(case.truth, *sides) for sides in zip(real, chain, strict=True)]
-    return Trial(case, pairs, similarities, await judge.consistent(case, chain, real))
+    return Imitation(case, pairs, similarities, await judge.consistent(case, chain, real))
 
 
 def summarise(
-    trials: Sequence[Trial], names: Names, embed: Callable[[Sequence[str]], np.ndarray]
+    imitations: Sequence[Imitation], names: Names, embed: Callable[[Sequence[str]], np.ndarray]
 ) -> dict[str, Any]:
-    pairs = [pair for trial in trials for pair in trial.chain]
-    totals = [sum(trial.similarities) for trial in trials]
+    pairs = [pair for imitation in imitations for pair in imitation.chain]
+    totals = [sum(imitation.similarities) for imitation in imitations]
     return {
-        "cases": len(trials),
+        "cases": len(imitations),
         "results": len(pairs),
-        **of_means("step_similarity", np.divide, totals, [len(t.similarities) for t in trials]),
-        **share("chain_consistency", [trial.consistent for trial in trials]),
+        **of_means("step_similarity", np.divide, totals, [len(t.similarities) for t in imitations]),
+        **share("chain_consistency", [imitation.consistent for imitation in imitations]),
         **share("leak_rate", [names.reveals(p.generated.result, p.diagnosis) for p in pairs]),
         **share("real_leak_rate", [names.reveals(p.real.result, p.diagnosis) for p in pairs]),
         **numeric_metrics(pairs),
@@ -105,7 +105,7 @@ async def score_fidelity(
     embed: Callable[[Sequence[str]], np.ndarray],
     config: WorldModelStage,
 ) -> Fidelity:
-    async def trials_of(tried: Simulator) -> list[Trial]:
+    async def imitations_by(tried: Simulator) -> list[Imitation]:
         label = f"fidelity of {tried.name}"
         return await run_each(
             lambda case: try_on(case, tried, judge, config.seed), held_out, label, config.fidelity
@@ -114,21 +114,21 @@ async def score_fidelity(
     metrics: dict[str, Any] = {"lab": simulator.name, "judge": judge.name}
     metrics["embedder"] = config.fidelity.embedder or "word counts"
     lines = {
-        "world_model": await trials_of(simulator),
-        "baseline": await trials_of(PatientBlind(training, judge.names)),
+        "world_model": await imitations_by(simulator),
+        "baseline": await imitations_by(PatientBlind(training, judge.names)),
     }
-    for name, trials in lines.items():
-        metrics[name] = summarise(trials, judge.names, embed)
-        metrics[name]["failed"] = len(held_out) - len(trials)
+    for name, imitations in lines.items():
+        metrics[name] = summarise(imitations, judge.names, embed)
+        metrics[name]["failed"] = len(held_out) - len(imitations)
     samples = [
         {
-            "case": trial.case.id,
+            "case": imitation.case.id,
             "diagnosis": pair.diagnosis,
             "exam": pair.real.name,
             "real": pair.real.result,
             "generated": pair.generated.result,
         }
-        for trial in lines["world_model"]
-        for pair in trial.chain
+        for imitation in lines["world_model"]
+        for pair in imitation.chain
     ]
     return Fidelity(metrics, samples)

@@ -11,7 +11,7 @@ import typer
 from diagtree.cases.case import Case
 from diagtree.cases.splits import load_tests
 from diagtree.config import Config, RecordLabConfig, TrainStage
-from diagtree.consult.chat import Tokens
+from diagtree.consult.codec import Tokens
 from diagtree.consult.keywords import keywords
 from diagtree.engines.doctor import LocalDoctor
 from diagtree.engines.runtime import Runtime

@@ -30,7 +30,7 @@ def compare_algorithms(
         with prefect_server():
             reproduce("world_model", "sft")
             with loaded_flow("compare") as flow:
-                from diagtree.project.tracking import tracked_run
+                from diagtree.tracking.runs import tracked_run
 
                 with tracked_run(f"compare-{config.profile}", config, alone=True) as tracker:
                     flow(trials, jobs, tracker)

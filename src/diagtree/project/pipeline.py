@@ -73,7 +73,7 @@ def reproduce(*stages: str) -> None:
         notify(f"Every stage {'that is needed ' if stages else ''}is up to date.")
         if any(STATE.glob("outbox/*/*")):
             quieten()
-            from diagtree.project.outbox import outbox
+            from diagtree.tracking.outbox import outbox
 
             outbox().deliver()
         return

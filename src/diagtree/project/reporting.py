@@ -24,7 +24,7 @@ def report_on(results: Path | None, out: Path | None, overrides: Sequence[str]) 
     evaluation = EVALUATE if (TRAIN / "metrics.json").is_file() else None
     write_report(evaluation, TRAIN, page := out or REPORT, config)
     quieten()
-    from diagtree.project.tracking import tracked_run
+    from diagtree.tracking.runs import tracked_run
 
     with tracked_run("report", config) as tracker:
         tracker.log_file(page)

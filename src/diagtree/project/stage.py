@@ -35,7 +35,7 @@ def run_stage(name: str) -> None:
     with running_stage(), loaded_flow(name) as flow:
         refresh_fingerprints()  # under plain `dvc repro`, so that it records the code that ran
         from diagtree.project.resume import checkpoints_for
-        from diagtree.project.tracking import tracked_stage
+        from diagtree.tracking.runs import tracked_stage
 
         with checkpoints_for(name, config) as checkpoints:
             training = checkpoints.run if checkpoints else None

@@ -54,7 +54,7 @@ def _free(port: int, option: str) -> int:
 @contextmanager
 def _mlflow(port: int) -> Iterator[str]:
     """Gives the address of the experiment's runs."""
-    from diagtree.project.outbox import outbox
+    from diagtree.tracking.outbox import outbox
 
     if not (store := outbox().deliver()):
         raise DiagtreeError("MLflow's store cannot be opened")

@@ -5,7 +5,7 @@ from math import exp
 from statistics import fmean
 
 from diagtree.config import TrainStage, ValueConfig
-from diagtree.consult.chat import Tokens
+from diagtree.consult.codec import Tokens
 from diagtree.engines.critic import CriticScorer, ReplyScorer
 from diagtree.rl.tree import Node
 from diagtree.training.networks import Networks

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from diagtree.cases.case import Case
-from diagtree.consult.chat import Tokens
+from diagtree.consult.codec import Tokens
 from diagtree.consult.consultation import Consultation, Ending
 from diagtree.consult.environment import Environment, begin
 from diagtree.consult.grading import is_correct

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from transformers import PreTrainedModel
 
 from diagtree.config import SftStage
-from diagtree.consult.chat import ChatCodec
+from diagtree.consult.codec import ChatCodec
 from diagtree.consult.dialogues import Dialogue
 from diagtree.errors import InputError
 from diagtree.progress import notify

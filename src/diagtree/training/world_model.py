@@ -8,7 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from diagtree.cases.case import Case
 from diagtree.consult import world_text
-from diagtree.consult.chat import WorldCodec
+from diagtree.consult.codec import WorldCodec
 from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.rl.tree import Node, Tree

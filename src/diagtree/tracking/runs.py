@@ -12,10 +12,10 @@ from diagtree.files import sha256
 from diagtree.nested import flatten
 from diagtree.project.git import attempt
 from diagtree.project.layout import CASES, PARAMS
-from diagtree.project.outbox import FOLDER_TAG, Record, outbox
 from diagtree.project.ownership import folder_name, invocation
-from diagtree.project.traces import Dialogue
 from diagtree.store import key_for
+from diagtree.tracking.outbox import FOLDER_TAG, Record, outbox
+from diagtree.tracking.traces import Dialogue
 
 # Older servers refuse longer values. The artifact params.yaml has them whole.
 _PARAM_LENGTH = 500

@@ -14,9 +14,9 @@ from diagtree.errors import OutageError
 from diagtree.files import sha256
 from diagtree.progress import notify
 from diagtree.project.layout import TRAIN
-from diagtree.project.outbox import Mlflow, Record, outbox
-from diagtree.project.tracking import data_hashes, tracked_stage
 from diagtree.store import key_for
+from diagtree.tracking.outbox import Mlflow, Record, outbox
+from diagtree.tracking.runs import data_hashes, tracked_stage
 
 CHAMPION = "champion"
 _FILES_TAG, _CONTEST_TAG = "model_sha256", "contest"

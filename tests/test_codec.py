@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from diagtree.consult.chat import ChatCodec
+from diagtree.consult.codec import ChatCodec
 from diagtree.consult.consultation import Ending
 from diagtree.consult.dialogues import Dialogue
 from diagtree.consult.environment import begin

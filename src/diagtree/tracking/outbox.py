@@ -18,7 +18,7 @@ from diagtree.files import replace_text
 from diagtree.progress import notify
 from diagtree.project.layout import STATE
 from diagtree.project.ownership import creating
-from diagtree.project.traces import Dialogue, send_traces
+from diagtree.tracking.traces import Dialogue, send_traces
 
 FOLDER_TAG = "diagtree.folder"
 RETRY_SECONDS = 30

@@ -1,0 +1,1 @@
+"""MLflow: runs, traces and the model registry. Nothing else imports it."""
