@@ -1,6 +1,7 @@
 """Reading cases. The records here are model-written, in each source's format."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,29 @@ def test_a_byte_order_mark_windows_line_ends_and_blank_lines_change_nothing(tmp_
     assert [case.record() for case in read_cases(path)] == [record]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("set.jsonl", json.dumps({f" {key.title()}": value for key, value in RECORD.items()})),
+        ("set.jsonl", json.dumps([RECORD], indent=1)),
+        ("set.jsonl", json.dumps(RECORD | {"options": ["Angina", "Reflux"], "budget": math.nan})),
+        ("set.jsonl", json.dumps(RECORD | {"options": {"C": None, "B": "Reflux", "A": "Angina"}})),
+        ("set.json", f"{json.dumps(RECORD)}\n" * 2),
+        ("set.json", json.dumps({"title": "Mine", "Cases": [RECORD]})),
+        ("set.json", json.dumps({key: {"0": value} for key, value in RECORD.items()})),
+    ],
+    ids=["keys", "a list", "pandas' gaps", "null options", "lines", "wrapped", "by column"],
+)
+def test_however_json_was_saved_it_gives_the_same_case(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert json.dumps(read_cases(tmp_path / name)[0].record()) == json.dumps(RECORD)
+
+
+def test_accents_are_composed_and_a_whole_id_has_no_point(tmp_path):
+    [case] = read(tmp_path, RECORD | {"id": 7.0, "_id": "x", "opening": "Fie\u0300vre.\u200b"})
+    assert case == RECORD | {"id": "7", "_id": "x", "opening": "Fi\u00e8vre."}
+
+
 def test_a_number_that_starts_a_fact_is_not_taken_for_a_bullet(tmp_path):
     facts = ["3.5 kg were lost.", "-2 is the Z score.", "- No rash.", "12. 5 days of fever."]
     [case] = read(tmp_path, MEDIQ | {"facts": facts})
@@ -102,9 +126,12 @@ def atpo_with_options(options):
     ("content", "cause"),
     [
         (b'{"id": "c2",', "one whole object on each line"),
+        (b'{"id": "c2", }', "a comma follows the last item"),
+        (b"```", "it has a code fence"),
         (b"[1, 2]", "one whole object on each line"),
         (b"[" * 100_000, "one whole object on each line"),
         (b'{"id": "c2", "id": "c3"}', "'id' is given twice"),
+        (line(RECORD | {"Answer": "B"}), "'answer' is given twice"),
         ('{"opening": "fièvre"}'.encode("latin-1"), "not UTF-8"),
         (line(RECORD | {"note": "\ud800"}), "surrogates not allowed"),
         (line(RECORD | {"options": {"A": "Flu", "A ": "Asthma"}}), "'A ' is given twice"),

@@ -7,6 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from diagtree.cases import downloads
 from diagtree.cases.downloads import Download, fetch
 from diagtree.cases.splits import gather_splits, load_splits, save_splits
 from diagtree.errors import InputError, OutageError
@@ -61,6 +62,54 @@ def test_cases_that_share_an_id_are_not_parted_by_the_hold_out(tmp_path):
         assert [draft.id for draft in splits.train.drafts].count("c9") == 10
 
 
+def patients(path, numbers, copies=1):
+    records = [
+        RECORD | {"id": f"c{n}-{copy}", "opening": f"Patient {n}."}
+        for copy in range(copies)
+        for n in numbers
+    ]
+    return str(write_lines(path, records))
+
+
+def ids(case_set):
+    return sorted(draft.id for draft in case_set.drafts)
+
+
+def test_with_a_test_file_the_validation_cases_are_those_of_the_published_runs(tmp_path):
+    train = patients(tmp_path / "train.jsonl", range(20))
+    assert ids(gather(train=train, valid=train).valid) == ["c14-0", "c15-0", "c4-0", "c7-0"]
+
+
+def test_a_lone_file_is_split_by_case_whatever_its_order(tmp_path):
+    def split(numbers, **changes):
+        file = patients(tmp_path / "mine.jsonl", numbers, copies=2)
+        return gather(train=file, valid=file, test=file, **changes)
+
+    splits = split(range(30))
+    [test] = splits.tests
+    assert (sizes(splits), test.name, test.repeats) == ([36, 12, 12], "mine", [])
+    assert sum(len(fingerprints(one)) for one in (splits.train, splits.valid, test)) == 30
+    backwards = split(range(29, -1, -1))
+    assert (ids(backwards.valid), ids(backwards.tests[0])) == (ids(splits.valid), ids(test))
+    assert ids(split(range(30), valid_cases=1).tests[0]) == ids(test)
+    assert ids(split(range(30), seed=1).tests[0]) != ids(test)
+    assert sizes(split(range(30), test_cases=2)) == [44, 12, 4]
+    assert sizes(split(range(5))) == [6, 2, 2]
+    with pytest.raises(
+        InputError, match=r"mine\.jsonl: .* at least 5 different cases, and it has 4"
+    ):
+        split(range(4))
+
+
+def test_no_case_of_a_validation_file_is_held_out_for_testing(tmp_path):
+    file, valid = (
+        patients(tmp_path / "a.jsonl", range(10)),
+        patients(tmp_path / "b.jsonl", range(8)),
+    )
+    splits = gather(train=file, valid=valid, test=file)
+    assert (sizes(splits), ids(splits.tests[0])) == ([8, 8, 2], ["c8-0", "c9-0"])
+
+
 def test_stored_splits_read_back_whole(tmp_path):
     splits = gather()
     assert save_splits(splits, tmp_path)["version"] == 1
@@ -91,6 +140,14 @@ def test_a_download_is_cached(published):
     assert fetch(download).read_bytes() == content
     path.unlink()
     assert fetch(download).read_bytes() == content
+
+
+def test_a_file_that_is_fetched_again_is_hashed_once(published, tmp_path, monkeypatch):
+    path, download = published
+    hashed = []
+    monkeypatch.setenv("DIAGTREE_DATA_MIRROR", str(tmp_path))
+    monkeypatch.setattr(downloads, "sha256", lambda file: hashed.append(file) or download.sha256)
+    assert (fetch(download), fetch(download), hashed) == (path, path, [path])
 
 
 def test_a_changed_or_missing_download_is_refused(published):

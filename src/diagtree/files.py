@@ -16,6 +16,7 @@ import yaml
 from diagtree.errors import InputError
 
 _JSON_LINES = "expected JSON Lines, with one whole object on each line"
+_STRAYS = {"`": "a code fence", "/": "a comment", "#": "a comment", "'": "single quotes"}
 _SURROGATE = re.compile(r"\\u[dD]")
 
 
@@ -80,11 +81,20 @@ def parse_json(text: str) -> Any:
     return value
 
 
+def _cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return "a comma follows the last item"
+    if found in _STRAYS:
+        return f"it has {_STRAYS[found]}"
+    return error.msg if error.doc.strip() else "it is empty"
+
+
 def read_json(path: Path) -> Any:
     try:
         return parse_json(read_text(path))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {_cause(error)}") from None
     except ValueError as error:
         raise InputError(f"{path}: not valid JSON: {error}") from None
 
@@ -97,7 +107,7 @@ def read_jsonl(path: Path, limit: int | None = None) -> Iterator[tuple[int, dict
         try:
             record = parse_json(line.rstrip("\n"))
         except ValueError as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+            cause = _cause(error) if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"{path}:{number}: {_JSON_LINES}: {cause}") from None
         if not isinstance(record, dict):
             raise InputError(f"{path}:{number}: {_JSON_LINES}")

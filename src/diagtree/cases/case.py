@@ -6,13 +6,17 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from diagtree.cases.names import Names, Words, built_in_names
 from diagtree.errors import InputError, explain
 from diagtree.text import fold, fold_once, squeeze
 
 Text = Annotated[str, Field(min_length=1)]
+Identifier = Annotated[
+    str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id.is_integer() else id)
+]
+"""An export's 7.0 is 7."""
 Money = Annotated[int | float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -94,7 +98,7 @@ class Rubric(Fields):
 class Draft(Fields):
     """A record with the types of a case, which may still lack a field or contradict itself."""
 
-    id: str = ""
+    id: Identifier = ""
     opening: str = ""
     question: str = ""
     options: dict[Text, Text] = Field(default_factory=dict)

@@ -1,17 +1,20 @@
 """A record without the traces of the program that saved it, and within the limits on its size."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from math import isinf, isnan
 from typing import Any
 
-from diagtree.cases.limits import MAX_NAME_CHARACTERS, MAX_NESTING, MAX_RECORD_CHARACTERS
+from diagtree.cases.limits import MAX_ITEMS, MAX_NAME_CHARACTERS, MAX_NESTING, MAX_RECORD_CHARACTERS
 
 _REPLACED = (
     *((end, "\n") for end in ("\r\n", "\r")),
     *((no_break_space, " ") for no_break_space in "\u00a0\u202f"),
     *((invisible, "") for invisible in "\0\u200b\ufeff"),
 )
+_MARK = r"[^\w\s\0-\x7f]"
+_HEAP_OF_MARKS = re.compile(rf"(?<!{_MARK}){_MARK}{{{MAX_ITEMS + 1}}}")
 TOO_LONG = f"it is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters"
 
 
@@ -20,6 +23,9 @@ def tidy_text(text: str) -> str:
         return text
     for old, new in _REPLACED:
         text = text.replace(old, new)
+    # Composing accents takes time in the square of their number.
+    if len(text) > MAX_NAME_CHARACTERS and _HEAP_OF_MARKS.search(text):
+        raise ValueError(f"it has more than the limit of {MAX_ITEMS:,} accents or symbols in a row")
     return unicodedata.normalize("NFC", text)
 
 

@@ -4,7 +4,7 @@ import re
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from diagtree.cases.case import Draft, Exam, Rubric, Step
+from diagtree.cases.case import Draft, Exam, Identifier, Rubric, Step
 from diagtree.cases.formats.nesting import as_text
 from diagtree.consult.replies import Answer, Order, parse_reply, stated_reason, working_diagnosis
 from diagtree.errors import InputError
@@ -30,7 +30,7 @@ class _RawData(BaseModel):
 class DiagBenchRecord(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    note_id: str | None = None
+    note_id: Identifier | None = None
     case_summary: str
     final_diagnosis: str
     recommended_exam_names: tuple[str, ...] | None = None

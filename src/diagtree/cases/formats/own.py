@@ -9,8 +9,6 @@ from diagtree.cases.case import Draft
 def own_draft(record: dict[str, Any], key: str | None, origin: str) -> Draft:
     """`key` is what the record stands under in its file, and its id unless it has one."""
     fields = {"id": key, **record, "read_from": origin}
-    if isinstance(number := fields["id"], float) and number.is_integer():
-        fields["id"] = int(number)
     if not fields.get("opening") and "vignette" in fields:
         fields["opening"] = fields.pop("vignette")
     if isinstance(options := fields.get("options"), list):

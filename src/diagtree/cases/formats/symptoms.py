@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from diagtree.cases.answers import option_keys
-from diagtree.cases.case import Draft, Text
+from diagtree.cases.case import Draft, Identifier, Text
 from diagtree.cases.limits import MAX_ITEMS
 from diagtree.errors import InputError
 from diagtree.text import fold
@@ -22,7 +22,7 @@ Finding = Annotated[Literal["0", "1", "2"], BeforeValidator(lambda code: str(cod
 class SymptomsRecord(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
 
-    pid: Text | None = None
+    pid: Identifier | None = None
     exp_sxs: dict[Text, Finding]
     imp_sxs: dict[Text, Finding]
     label: Text

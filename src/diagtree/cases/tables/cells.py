@@ -34,7 +34,8 @@ def number(text: str) -> int | float:
     digits = unicodedata.normalize("NFKC", text).strip(_CURRENCY)
     if _AMBIGUOUS.fullmatch(digits) and not isinstance(text, Number):
         whole, decimal = re.sub("[.,]", "", digits), digits.replace(",", ".")
-        raise ValueError(f"{digits!r} is ambiguous; write {whole} or {decimal}0")
+        plain = decimal.rstrip("0").rstrip(".") if decimal.endswith("0") else f"{decimal}0"
+        raise ValueError(f"{digits!r} is ambiguous; write {whole} or {plain}")
     if not _PLAIN.fullmatch(digits):
         if not (grouped := _GROUPED.fullmatch(digits)):
             raise ValueError(f"{text[:40]!r} is not a number of 0 or more")

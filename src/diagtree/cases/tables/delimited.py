@@ -51,10 +51,13 @@ def _rows(name: str, lines: Iterable[str], separator: str, *, strict: bool = Tru
             if filled := {place: cell for place, cell in enumerate(cells) if cell.strip()}:
                 yield Row(number, filled, len(cells))
     except csv.Error as error:
-        if "field limit" in str(error):
-            cause = f"a cell is past the limit of {MAX_RECORD_CHARACTERS:,} characters"
-        else:
-            cause = 'text follows a closing quote (write a quote inside quotes as "")'
-        if "end of data" in str(error):
-            raise InputError(f"{name}, row {number + 1}: a quote is never closed") from None
-        raise InputError(f"{name}, row {number + 1}: a quote is not closed, or {cause}") from None
+        raise InputError(f"{name}, row {number + 1}: {_cause(error)}") from None
+
+
+def _cause(error: csv.Error) -> str:
+    if "end of data" in str(error):
+        return "a quote is never closed"
+    if "field limit" in str(error):
+        limit = f"the limit of {MAX_RECORD_CHARACTERS:,} characters"
+        return f"a quote is not closed, or a cell is past {limit}"
+    return 'a quote is not closed, or text follows one (inside quotes, write a quote as "")'

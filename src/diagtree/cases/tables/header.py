@@ -15,6 +15,7 @@ from diagtree.errors import InputError
 from diagtree.text import fold, squeeze
 
 ROWS_SEARCHED = 100
+_TITLE_SHOWN = 100
 _FIELDS = {squeeze(name): name for name in Draft.model_fields if name != "read_from"}
 _FIELDS.pop("version")  # in a sheet, it is the user's own
 _OTHER_NAMES = {
@@ -23,7 +24,7 @@ _OTHER_NAMES = {
     "options": ("choices",),
 }
 _REMARK = re.compile(r"\([^()]{2,}\)\W*$")
-_OPTION = re.compile(r"(?:option|choice)s?([1-9]\d?|[^\W\d])|answer([a-j])")
+_OPTION = re.compile(r"(?:option|choice)s?([1-9]\d?|[^\W\d])|answer([a-j1-9])")
 _NUMBERED = re.compile(r"([a-z]+?)s?(\d{0,4})(name|result|cost|price|criterion|points|)")
 _PARTS = {name: name for name in ("fact", "exam", "result", "cost", "rubric")} | {
     "examname": "exam",
@@ -55,7 +56,7 @@ class Header:
     """Those that are read, by their place."""
 
     def title(self, place: int) -> str:
-        return self.row.cells[place].strip()
+        return self.row.cells[place].strip()[:_TITLE_SHOWN]
 
     def unread(self) -> list[str]:
         return [self.title(place) for place in self.row.cells if place not in self.columns]
@@ -79,6 +80,8 @@ def _column(title: str) -> Column | None:
     if name != "choices" and (option := _OPTION.fullmatch(name)):
         return Column("option", (option[1] or option[2]).upper())
     if (found := _NUMBERED.fullmatch(name)) and (part := _PARTS.get(found[1] + found[3])):
+        if not found[2] and part in ("fact", "key_exam", "unsafe_exam"):
+            return Column(f"{part}s")
         return Column(part, found[2].zfill(4))
     return None
 

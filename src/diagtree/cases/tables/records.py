@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from diagtree.cases.answers import key_meant, option_keys
-from diagtree.cases.limits import MAX_RECORD_CHARACTERS
+from diagtree.cases.limits import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS
 from diagtree.cases.tables import cells
 from diagtree.cases.tables.header import Column, Header, Table, as_header
 from diagtree.cases.tables.rows import Merged, Number, Row, Unreadable, column_letters
@@ -51,10 +51,13 @@ def _case_rows(table: Table) -> Iterator[Row]:
     """Less any repeat of the header, as where two files were joined."""
     header = table.header
     answer = next(place for place, column in header.columns.items() if column.holds == "answer")
-    titles = {squeeze(title) for title in header.row.cells.values()}
+    titles = {squeeze(header.title(place)) for place in header.columns}
     too_long, widths, count = None, set(), 0
     for row in table.rows:
-        if len(cell := row.cells.get(answer, "")) > 1 and squeeze(cell) in titles:
+        if (
+            1 < len(cell := row.cells.get(answer, "")) < MAX_NAME_CHARACTERS
+            and squeeze(cell) in titles
+        ):
             if (other := as_header(row)) and other.columns == header.columns:
                 continue
             if other:

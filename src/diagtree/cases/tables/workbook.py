@@ -113,16 +113,17 @@ def _text(sheet: Any, cell: dict[str, Any]) -> str:
     if cell["data_type"] == "e":
         return Unreadable(f"it holds the error {value}")
     if isinstance(value, str):
-        return (
-            unescape(value).encode("utf-16", "surrogatepass").decode("utf-16")
-            if "_x" in value
-            else value
-        )
+        return _unescaped(value) if "_x" in value else value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
         return _as_typed(value, ReadOnlyCell(sheet, **cell).number_format or "")
     return _DATE
+
+
+def _unescaped(text: str) -> str:
+    """Excel writes a carriage return as `_x000D_`, and may so write each half of an emoji."""
+    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _as_typed(value: float, number_format: str) -> Number:
