@@ -6,8 +6,9 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases.splits import load_splits
-from diagtree.cases.validation import validate
+from diagtree.cases import validation
+from diagtree.cases.checks import tabulate
+from diagtree.cases.splits import stream_splits
 from diagtree.config import ValidationConfig
 from diagtree.files import write_json, write_jsonl
 from diagtree.tracking.runs import Tracker
@@ -16,11 +17,9 @@ from diagtree.tracking.runs import Tracker
 @task(cache_policy=NO_CACHE)
 def run_suite(cases: Path, folder: Path, config: ValidationConfig, tracker: Tracker) -> None:
     """Writes the counts and the Data Docs, whether the cases pass or not."""
-    splits = load_splits(cases)
-    findings = validate(
-        [[splits.train], [splits.valid], splits.tests],
-        allow_overlap=config.allow_overlap,
-        docs=folder / "data_docs",
+    sets = tabulate(stream_splits(cases))
+    findings = validation.run_suite(
+        sets, allow_overlap=config.allow_overlap, docs=folder / "data_docs"
     )
     counts = {"problems": len(findings.problems), "overlap_allowed": len(findings.tolerated)}
     counts["give_diagnosis_away"] = len(findings.leaks)

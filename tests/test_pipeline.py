@@ -116,7 +116,7 @@ def test_the_report_and_some_dialogues_reach_mlflow_and_the_command_writes_the_s
     assert page in first.output
     assert "index.html" in [file.path for file in client.list_artifacts(parent.info.run_id)]
     accuracy = first.metrics["trained"]["clinic"]["accuracy"]
-    assert f"| {accuracy:.1%} (" in parent.data.tags["mlflow.note.content"]
+    assert f"trained on `clinic`: **{accuracy:.1%}**" in parent.data.tags["mlflow.note.content"]
     traces = client.search_traces(locations=["1"], run_id=parent.info.run_id)
     assert sorted(trace.info.tags["model"] for trace in traces) == ["sft"] * 2 + ["trained"] * 2
 

@@ -133,6 +133,14 @@ def test_an_unknown_key_or_a_bad_value_is_refused(conf, overrides, cause):
         compose_settings(conf, overrides.split())
 
 
+def test_training_cases_given_alone_are_the_test_cases_source_unless_a_paper_has_its_own(conf):
+    assert choose(conf, "profile=smol", "data.train=a.csv").data.test == "a.csv"
+    assert choose(conf, "data.train=b.csv").data.test == "b.csv"
+    assert choose(conf, "data.test=c.csv", "data.train=a.csv").data.test == "c.csv"
+    paper = choose(conf, "profile=diaggym_paper", *REQUIRED["profile=diaggym_paper"])
+    assert paper.data.test == "data/diagbench.json"
+
+
 def test_a_file_name_needs_no_second_quotes(conf):
     assert choose(conf, "data.test=données (1).jsonl").data.test == "données (1).jsonl"
 

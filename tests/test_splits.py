@@ -9,7 +9,7 @@ import pytest
 
 from diagtree.cases import downloads
 from diagtree.cases.downloads import Download, fetch
-from diagtree.cases.splits import gather_splits, load_splits, save_splits
+from diagtree.cases.splits import gather_splits, load_tests, save_splits, stream_splits
 from diagtree.errors import InputError, OutageError
 from helpers import RECORD, ROOT, make_config, write_lines
 
@@ -113,9 +113,13 @@ def test_no_case_of_a_validation_file_is_held_out_for_testing(tmp_path):
 def test_stored_splits_read_back_whole(tmp_path):
     splits = gather()
     assert save_splits(splits, tmp_path)["version"] == 1
-    loaded = load_splits(tmp_path)
-    assert loaded.tests[0].clinic == splits.tests[0].clinic
-    assert contents(loaded) == contents(splits)
+    [test] = load_tests(tmp_path)
+    assert test.clinic == splits.tests[0].clinic
+    stored = [one.drafts for split in stream_splits(tmp_path) for one in split]
+    for drafts, whole in zip(
+        [*stored, test.drafts], [splits.train, splits.valid, *splits.tests * 2], strict=True
+    ):
+        assert [draft.record() for draft in drafts] == [draft.record() for draft in whole.drafts]
 
 
 @pytest.fixture

@@ -1,9 +1,8 @@
 """The training, validation and test cases of a run: gathering, storing and loading them."""
 
-import json
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,13 +11,14 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from diagtree.cases.case import Case, Draft
+from diagtree.cases.checks import Source
 from diagtree.cases.clinic import Clinic
 from diagtree.cases.downloads import Downloads, fetch
 from diagtree.cases.formats.symptoms import offer_every_diagnosis
 from diagtree.cases.readers import SetAside, read_drafts
 from diagtree.config import DataConfig
 from diagtree.errors import InputError, explain
-from diagtree.files import read_jsonl, read_text, read_yaml, write_json, write_jsonl
+from diagtree.files import read_json, read_jsonl, read_yaml, write_json, write_jsonl
 from diagtree.seeds import derive_seed
 from diagtree.text import fold
 
@@ -231,8 +231,8 @@ def load_cases(path: Path) -> list[Case]:
     return [Case.model_validate(record) for _, record in read_jsonl(path)]
 
 
-def _load_drafts(path: Path) -> list[Draft]:
-    return [Draft.model_validate(record) for _, record in read_jsonl(path)]
+def _stored_drafts(path: Path) -> Iterator[Draft]:
+    return (Draft.model_validate(record) for _, record in read_jsonl(path))
 
 
 def load_tests(folder: Path) -> list[CaseSet]:
@@ -240,19 +240,21 @@ def load_tests(folder: Path) -> list[CaseSet]:
         CaseSet(
             name,
             about["source"],
-            _load_drafts(folder / "test" / f"{name}.jsonl"),
+            list(_stored_drafts(folder / "test" / f"{name}.jsonl")),
             about["clinic"] and Clinic.model_validate(about["clinic"]),
             about["sample"],
             about.get("repeats", []),
         )
-        for name, about in json.loads(read_text(folder / "test" / "sets.json")).items()
+        for name, about in read_json(folder / "test" / "sets.json").items()
     ]
 
 
-def load_splits(folder: Path) -> Splits:
-    summary = json.loads(read_text(folder / "summary.json"))
-    train, valid = (
-        CaseSet(name, summary[name]["source"], _load_drafts(folder / f"{name}.jsonl"))
-        for name in ("train", "valid")
-    )
-    return Splits(train, valid, load_tests(folder))
+def stream_splits(folder: Path) -> list[list[Source]]:
+    """For the data suite, which need not hold all the cases at once."""
+    summary, tests = read_json(folder / "summary.json"), read_json(folder / "test" / "sets.json")
+
+    def source(name: str, about: dict[str, Any], within: Path) -> Source:
+        return Source(name, about["source"], _stored_drafts(within / f"{name}.jsonl"))
+
+    learnt_from = [[source(name, summary[name], folder)] for name in ("train", "valid")]
+    return [*learnt_from, [source(*test, folder / "test") for test in tests.items()]]

@@ -6,12 +6,10 @@ from typing import Any
 
 
 def results_as_markdown(metrics: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
-    lines = ["| test set | sft | trained |", "| --- | --- | --- |"]
-    for name in metrics["trained"]:
-        cells = [re.sub(r"[^\w.-]", "_", name).join("``")]
-        for scores in (metrics[model].get(name) for model in ("sft", "trained")):
-            figures = scores and (scores["accuracy"], *scores["accuracy_ci"])
-            cells.append("{:.1%} ({:.1%} to {:.1%})".format(*figures) if figures else "-")
-        lines.append(f"| {' | '.join(cells)} |")
-    note = "Accuracy, with 95% intervals. The report is the artifact `index.html`."
-    return "\n".join([*lines, "", note])
+    lines = ["Test accuracy, with 95% intervals. The report is the artifact `index.html`.", ""]
+    for model in ("sft", "trained"):
+        for name, scores in metrics[model].items():
+            plain, (low, high) = re.sub(r"[^\w.-]", "_", name), scores["accuracy_ci"]
+            figure = f"**{scores['accuracy']:.1%}** ({low:.1%} to {high:.1%})"
+            lines.append(f"- {model} on `{plain}`: {figure}")
+    return "\n".join(lines)
