@@ -61,10 +61,19 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")
-    data = composition.config.data
-    if "data.train" in composition.overrides and data.test == data.train:
-        notify(f"The test cases are held out from {data.train}, unless you set data.test")
+    if "data.train" in composition.overrides:
+        _advise_on_own_cases(composition.config)
     return composition
+
+
+def _advise_on_own_cases(config: Config) -> None:
+    if config.data.test == config.data.train:
+        notify(f"The test cases are held out from {config.data.train}, unless you set data.test")
+    if config.profile == "quick" and config.model.kind == "tiny":
+        notify(
+            "The default model starts from nothing, and needs thousands of cases whose findings "
+            "recur word for word. For other cases, use a pretrained one, as profile=smol does."
+        )
 
 
 def reproduce(*stages: str) -> None:
