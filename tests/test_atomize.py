@@ -32,6 +32,7 @@ def printed(result):
         "Dr. J. Lee saw a 4 y.o. Danish boy.| Temp. 38.5 °C.| He takes vitamin D.| He has MS.",
         "E. coli grew, e.g. In urine.| pH is 7.2.| 3 days passed...| Why?",
         'He said "It hurts."| QTc is 480 ms.| He takes 5 mg b.i.d. with food.',
+        "Seit dem 3. Tag Fieber.| He is 3.| Then a rash.",
         "he is hot.| he has e. coli.",
         "发热两天。|体温38.5度\uff01|他说\u201c头痛。\u201d|无咳嗽",
         "Болит горло, нос и т.д. уже день.| Сыпи нет.",
@@ -46,8 +47,10 @@ def test_sentences_end_where_a_reader_would_end_them(marked):
 
 def test_a_list_is_split_and_a_wrapped_line_is_not():
     wrapped = "A woman of thirty has had a dry cough ever since she moved"
-    text = f"{wrapped}\nhouse.\n\n- fever\n2. Rash"
+    text = f"{wrapped}\nhouse.\n\n- fever\n1. Rash"
     assert split_sentences(text) == [f"{wrapped} house.", "fever", "Rash"]
+    assert split_sentences("He has pain that\nspreads.") == ["He has pain that spreads."]
+    assert split_sentences("He has a rash\nfever") == ["He has a rash", "fever"]
 
 
 def test_by_sentence_only_cases_without_facts_change(tmp_path):

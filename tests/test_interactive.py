@@ -96,6 +96,14 @@ def test_a_complaint_of_ones_own_has_no_verdict_and_the_input_may_end_early(here
     assert len(said_by("Doctor", chat(typed="\n"))) == 1
 
 
+def test_with_a_complaint_of_ones_own_a_doctor_that_orders_is_given_the_results(here, agent_folder):
+    shutil.copytree(agent_folder, MODEL, dirs_exist_ok=True)
+    output = chat("actions=both", typed="A cough\n" + "#1\n" * 3)
+    assert "Current diagnosis:" in output
+    assert "The result [" in output
+    assert "not available" not in said_by("Lab", output)[0]
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [("Yes.", "I have a fever."), ("#1", "I do not have a fever."), ("#9", "#9"), ("38", "38")],
@@ -131,7 +139,8 @@ def test_a_tree_is_grown_with_the_saved_critic_and_its_statistics(here, cases):
     assert len(diagtree.grow_tree(MODEL, cases[0], "algorithm=ppo").root.children) == 1
 
 
-def test_the_documented_example_runs_inside_an_event_loop_as_in_a_notebook(here):
+def test_the_documented_example_runs_inside_an_event_loop_as_in_a_notebook(here, agent_folder):
+    shutil.copytree(agent_folder, MODEL, dirs_exist_ok=True)
     Path("outputs/prepare/test").mkdir(parents=True)
     shutil.copy("mine.jsonl", "outputs/prepare/test/clinic.jsonl")
     names = {}

@@ -138,7 +138,7 @@ def atpo_with_options(options):
         (line({"id": "c", "opening": "A cough.", "answer": "A"}), "options (there are none)"),
         (line(RECORD | {"answer": None}), "answer is missing"),
         (line(RECORD | {"answer": "E"}), "'E' is not one of the options A, B"),
-        (line(RECORD | {"facts": "No fever."}), "facts"),
+        (line(RECORD | {"facts": {"fever": "no"}}), "facts"),
         (line(RECORD | {"version": 2}), "version"),
         (line({"id": "c", "opening": "A cough.", "answer": "Flu", "fact": []}), "is it 'facts'"),
         (line(MEDIQ | {"facts": None}), "facts"),

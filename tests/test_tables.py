@@ -66,7 +66,15 @@ SAVED = {
     "reversed": as_csv(HEADER[::-1], ROW[::-1]),
     "no-break spaces": CLEAN.replace(" ", "\u00a0"),
     "other titles": as_csv(
-        ["Case ID", " OPENING ", "Question:", "Option a", "options.B", "Correct answer", "Facts"],
+        [
+            "Case ID (unique)",
+            " OPENING [text]",
+            "Question:",
+            "Option a",
+            "options.B",
+            "Correct answer",
+            "Facts",
+        ],
         ROW,
     ),
 }
@@ -78,7 +86,8 @@ def test_however_a_table_was_saved_it_gives_the_same_case(tmp_path, how):
 
 
 @pytest.mark.parametrize(
-    "answer", [" b ", "(B)", "b)", "B.", "\uff22", "Option B", "reflux.", "B. Reflux", "B - reflux"]
+    "answer",
+    [" b ", "(B)", "b)", "B.", "\uff22", "Option B", "reflux.", "B. Reflux", "B \u2013 reflux"],
 )
 def test_an_answer_is_a_letter_or_a_text_in_tables_and_in_json(tmp_path, answer):
     assert read_columns(tmp_path, {"A": "Angina", "B": "Reflux", "answer": answer})["answer"] == "B"
@@ -97,7 +106,22 @@ TWO = {"options": {"A": "E. coli", "B": "Asthma"}, "answer": "B"}
         ({"options": "{'A': 'E. coli', 'B': 'Asthma', 'C': None}"}, TWO),
         ({"options": '["E. coli", "Asthma"]'}, TWO),
         ({"Option 1": "E. coli", "Option 2": "Asthma", "Option 3": "", "answer": "2"}, TWO),
-        ({"Fact": "- One.\n\n2. Two.\n3.5 kg lost."}, {"facts": ["One.", "Two.", "3.5 kg lost."]}),
+        ({"Fact": "- One.\n\n1. Two.\n3.5 kg lost."}, {"facts": ["One.", "Two.", "3.5 kg lost."]}),
+        ({"options": "1. E. coli\n2. Asthma", "answer": "2"}, TWO),
+        ({"A": "A. E. coli", "B": "(B) Asthma", "C": "NA"}, TWO),
+        (
+            {"A": "A. baumannii", "B": "B. cereus", "answer": "B"},
+            {"options": {"A": "A. baumannii", "B": "B. cereus"}, "answer": "B"},
+        ),
+        ({"facts": "NA", "Exam: CT": "N/A"}, {}),
+        ({"facts": "+ Fever\n- Cough"}, {"facts": ["+ Fever", "- Cough"]}),
+        ({"facts": "3. Tag Fieber\n2. Kind"}, {"facts": ["3. Tag Fieber", "2. Kind"]}),
+        ({"exams": "Na:K ratio: 30"}, {"exams": [{"name": "Na:K ratio", "result": "30"}]}),
+        ({"exams": "CBC: Hb: 9; WBC: 8"}, {"exams": [{"name": "CBC", "result": "Hb: 9; WBC: 8"}]}),
+        (
+            {"exams": "Urine | Clear; pH: 6"},
+            {"exams": [{"name": "Urine", "result": "Clear; pH: 6"}]},
+        ),
         ({"Fact 10": "Ten.", "fact_2": "Two.", "Fact 3": ""}, {"facts": ["Two.", "Ten."]}),
         ({"facts": "['One.' \"It's\"\n 'Two.']"}, {"facts": ["One.", "It's", "Two."]}),
         ({"Facts (one per line)": "[Mother] Сыпь; 发热"}, {"facts": ["[Mother] Сыпь; 发热"]}),
@@ -122,8 +146,17 @@ TWO = {"options": {"A": "E. coli", "B": "Asthma"}, "answer": "B"}
         ({"id": "7.0", "budget": "1 200,50 €"}, {"id": "7", "budget": 1200.5}),
     ],
 )
-def test_each_layout_of_columns(tmp_path, columns, fields):
+def test_each_layout_of_columns_in_a_table_and_exported_to_json(tmp_path, columns, fields):
     assert read_columns(tmp_path, columns) == LEAST | fields
+    if "budget" not in columns:
+        assert read_text(tmp_path, json.dumps(LEAST | columns), "set.jsonl") == [LEAST | fields]
+
+
+def test_beside_our_own_lists_a_key_like_a_columns_is_the_users(tmp_path):
+    record = RECORD | {"A": "mine", "fact_1": "mine", "cost": 3, "diagnosis": "I20"}
+    assert read_text(tmp_path, json.dumps(record), "set.jsonl") == [record]
+    listed = LEAST | {"choices": ["E. coli", "Asthma"]}
+    assert read_text(tmp_path, json.dumps(listed), "set.jsonl") == [LEAST | TWO]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +189,10 @@ def test_without_an_id_column_the_cases_are_counted(tmp_path):
         ({"facts": '["One.", "Two.]'}, "column 'facts': it begins like JSON"),
         ({"facts": "#NAME?"}, "column 'facts': it holds the error #NAME?"),
         ({"exams": "ECG at 10:30"}, "expected 'name: result'"),
+        ({"exams": "ECG: normal; Troponin: high"}, "one exam or several"),
+        ({"exams": "CBC: Hb 12 | WBC 8 | 250"}, "expected 'name: result'"),
+        ({"exam": "ECG\nCT", "result": "Flat.\nClear."}, "names several exams"),
+        ({"exam": "ECG: Flat. | 40", "cost": "100"}, "fits only one exam"),
         ({"exam 1": "ECG", "result 1": ""}, "exam 1 has no result"),
         ({"exams": "ECG: Flat.", "key exams": "ECG, MRI"}, "one exam or several"),
         ({"budget": "1,200"}, "column 'budget': '1,200' is ambiguous; write 1200 or 1.2"),

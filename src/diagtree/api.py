@@ -61,9 +61,12 @@ def evaluate(
 
     With `out`, the metrics and the transcripts are written into that folder too.
     """
-    given = (
-        Path(cases) if isinstance(cases, str | PathLike) else CaseSet("cases", "cases", [*cases])
-    )
+    if isinstance(cases, str | PathLike):
+        given: Path | CaseSet = Path(cases)
+    elif all(isinstance(case, Case) for case in cases):
+        given = CaseSet("cases", "cases", [*cases])
+    else:
+        raise TypeError("cases must be a file's path, or a list of Case")
     with ExitStack() as scratch:
         folder = Path(out or scratch.enter_context(TemporaryDirectory()))
         return stopping.in_own_thread(

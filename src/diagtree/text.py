@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _SENTENCE_END = re.compile(r"(?<=[^\sA-Z][.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])|\n")
 _QUOTES = (("\u2018", "'"), ("\u2019", "'"), ("\u201c", '"'), ("\u201d", '"'))
-_BULLET = re.compile(r"\A(?:[-*\u2013]\s+|[\u2022\u00b7]\s*|\d{1,3}[.)]\s+)")
+_BULLET = re.compile(r"(?:(?P<dash>[-\u2013])|\*|(?P<number>\d{1,3})[.)])\s+|[\u2022\u00b7]\s*")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
@@ -39,10 +39,21 @@ def squeeze(name: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", fold(name))
 
 
-def without_bullet(line: str) -> str:
-    """The number in `3.5 kg` and the sign in `-2` are no bullets."""
-    line = line.strip()
-    return line if line[:1].isalpha() else _BULLET.sub("", line)
+def without_bullets(lines: Iterable[str]) -> list[str]:
+    """Numbers are bullets only if they count from 1, and a dash only if no line has a plus."""
+    bare = [line.strip() for line in lines]
+    marks = [None if line[:1].isalpha() else _BULLET.match(line) for line in bare]
+    if not any(marks):
+        return bare
+    numbers = [int(mark["number"]) for mark in marks if mark and mark["number"]]
+    counted = numbers[:1] == [1] and all(now in (1, last + 1) for last, now in pairwise(numbers))
+    signed = any(line.startswith("+ ") for line in bare)
+    return [
+        line[mark.end() :]
+        if mark and (counted if mark["number"] else not (signed and mark["dash"]))
+        else line
+        for line, mark in zip(bare, marks, strict=True)
+    ]
 
 
 def sentences(text: str) -> list[str]:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, product
 from string import ascii_uppercase
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from diagtree.text import fold
 
 Item = TypeVar("Item")
 
-_KEYED = re.compile(r"(?:option |choice )?\(?(\w+)(?:\)|[.:]| -|$) ?(.*)")
+_KEYED = re.compile(r"(?:option |choice )?\(?(\w+)(?:\)|[.:]| [-\u2013\u2014]|$) ?(.*)")
+_LABELLED = re.compile(r"\(?(\w)[.):]\s+(\S.*)", re.DOTALL)
 
 
 def option_keys() -> Iterator[str]:
@@ -20,6 +21,17 @@ def option_keys() -> Iterator[str]:
 
 def lettered(options: Iterable[Item]) -> dict[str, Item]:
     return dict(zip(option_keys(), options, strict=False))
+
+
+def without_own_keys(options: dict[str, Any]) -> dict[str, Any]:
+    """For options that all repeat their key, as in `A. Angina`. `A. baumannii` does not."""
+    bare = {}
+    for key, text in options.items():
+        found = isinstance(text, str) and text.startswith((key, "(")) and _LABELLED.fullmatch(text)
+        if not found or found[1] != key or found[2][0].islower():
+            return options
+        bare[key] = found[2]
+    return bare
 
 
 def key_meant(answer: str, options: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from diagtree.text import without_bullet
+from diagtree.text import without_bullets
 
 _CLOSERS = re.escape("\"')]\u00bb\u2019\u201d\u300d\u300f\uff09")
 # Chinese and Japanese, Devanagari, Arabic and Urdu, Ethiopic, Armenian, Burmese and Khmer.
@@ -17,6 +17,7 @@ _NEVER_LAST = frozenset(
 _BEFORE_A_NUMBER = frozenset(
     ["no", "nr", "ca", "fig", "temp", "wt", "ht", "max", "resp", "tab", "p.o", "i.v", "i.m"]
 )
+_BEFORE_AN_ORDINAL = frozenset(["am", "dem", "der", "die", "das", "im", "vom", "zum", "zur"])
 _WRAPPED_CHARACTERS = 50
 _NEAR_CHARACTERS = 40
 
@@ -38,10 +39,10 @@ def split_sentences(text: str) -> list[str]:
 
 
 def _unwrapped(text: str) -> Iterator[str]:
-    """The lines, less their bullets. A long one that stops short of its end runs on."""
+    """The lines, less their bullets. One that stops short of its end runs on."""
     joined: list[str] = []
-    for line in map(str.strip, text.splitlines()):
-        bare = without_bullet(line)
+    lines = [line.strip() for line in text.splitlines()]
+    for line, bare in zip(lines, without_bullets(lines), strict=True):
         if not (joined and bare == line and _runs_on(joined[-1], line)):
             yield " ".join(joined)
             joined = []
@@ -50,8 +51,11 @@ def _unwrapped(text: str) -> Iterator[str]:
 
 
 def _runs_on(line: str, following: str) -> bool:
-    if len(line) <= _WRAPPED_CHARACTERS or not following:
+    if not (line and following):
         return False
+    if len(line) <= _WRAPPED_CHARACTERS:  # as an item of a list is, unless a sentence then ends
+        goes_on = following.split()[0].islower() and bool(_END.search(f"{following} "))
+        return goes_on and line[-1].isalpha() and line.count(" ") > 1
     return (
         following[0].islower() or line[-1] == "," or (following[0].isdigit() and line[-1].isalpha())
     )
@@ -63,6 +67,8 @@ def _is_an_end(before: str, after: str, *, cased: bool) -> bool:
     if last in _TITLES or last.lower() in _NEVER_LAST:
         return False
     if following[:1].isdigit() and last.lower() in _BEFORE_A_NUMBER:
+        return False
+    if last.isdecimal() and "".join(earlier).lower() in _BEFORE_AN_ORDINAL:
         return False
     if len(last) == 1 and last.isupper() and (not earlier or earlier[0].rstrip(".") in _TITLES):
         return False  # an initial, unlike the letter in `vitamin D.`

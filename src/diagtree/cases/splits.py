@@ -174,10 +174,8 @@ def _split_lone_file(
     free = distinct - _sharing_an_id(pool) - {draft.fingerprint() for draft in valid.drafts}
     drawn = sorted(free, key=lambda fingerprint: derive_seed(config.seed, "lot", fingerprint))
     most = int(MAX_HELD_OUT_SHARE * len(distinct))
-    train, test = (
-        CaseSet("train", pool.source, []),
-        CaseSet(Path(pool.source).stem, pool.source, []),
-    )
+    name = "held_out" if "train" in (stem := Path(pool.source).stem).lower() else stem
+    train, test = CaseSet("train", pool.source, []), CaseSet(name, pool.source, [])
     sides = dict.fromkeys(drawn[-min(config.valid_cases, most) :] if valid_is_held else (), valid)
     sides |= dict.fromkeys(drawn[: min(config.test_cases, most)], test)
     for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
@@ -257,4 +255,4 @@ def stream_splits(folder: Path) -> list[list[Source]]:
         return Source(name, about["source"], _stored_drafts(within / f"{name}.jsonl"))
 
     learnt_from = [[source(name, summary[name], folder)] for name in ("train", "valid")]
-    return [*learnt_from, [source(*test, folder / "test") for test in tests.items()]]
+    return [*learnt_from, [source(name, tests[name], folder / "test") for name in tests]]

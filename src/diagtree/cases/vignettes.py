@@ -10,7 +10,7 @@ from diagtree.errors import InputError
 from diagtree.progress import notify
 from diagtree.text import fold
 
-_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+_QUESTION_MARKS = ("?", "\uff1f", "\u061f", ":", "\uff1a")  # `The diagnosis is:` asks too
 
 
 def story_of(case: Case) -> tuple[list[str], str]:

@@ -15,6 +15,8 @@ from diagtree.consult.questions import question_for
 from diagtree.terminal import printable
 from diagtree.text import fold
 
+UNKNOWN = "?"
+"""The answer to a complaint of the person's own."""
 _SUGGESTIONS = 4
 _DENIAL = re.compile(r"\b(?:do not|does not|has no|denies)\b")
 

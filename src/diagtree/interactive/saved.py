@@ -19,7 +19,9 @@ def critic_beside(model: Path, config: TrainStage) -> Path | None:
     about, algorithm = model.parent / "critic/config.json", config.algorithm
     if not (about.is_file() and isinstance(algorithm, ValueConfig)):
         return None
-    return about.parent if read_json(about).get("learnt_as") == algorithm.value else None
+    critic, own = read_json(about), read_json(model / "config.json")
+    suits = critic.get("learnt_as") == algorithm.value and critic["vocab_size"] == own["vocab_size"]
+    return about.parent if suits else None
 
 
 def open_explorer(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from diagtree.config import STAGES
+from diagtree.config import STAGES, Config
 from diagtree.errors import InputError
 from diagtree.files import read_json, replace_text
 from diagtree.progress import notify

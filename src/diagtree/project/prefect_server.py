@@ -80,7 +80,7 @@ def _started(home: Path, log: Path, ui_port: int | None) -> Iterator[str]:
         server = subprocess.Popen(
             [sys.executable, "-c", _UVICORN, "--fd", str(listener.fileno()), *application],
             pass_fds=[listener.fileno()],
-            env=os.environ | own,
+            env=os.environ | own | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"},
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -14,6 +14,8 @@ from diagtree.report.page import write_report
 def report_on(results: Path | None, out: Path | None, overrides: Sequence[str]) -> Path:
     """On a folder that `diagtree evaluate` wrote, or else on this project. Gives the page."""
     config = settings_here(overrides).report
+    if out and out.is_dir():
+        raise InputError(f"--out: {out} is a folder; name the file to write")
     if results:
         if not results.is_dir():
             raise InputError(f"--from: there is no folder {results}")

@@ -13,14 +13,15 @@ from diagtree.cases.answers import lettered
 from diagtree.cases.tables.rows import Number
 from diagtree.cases.tidying import tidy_json
 from diagtree.files import parse_json
-from diagtree.text import without_bullet
+from diagtree.text import without_bullets
 
 _STRUCTURE = re.compile(r"""\[\s*(?:["'{]|\]$)|\{\s*(?:["']|\d+:|\}$)|\(['{].*\)$""")
 _PYTHON_STRING = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?|['"].*""", re.S
 )
-_KEYED = re.compile(r"\(?([A-Za-z])(?:[.):]| -)\s*(\S.*)")
+_KEYED = re.compile(r"\(?([A-Za-z])(?:[.):]| [-\u2013\u2014])\s*(\S.*)")
 _COLON = re.compile(r"[:\uff1a](?!(?<=\d:)\d)")
+_SEVERAL = re.compile(r"[^:]++:[^:;]++;[^:]++:(?!(?<=\d:)\d)")
 _CURRENCY = "$\u20ac\u00a3\u00a5\u20b9\u20bd "
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d{1,2})?")
@@ -66,7 +67,7 @@ def _parse(text: str) -> Any:
 def items(text: str, read_line: Callable[[str], Any] = str) -> list[Any]:
     """One to a line, less any bullets, unless the cell holds a list."""
     if (held := structure(text)) is None:
-        return [read_line(line) for line in map(without_bullet, text.split("\n")) if line]
+        return [read_line(line) for line in without_bullets(text.split("\n")) if line]
     return held if isinstance(held, list) else [held]
 
 
@@ -77,6 +78,8 @@ def options(text: str) -> Any:
     lines = items(text)
     if len(lines) < 2:
         raise ValueError("expected one option on each line, or a column for each")
+    if text.startswith(("1. ", "1) ")):
+        return {str(number): line for number, line in enumerate(lines, start=1)}
     keyed = [found for line in lines if (found := _KEYED.fullmatch(line))]
     letters = "".join(found[1].upper() for found in keyed)
     if len(keyed) == len(lines) and ascii_uppercase.startswith(letters):
@@ -94,8 +97,16 @@ def exams(text: str) -> list[Any]:
 
 
 def _exam(line: str) -> dict[str, Any]:
+    """A colon with a space after it outranks that in `Albumin:creatinine ratio`."""
     parts = line.split("|")
-    if len(parts) < 3:
+    if ";" in parts[0] and _SEVERAL.match(parts[0]):
+        raise ValueError(
+            f"is {line[:60]!r} one exam or several? Put each on its own line, or write one as "
+            "'name | result'"
+        )
+    if ": " in parts[0] and "\uff1a" not in parts[0]:
+        parts[:1] = parts[0].split(": ", maxsplit=1)
+    elif len(parts) < 3:
         parts[:1] = _COLON.split(parts[0], maxsplit=1)
     name, result, cost, *_ = *map(str.strip, parts), "", ""
     if not (name and result) or len(parts) > 3:

@@ -23,7 +23,7 @@ _OTHER_NAMES = {
     "answer": ("correctanswer", "diagnosis"),
     "options": ("choices",),
 }
-_REMARK = re.compile(r"\([^()]{2,}\)\W*$")
+_REMARK = re.compile(r"(?:\([^()]{2,}\)|\[[^][]{2,}\])\W*$")
 _OPTION = re.compile(r"(?:option|choice)s?([1-9]\d?|[^\W\d])|answer([a-j1-9])")
 _NUMBERED = re.compile(r"([a-z]+?)s?(\d{0,4})(name|result|cost|price|criterion|points|)")
 _PARTS = {name: name for name in ("fact", "exam", "result", "cost", "rubric")} | {
@@ -70,11 +70,15 @@ class Table:
     """Those below the header."""
 
 
+def _name(title: str) -> str:
+    return squeeze(_REMARK.sub("", title)) or squeeze(title)
+
+
 def _column(title: str) -> Column | None:
     kind, _, exam = map(str.strip, tidy_text(title).partition(":"))
     if exam and squeeze(kind) in _NAMED:
         return Column(_NAMED[squeeze(kind)], exam)
-    name = squeeze(_REMARK.sub("", title))
+    name = _name(title)
     if name in _FIELDS:
         return Column(_FIELDS[name])
     if name != "choices" and (option := _OPTION.fullmatch(name)):
@@ -86,14 +90,14 @@ def _column(title: str) -> Column | None:
     return None
 
 
-def _columns(row: Row) -> dict[int, Column]:
+def columns_of(row: Row) -> dict[int, Column]:
     titles = {
         place: title
         for place, title in islice(row.cells.items(), MAX_COLUMNS)
         if len(title) <= MAX_NAME_CHARACTERS and not isinstance(title, Unreadable)
     }
     columns = {place: column for place, title in titles.items() if (column := _column(title))}
-    others = {place: squeeze(title) for place, title in titles.items() if place not in columns}
+    others = {place: _name(title) for place, title in titles.items() if place not in columns}
 
     def claim(name: str, column: Column) -> bool:
         places = [place for place, other in others.items() if other == name]
@@ -118,7 +122,7 @@ def _columns(row: Row) -> dict[int, Column]:
 
 def as_header(row: Row) -> Header | None:
     """A header is a row that names the opening and the answer."""
-    columns = _columns(row)
+    columns = columns_of(row)
     held = {column.holds for column in columns.values()}
     return Header(row, columns) if "answer" in held and held & {"opening", "vignette"} else None
 
@@ -136,7 +140,7 @@ def find_table(name: str, rows: Iterator[Row]) -> Table | None:
 
 
 def no_header(name: str, rows: Iterable[Row]) -> InputError:
-    nearest = max(rows, key=lambda row: (len(_columns(row)), len(row.cells)), default=None)
+    nearest = max(rows, key=lambda row: (len(columns_of(row)), len(row.cells)), default=None)
     if nearest is None:
         return InputError(f"{name}: there are no cases")
     titles = ", ".join(repr(title[:30]) for title in islice(nearest.cells.values(), 12))

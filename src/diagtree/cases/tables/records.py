@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from diagtree.cases.answers import key_meant, option_keys
+from diagtree.cases.answers import key_meant, option_keys, without_own_keys
 from diagtree.cases.limits import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS
 from diagtree.cases.tables import cells
-from diagtree.cases.tables.header import Column, Header, Table, as_header
+from diagtree.cases.tables.header import Column, Header, Table, as_header, columns_of
 from diagtree.cases.tables.rows import Merged, Number, Row, Unreadable, column_letters
 from diagtree.cases.tidying import TOO_LONG, tidy_text
 from diagtree.errors import InputError
@@ -20,7 +21,11 @@ Parts = dict[str, dict[str, Any]]
 """A row's values, by what their columns hold and by those columns' keys."""
 
 _ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)")
+_ABSENT = ("", "NA", "N/A", "n/a")  # as R and people write a gap
 _WHOLE = re.compile(r"\A(\d+)\.0\Z")
+_LIST_OF = {part: f"{part}s" for part in ("option", "fact", "key_exam", "unsafe_exam", "rubric")}
+_LIST_OF |= dict.fromkeys(["exam", "result", "cost", "named_result", "named_cost"], "exams")
+_LIST_OF["points"] = "rubrics"
 _READERS: dict[str, Callable[[str], Any]] = {
     "id": lambda text: _WHOLE.sub(r"\1", text),
     "options": cells.options,
@@ -45,6 +50,32 @@ def table_records(table: Table, set_name: str) -> Iterator[tuple[str, str | None
         except ValueError as error:
             raise InputError(f"{origin}: {error}") from None
         yield origin, None if Column("id") in columns else f"{set_name}-{count}", record
+
+
+def from_columns(record: dict[str, Any]) -> dict[str, Any]:
+    """For a JSON record with a table's keys, such as `option_a`, or a list typed as text."""
+    typed = {k: str(value) for k, value in record.items() if type(value) in (str, int, float)}
+    header = _header_for(tuple(typed), frozenset(k for k in record if record[k] and k not in typed))
+    if header is None:
+        return record
+    texts = list(typed.values())
+    row = Row(0, {place: texts[place] for place in header.columns})
+    read = {header.row.cells[place] for place in header.columns}
+    kept = {key: value for key, value in record.items() if key not in read}
+    return kept | _record(_parts(row, header), set(header.columns.values()))
+
+
+@lru_cache(maxsize=256)
+def _header_for(keys: tuple[str, ...], structured: frozenset[str]) -> Header | None:
+    """None if the keys are a case's own. Beside a list of exams, `exam` is the user's own field."""
+    row = Row(0, dict(enumerate(keys)))
+    columns = {}
+    for place, column in columns_of(row).items():
+        field, key = _LIST_OF.get(column.holds, column.holds), keys[place]
+        plain = key == field and field not in ("answer", *_LIST_OF.values())
+        if not (plain or field in structured or key.startswith("_")):
+            columns[place] = column
+    return Header(row, columns) if {keys[place] for place in columns} - {"answer"} else None
 
 
 def _case_rows(table: Table) -> Iterator[Row]:
@@ -105,7 +136,9 @@ def _value(cell: str, column: Column) -> Any:
     text = cell if isinstance(cell, Number) else tidy_text(cell).strip()
     if _ERROR.fullmatch(text):
         raise ValueError(f"it holds the error {text}")
-    return text and _READERS.get(column.holds, str)(text)
+    if text in _ABSENT:
+        return ""
+    return _READERS.get(column.holds, str)(text)
 
 
 def _record(parts: Parts, columns: set[Column]) -> dict[str, Any]:
@@ -136,6 +169,7 @@ def _choice(options: Any, answer: str | None) -> dict[str, Any]:
     """Numbered options get letters. Unlike in JSON, an answer that is a key may be a text too."""
     if not isinstance(options, dict) or not options:
         return {}
+    options = without_own_keys(options)
     if answer:
         answer = key_meant(
             answer, {k: str(text) for k, text in options.items() if text is not None}
@@ -152,7 +186,9 @@ def _exams(parts: Parts, columns: set[Column]) -> list[Any]:
     for key in sorted(parts["exam"] | parts["result"] | parts["cost"]):
         name, result, cost = (parts[part].get(key) for part in ("exam", "result", "cost"))
         if name and Column("result", key) not in columns:
-            exams += [_priced(exam, cost) for exam in cells.exams(name)]
+            exams += _priced(cells.exams(name), cost)
+        elif name and "\n" in name:
+            raise ValueError(f"{name[:60]!r} names several exams; give each its own columns")
         elif name and result:
             exams.append({"name": name, "result": result, "cost": cost})
         else:
@@ -164,8 +200,16 @@ def _exams(parts: Parts, columns: set[Column]) -> list[Any]:
     ]
 
 
-def _priced(exam: Any, cost: float | None) -> Any:
-    return exam | {"cost": cost} if cost is not None and isinstance(exam, dict) else exam
+def _priced(exams: list[Any], cost: float | None) -> list[Any]:
+    if cost is None:
+        return exams
+    if (
+        len(exams) != 1
+        or not isinstance(exams[0], dict)
+        or exams[0].get("cost") not in (None, cost)
+    ):
+        raise ValueError("the cost column fits only one exam, which has no other cost")
+    return [exams[0] | {"cost": cost}]
 
 
 def _rubrics(parts: Parts, columns: set[Column]) -> list[Any]:

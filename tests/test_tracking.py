@@ -1,5 +1,6 @@
-"""Evaluation dialogues as MLflow traces."""
+"""What reaches the local MLflow store."""
 
+import shutil
 from pathlib import Path
 
 from diagtree.tracking.outbox import outbox
@@ -38,3 +39,18 @@ def test_each_models_first_cases_become_traces_once_however_often_they_are_sent(
     assert whole.inputs["messages"] + whole.outputs["messages"] == LINE["messages"]
     assert [span.name for span in turns] == ["doctor", "patient", "doctor"]
     assert [span.outputs for span in turns] == SAID[2:]
+
+
+def test_a_copied_project_reads_and_writes_only_its_own_artifacts(in_project, config, monkeypatch):
+    def log():
+        outbox.cache_clear()
+        with tracked_run("report", config):
+            return outbox().deliver()
+
+    log()
+    original = Path.cwd()
+    monkeypatch.chdir(copy := shutil.copytree(original, original.with_name("copy"), symlinks=True))
+    mlflow = log()
+    runs = mlflow.client.search_runs([mlflow.experiment])
+    assert [run.info.artifact_uri.startswith(copy.as_uri()) for run in runs] == [True, True]
+    assert len(list(original.glob(".diagtree/artifacts/*"))) == 1
