@@ -53,9 +53,9 @@ class Spelling:
 
 
 class Indifferent:
-    needs_truth = False
+    needs_stakes = False
 
-    async def appraise(self, node, before, truth, stakes):
+    async def appraise(self, node, before, stakes):
         node.value = 0.0
 
 

@@ -91,7 +91,7 @@ def test_the_results_list_the_models_then_the_references(evaluate, tmp_path, cap
         lines = [line for line in transcripts if (line["model"], line["set"]) == (model, "clinic")]
         assert sum(line["correct"] for line in lines) / 30 == sets["clinic"]["accuracy"]
     fields = ["model", "set", "protocol", "case", "messages", "answer", "correct", "ended"]
-    assert list(transcripts[0]) == [*fields, "leaked"]
+    assert list(transcripts[0]) == [*fields, "truth", "diagnosis", "leaked"]
 
     print_results(metrics)
     table = capsys.readouterr().out

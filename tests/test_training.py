@@ -212,9 +212,11 @@ def test_a_worse_policy_does_not_replace_the_checkpoint(training, tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 5])
-def test_a_sample_of_each_rounds_trees_is_saved(rounds, tmp_path, count):
+def test_a_sample_of_each_rounds_trees_is_saved(rounds, cases, tmp_path, count):
     last = rounds(f"train.saved_trees={count}")[-1]
     saved = read_lines(tmp_path / "trees/round-0003.jsonl")
+    truths = {case.id: case.truth for case in cases}
+    assert [tree.pop("truth") for tree in saved] == [truths[tree["case"]] for tree in saved]
     assert saved == json.loads(json.dumps(records(last)[:count]))
     assert saved[0]["nodes"][0]["observation"].startswith("I am a ")
 
