@@ -26,6 +26,7 @@ TOY_SIZES = [
     "data.clinic_test_cases=30",
     "data.valid_cases=40",
     "world_model.records=150",
+    "lab.max_tokens=8",
     "fidelity.cases=35",
     "sft.dialogues=600",
     "sft.notes=100",
