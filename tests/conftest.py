@@ -158,6 +158,16 @@ def in_project(tmp_path, monkeypatch):
     outbox.cache_clear()
 
 
+@pytest.fixture(scope="module")
+def users_prefect(tmp_path_factory):
+    from projects import Project
+
+    host = Project(tmp_path_factory.mktemp("prefect"))
+    (host.folder / ".diagtree/prefect").mkdir(parents=True)
+    with host.serving("prefect", "server", "start", "--no-ui", health="api/health") as url:
+        yield f"{url}/api"
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public sets, which the repository may not hold."""

@@ -26,7 +26,6 @@ TOY_SIZES = [
     "data.clinic_test_cases=30",
     "data.valid_cases=40",
     "world_model.records=150",
-    "lab.max_tokens=8",
     "fidelity.cases=35",
     "sft.dialogues=600",
     "sft.notes=100",
@@ -35,6 +34,8 @@ TOY_SIZES = [
     "train.cases_per_round=6",
     "report.traces=2",
 ]
+# A world model with so little training never ends a result by itself.
+TOY_WITH_EXAMS = [*TOY_SIZES, "lab.max_tokens=8"]
 _RAISE_LOOPBACK = """
 import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # set flags: up, running

@@ -12,13 +12,13 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from projects import TOY_SIZES, Project, is_alive, stages_run, wait_until, with_only_loopback
+from projects import TOY_WITH_EXAMS, Project, is_alive, stages_run, wait_until, with_only_loopback
 
 pytestmark = pytest.mark.pipeline
 
 KILLS = int(os.environ.get("DIAGTREE_KILLS", "3"))
 ROUNDS = 6 + 3 * KILLS
-RUN = ["diagtree", "run", *TOY_SIZES, "algorithm=atpo", "algorithm.critic_warmup=1"]
+RUN = ["diagtree", "run", *TOY_WITH_EXAMS, "algorithm=atpo", "algorithm.critic_warmup=1"]
 RUN += [f"train.rounds={ROUNDS}", "train.validate_every=4", "checkpoints.steps=8"]
 RUN += [f"world_model.epochs={KILLS}", f"sft.epochs={KILLS // 3}"]
 TRAINED = ["world_model", "sft", "train"]

@@ -69,7 +69,7 @@ def flow_runs(world, flow):
 @pytest.fixture(scope="module")
 def fired(world):
     """What `diagtree serve` printed, up to the end of its first run."""
-    soon = time.gmtime(time.time() + 75 + 9 * 3600)
+    soon = time.gmtime(time.time() + 105 + 9 * 3600)
     when = "--cron", f"{soon.tm_min} {soon.tm_hour} * * *", "--timezone", "Asia/Tokyo"
     with world.project.started("diagtree", "serve", *when, *SETTINGS) as server:
         [run] = wait_until(lambda: time.sleep(1) or flow_runs(world, "pipeline"), server, 900)
