@@ -9,13 +9,7 @@ import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from helpers import DIAGBENCH, RECORD, read_lines, symptom_records, write_lines
-from projects import (
-    STAGES,
-    TOY_WITH_EXAMS,
-    Project,
-    stages_run,
-    wait_until,
-)
+from projects import STAGES, TOY_WITH_EXAMS, Project, stages_run, wait_until
 
 pytestmark = pytest.mark.pipeline
 
