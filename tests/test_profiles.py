@@ -6,7 +6,6 @@ import shutil
 import subprocess
 
 import pytest
-from tenacity import retry, stop_after_delay, wait_fixed
 
 from helpers import DIAGBENCH, RECORD, read_lines, symptom_records, write_lines
 from projects import STAGES, TOY_WITH_EXAMS, Project, stages_run, wait_until
@@ -128,8 +127,7 @@ def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_con
     kept = project.folder / "outputs/compare"
     where = {"cwd": project.folder, "env": project.environment}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **where) as stopped:
-        wait = retry(stop=stop_after_delay(600), wait=wait_fixed(0.05))
-        wait(lambda: stopped.poll() or next(kept.glob("runs/atpo_plus-seed0-*/trees/*")))()
+        wait_until(lambda: any(kept.glob("runs/atpo_plus-seed0-*/trees/*")), stopped)
         stopped.terminate()
         said = stopped.communicate()[1]
     assert "cases are in two splits" in said
