@@ -11,12 +11,9 @@ stages:
       - ${data.test}
       - flows/prepare.py
       - tasks/prepare.py
-      - tasks/retries.py
-      - src/diagtree/cases
-      - src/diagtree/consult/replies.py
-      - src/diagtree/files.py
-      - src/diagtree/seeds.py
-      - src/diagtree/text.py
+      - src/diagtree/data
+      - src/diagtree/toy
+      - src/diagtree/utils
     outs:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
@@ -36,11 +33,8 @@ stages:
       - outputs/prepare/summary.json
       - flows/validate.py
       - tasks/validate.py
-      - src/diagtree/cases
-      - src/diagtree/consult/replies.py
-      - src/diagtree/files.py
-      - src/diagtree/seeds.py
-      - src/diagtree/text.py
+      - src/diagtree/data
+      - src/diagtree/utils
     outs:
       - outputs/validate/passed.json
       - outputs/validate/data_docs
@@ -60,31 +54,18 @@ stages:
       - ${watch.lab}
       - ${watch.synonyms}
       - flows/world_model.py
-      - tasks/fitting.py
       - tasks/world_model.py
-      - src/diagtree/cases
-      - src/diagtree/cluster/connection.py
-      - src/diagtree/cluster/trainers.py
-      - src/diagtree/concurrency.py
-      - src/diagtree/consult
-      - src/diagtree/engines
-      - src/diagtree/evaluation/distributions.py
-      - src/diagtree/evaluation/fidelity.py
-      - src/diagtree/evaluation/intervals.py
-      - src/diagtree/files.py
+      - src/diagtree/cluster
+      - src/diagtree/data
+      - src/diagtree/env
+      - src/diagtree/eval
+      - src/diagtree/inference
       - src/diagtree/models
-      - src/diagtree/rl/tree.py
-      - src/diagtree/seeds.py
-      - src/diagtree/store.py
-      - src/diagtree/targets.py
-      - src/diagtree/text.py
-      - src/diagtree/training/checkpoints.py
-      - src/diagtree/training/fitting.py
-      - src/diagtree/training/heads.py
-      - src/diagtree/training/learner.py
-      - src/diagtree/training/packing.py
-      - src/diagtree/training/ranks.py
-      - src/diagtree/training/world_model.py
+      - src/diagtree/rl
+      - src/diagtree/sft
+      - src/diagtree/toy
+      - src/diagtree/trainer
+      - src/diagtree/utils
     outs:
       - outputs/world_model/model
       - outputs/world_model/loss.csv
@@ -105,28 +86,18 @@ stages:
       - ${watch.dialogues}
       - ${watch.synonyms}
       - flows/sft.py
-      - tasks/fitting.py
       - tasks/sft.py
-      - src/diagtree/cases
-      - src/diagtree/cluster/connection.py
-      - src/diagtree/cluster/trainers.py
-      - src/diagtree/concurrency.py
-      - src/diagtree/consult
-      - src/diagtree/files.py
+      - src/diagtree/cluster
+      - src/diagtree/data
+      - src/diagtree/env
+      - src/diagtree/inference
       - src/diagtree/models
       - src/diagtree/report/card
-      - src/diagtree/rl/tree.py
-      - src/diagtree/seeds.py
-      - src/diagtree/store.py
-      - src/diagtree/targets.py
-      - src/diagtree/text.py
-      - src/diagtree/training/checkpoints.py
-      - src/diagtree/training/fitting.py
-      - src/diagtree/training/heads.py
-      - src/diagtree/training/learner.py
-      - src/diagtree/training/packing.py
-      - src/diagtree/training/ranks.py
-      - src/diagtree/training/sft.py
+      - src/diagtree/rl
+      - src/diagtree/sft
+      - src/diagtree/toy
+      - src/diagtree/trainer
+      - src/diagtree/utils
     outs:
       - outputs/sft/model
       - outputs/sft/dialogues.jsonl
@@ -151,20 +122,17 @@ stages:
       - ${watch.synonyms}
       - flows/train.py
       - tasks/train.py
-      - src/diagtree/cases
       - src/diagtree/cluster
-      - src/diagtree/concurrency.py
-      - src/diagtree/consult
-      - src/diagtree/engines
-      - src/diagtree/files.py
+      - src/diagtree/data
+      - src/diagtree/env
+      - src/diagtree/inference
+      - src/diagtree/loop.py
       - src/diagtree/models
       - src/diagtree/report/card
       - src/diagtree/rl
-      - src/diagtree/seeds.py
-      - src/diagtree/store.py
-      - src/diagtree/targets.py
-      - src/diagtree/text.py
-      - src/diagtree/training
+      - src/diagtree/rollout
+      - src/diagtree/trainer
+      - src/diagtree/utils
     outs:
       - outputs/train/model
       - outputs/train/critic
@@ -192,20 +160,13 @@ stages:
       - ${watch.synonyms}
       - flows/evaluate.py
       - tasks/evaluate.py
-      - src/diagtree/cases
-      - src/diagtree/concurrency.py
-      - src/diagtree/consult
-      - src/diagtree/engines
-      - src/diagtree/evaluation
-      - src/diagtree/files.py
+      - src/diagtree/data
+      - src/diagtree/env
+      - src/diagtree/eval
+      - src/diagtree/inference
       - src/diagtree/models
-      - src/diagtree/nested.py
-      - src/diagtree/report/headline.py
-      - src/diagtree/report/plots.py
-      - src/diagtree/seeds.py
-      - src/diagtree/store.py
-      - src/diagtree/targets.py
-      - src/diagtree/text.py
+      - src/diagtree/toy
+      - src/diagtree/utils
     outs:
       - outputs/evaluate/transcripts.jsonl
       - outputs/evaluate/format.json
@@ -229,14 +190,11 @@ stages:
       - outputs/evaluate/transcripts.jsonl
       - flows/report.py
       - tasks/report.py
-      - src/diagtree/cases
-      - src/diagtree/consult
-      - src/diagtree/evaluation/intervals.py
-      - src/diagtree/evaluation/transcripts.py
-      - src/diagtree/files.py
-      - src/diagtree/report/page
-      - src/diagtree/rl/tree.py
-      - src/diagtree/seeds.py
-      - src/diagtree/text.py
+      - src/diagtree/data
+      - src/diagtree/env
+      - src/diagtree/eval
+      - src/diagtree/report
+      - src/diagtree/rl
+      - src/diagtree/utils
     outs:
       - outputs/report/index.html

@@ -11,8 +11,8 @@ from rich.table import Table
 
 from benchmarks.figures import Samples, in_new_process, summary
 from benchmarks.suite import MEASUREMENTS, measure
-from diagtree.files import write_json
-from diagtree.progress import notify
+from diagtree.utils.files import write_json
+from diagtree.utils.terminal import notify
 
 OUTPUT = Path("outputs/bench.json")
 SMOL = ["short-128", "short-32", "long-128", "long-32"]

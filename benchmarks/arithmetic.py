@@ -14,7 +14,7 @@ from diagtree.models import linear
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import head_size
 from diagtree.rl.tree import Tree
-from diagtree.training.packing import Pack, node_tokens, pack_batches
+from diagtree.trainer.packing import Pack, node_tokens, pack_batches
 
 
 def token_counts(trees: Sequence[Tree]) -> dict[str, float]:

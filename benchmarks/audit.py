@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import typer
 
-from diagtree.files import read_jsonl
 from diagtree.rl.tree import Decision
+from diagtree.utils.files import read_jsonl
 
 Record = dict[str, Any]
 

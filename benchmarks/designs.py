@@ -10,16 +10,16 @@ from time import perf_counter
 
 from benchmarks.flat import FlatUpdater, NodePath
 from benchmarks.workloads import Workload
-from diagtree.engines.critic import CriticScorer
-from diagtree.engines.runtime import Runtime
+from diagtree.inference.runtime import Runtime
+from diagtree.inference.scorers import CriticScorer
 from diagtree.rl.algorithm import Level
 from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Tree
-from diagtree.seeds import derive_seed
-from diagtree.training.appraisal import Appraiser
-from diagtree.training.encounter import Encounter
-from diagtree.training.rollout import Explorer, roll_out
-from diagtree.training.update import Updater
+from diagtree.rollout.episode import Encounter
+from diagtree.rollout.value import Appraiser
+from diagtree.rollout.worker import Explorer, roll_out
+from diagtree.trainer.policy import Updater
+from diagtree.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)

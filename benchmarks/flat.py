@@ -11,8 +11,8 @@ import torch
 
 from diagtree.rl.credit import Weights
 from diagtree.rl.tree import Node, Tree
-from diagtree.training.packing import Pack, node_tokens
-from diagtree.training.update import Batch, Updater
+from diagtree.trainer.packing import Pack, node_tokens
+from diagtree.trainer.policy import Batch, Updater
 
 NodePath = list[Node]
 

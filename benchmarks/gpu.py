@@ -17,10 +17,10 @@ from benchmarks.arithmetic import token_counts
 from benchmarks.figures import Samples, repeat, seconds, summary
 from benchmarks.flat import FlatUpdater
 from diagtree.config import parse_config
-from diagtree.files import read_yaml
 from diagtree.models import loading
-from diagtree.seeds import derive_seed
-from diagtree.training.update import Updater
+from diagtree.trainer.policy import Updater
+from diagtree.utils.files import read_yaml
+from diagtree.utils.seeds import derive_seed
 
 QWEN3_1_7B = Qwen3Config(
     vocab_size=151936,

@@ -8,8 +8,8 @@ from dataclasses import replace
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
 from benchmarks.workloads import Workload
-from diagtree.consult.consultation import Chart, Patient
-from diagtree.engines.runtime import Runtime
+from diagtree.env.consultation import Chart, Patient
+from diagtree.inference.runtime import Runtime
 
 MEDIAN_SECONDS, SIGMA, AT_ONCE = 0.15, 0.75, 512
 

@@ -5,10 +5,10 @@ Run it in the project's folder. The stages before `train` run once.
 
 from pathlib import Path
 
-from diagtree.files import read_json, write_json
-from diagtree.project.layout import EVALUATE
-from diagtree.project.pipeline import run_pipeline
+from diagtree.ops.layout import EVALUATE
+from diagtree.ops.pipeline import run_pipeline
 from diagtree.report.plots import plot_accuracy_against_cost
+from diagtree.utils.files import read_json, write_json
 
 WEIGHTS = ("0.0", "0.001", "0.0001")  # the default comes last, and so stays in force
 

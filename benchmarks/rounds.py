@@ -4,7 +4,7 @@ from benchmarks.arithmetic import matmul_rate, token_counts, useful_flops
 from benchmarks.designs import Ours, Played, Reference
 from benchmarks.figures import Samples, repeat
 from benchmarks.workloads import Workload
-from diagtree.engines.runtime import Runtime
+from diagtree.inference.runtime import Runtime
 
 
 def _play_ours(ours: Ours) -> tuple[Played, dict[str, float]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import workloads
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, in_new_process, repeat
-from diagtree.engines.runtime import Runtime
+from diagtree.inference.runtime import Runtime
 
 CASES = 128
 # Both sizes fill these two limits, which bound what a search holds apart from its trees.

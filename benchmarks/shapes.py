@@ -8,7 +8,7 @@ from diagtree.config import TrainStage
 from diagtree.rl.atpo import Atpo
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
-from diagtree.seeds import derive_seed
+from diagtree.utils.seeds import derive_seed
 
 PROMPT_TOKENS = 600
 OBSERVATION_TOKENS = 20

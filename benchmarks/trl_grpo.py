@@ -16,13 +16,13 @@ from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
 from benchmarks.flat import paths
 from benchmarks.workloads import Workload
-from diagtree.engines.batcher import Batcher
-from diagtree.engines.runtime import Runtime
-from diagtree.engines.sampler import Request, Sample
+from diagtree.inference.batcher import Batcher
+from diagtree.inference.runtime import Runtime
+from diagtree.inference.sampler import Request, Sample
 from diagtree.models.linear import use_onednn
 from diagtree.models.loading import load_tokenizer
 from diagtree.rl.grpo import Grpo
-from diagtree.training.rollout import Explorer, roll_out
+from diagtree.rollout.worker import Explorer, roll_out
 
 # Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1

@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import typer
 from omegaconf import OmegaConf
 
-from diagtree.comparison.plan import Request
 from diagtree.config import Config
-from diagtree.files import read_json
-from diagtree.project.compose import compose_settings
-from diagtree.project.layout import COMPARE, CONF
+from diagtree.ops.comparison.plan import Request
+from diagtree.ops.compose import compose_settings
+from diagtree.ops.layout import COMPARE, CONF
+from diagtree.utils.files import read_json
 
 Settings = dict[str, Any]
 

@@ -16,8 +16,8 @@ import typer
 from openpyxl import Workbook
 
 from benchmarks.figures import in_new_process
-from diagtree.cases import names
-from diagtree.files import read_yaml, write_jsonl
+from diagtree.data import names
+from diagtree.utils.files import read_yaml, write_jsonl
 
 _SYLLABLES = [c + v + end for c in "bcdfglmnprstv" for v in "aeiou" for end in ("", "n", "s")]
 _HEADER = ["id", "opening", "question", *"ABCD", "answer", "facts", "exams"]

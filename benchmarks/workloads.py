@@ -10,22 +10,21 @@ from pathlib import Path
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from benchmarks import shapes
-from diagtree.cases.case import Case
-from diagtree.cases.downloads import fetch
-from diagtree.cases.readers import read_cases
-from diagtree.cases.splits import read_recipe
 from diagtree.config import Config
-from diagtree.consult.codec import ChatCodec, Tokens
-from diagtree.consult.consultation import Chart, Message
-from diagtree.consult.environment import Environment, begin
-from diagtree.consult.teachers import teach
-from diagtree.engines.doctor import LocalDoctor
-from diagtree.engines.runtime import Runtime
-from diagtree.engines.sampler import Request, Sample, Sampler
+from diagtree.data.case import Case
+from diagtree.data.readers import read_cases
+from diagtree.data.recipes import fetch, read_recipe
+from diagtree.env.codec import ChatCodec, Tokens
+from diagtree.env.consultation import Chart, Message
+from diagtree.env.environment import Environment, begin
+from diagtree.env.local_doctor import LocalDoctor
+from diagtree.inference.runtime import Runtime
+from diagtree.inference.sampler import Request, Sample, Sampler
 from diagtree.models import loading
-from diagtree.models.tiny import chat_tokenizer, create_tiny_model
-from diagtree.project.compose import compose_settings
-from diagtree.training.sft import as_chain, fine_tune
+from diagtree.ops.compose import compose_settings
+from diagtree.sft.fine_tuning import as_chain, fine_tune
+from diagtree.sft.teachers import teach
+from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
 
 ROOT = Path(__file__).parent.parent
 CONF = ROOT / "conf"

@@ -5,13 +5,13 @@ import multiprocessing
 from prefect import flow
 from prefect.task_runners import ProcessPoolTaskRunner
 
-from diagtree import stopping
-from diagtree.comparison.archive import Archive
-from diagtree.comparison.plan import Trial
-from diagtree.progress import notify
-from diagtree.project.layout import COMPARE
+from diagtree.ops.comparison.archive import Archive
+from diagtree.ops.comparison.plan import Trial
+from diagtree.ops.layout import COMPARE
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.compare import save_standings, train_and_test
-from diagtree.tracking.runs import Tracker
+from diagtree.utils import stopping
+from diagtree.utils.terminal import notify
 
 
 def _stop_jobs() -> None:

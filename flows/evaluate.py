@@ -3,9 +3,9 @@
 from prefect import flow
 
 from diagtree.config import EvaluateStage
-from diagtree.project.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
+from diagtree.ops.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.evaluate import bayesian_doctor, evaluate_model, save_results, start
-from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

@@ -4,11 +4,9 @@ from prefect import State, flow
 from prefect.states import Crashed, Failed
 
 from diagtree.config import STAGES
-from diagtree.errors import DiagtreeError
-from diagtree.progress import notify
-from diagtree.project.flow_runs import take_over_pipeline
-from diagtree.project.pipeline import in_project
-from diagtree.project.stage import quieten
+from diagtree.ops.flow_runs import take_over_pipeline
+from diagtree.ops.pipeline import in_project
+from diagtree.ops.stage import quieten
 from diagtree.tasks.pipeline import (
     choose,
     commit_results,
@@ -18,6 +16,8 @@ from diagtree.tasks.pipeline import (
     register,
     reproduce,
 )
+from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.terminal import notify
 
 
 @flow

@@ -3,9 +3,9 @@
 from prefect import flow
 
 from diagtree.config import PrepareStage
-from diagtree.project.layout import CASES
+from diagtree.ops.layout import CASES
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.prepare import download, write_splits
-from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

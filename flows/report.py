@@ -3,9 +3,9 @@
 from prefect import flow
 
 from diagtree.config import ReportStage
-from diagtree.project.layout import EVALUATE, REPORT, TRAIN
+from diagtree.ops.layout import EVALUATE, REPORT, TRAIN
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.report import log_traces, write_page
-from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

@@ -3,11 +3,11 @@
 from prefect import flow
 
 from diagtree.config import SftStage
-from diagtree.project.layout import CASES, SFT
+from diagtree.ops.layout import CASES, SFT
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.fitting import find_model
 from diagtree.tasks.sft import check_model, train_on_dialogues, write_card, write_dialogues
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
+from diagtree.trainer.checkpoints import Checkpoints
 
 
 @flow(validate_parameters=False)

@@ -2,11 +2,10 @@
 
 from prefect import flow
 
-from diagtree import stopping
 from diagtree.config import TrainStage
-from diagtree.engines.runtime import Runtime
-from diagtree.progress import progress_bar
-from diagtree.project.layout import CASES, SFT, TRAIN, WORLD_MODEL
+from diagtree.inference.runtime import Runtime
+from diagtree.ops.layout import CASES, SFT, TRAIN, WORLD_MODEL
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.train import (
     checkpoint,
     finish,
@@ -18,8 +17,9 @@ from diagtree.tasks.train import (
     validate,
     write_card,
 )
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
+from diagtree.trainer.checkpoints import Checkpoints
+from diagtree.utils import stopping
+from diagtree.utils.terminal import progress_bar
 
 
 @flow(validate_parameters=False)

@@ -3,9 +3,9 @@
 from prefect import flow
 
 from diagtree.config import ValidateStage
-from diagtree.project.layout import CASES, VALIDATE
+from diagtree.ops.layout import CASES, VALIDATE
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.validate import open_gate, run_suite
-from diagtree.tracking.runs import Tracker
 
 
 @flow(validate_parameters=False)

@@ -3,11 +3,11 @@
 from prefect import flow
 
 from diagtree.config import TrainedLabConfig, WorldModelStage
-from diagtree.project.layout import CASES, WORLD_MODEL
+from diagtree.ops.layout import CASES, WORLD_MODEL
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.fitting import find_model
 from diagtree.tasks.world_model import Records, save_results, score_lab, train_on_records
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
+from diagtree.trainer.checkpoints import Checkpoints
 
 
 @flow(name="world_model", validate_parameters=False)

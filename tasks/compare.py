@@ -10,16 +10,16 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree import stopping
-from diagtree.comparison.archive import Archive
-from diagtree.comparison.plan import Trial
-from diagtree.comparison.standings import standings
-from diagtree.comparison.trial import run_trial
-from diagtree.errors import DiagtreeError
-from diagtree.files import write_json
+from diagtree.ops.comparison.archive import Archive
+from diagtree.ops.comparison.plan import Trial
+from diagtree.ops.comparison.standings import standings
+from diagtree.ops.comparison.trial import run_trial
+from diagtree.ops.tracking.runs import Tracker, tracked_run
 from diagtree.report.plots import plot_learning_curves
 from diagtree.report.table import standings_as_markdown
-from diagtree.tracking.runs import Tracker, tracked_run
+from diagtree.utils import stopping
+from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.files import write_json
 
 FORMAT_VERSION = 1
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases.splits import load_tests
 from diagtree.config import EvaluateStage
-from diagtree.evaluation.results import Evaluation
-from diagtree.files import write_csv
+from diagtree.data.splits import load_tests
+from diagtree.eval.results import Evaluation
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.headline import results_as_markdown
-from diagtree.tracking.runs import Tracker
+from diagtree.utils.files import write_csv
 
 
 @task(cache_policy=NO_CACHE)

@@ -8,10 +8,10 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagtree.config import HubModel, SftStage, TinyModel, WorldModelStage
-from diagtree.files import write_csv
 from diagtree.models import loading
-from diagtree.tracking.runs import Tracker
-from diagtree.training.fitting import FitReport
+from diagtree.ops.tracking.runs import Tracker
+from diagtree.trainer.supervised import FitReport
+from diagtree.utils.files import write_csv
 
 
 @task(cache_policy=NO_CACHE)

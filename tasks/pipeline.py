@@ -4,17 +4,17 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagtree.config import STAGES, CheckpointsConfig, Config, ScheduleConfig
-from diagtree.errors import OutageError
-from diagtree.project import results_branch
-from diagtree.project.compose import compose_settings
-from diagtree.project.dvc_commands import dvc, repro
-from diagtree.project.layout import CONF, LOCK
-from diagtree.project.mirror import require_remote
-from diagtree.project.pipeline import choose_settings
-from diagtree.project.resume import upload_checkpoints
+from diagtree.ops import results_branch
+from diagtree.ops.compose import compose_settings
+from diagtree.ops.dvc_commands import dvc, repro
+from diagtree.ops.layout import CONF, LOCK
+from diagtree.ops.mirror import require_remote
+from diagtree.ops.pipeline import choose_settings
+from diagtree.ops.resume import upload_checkpoints
+from diagtree.ops.tracking import registry
+from diagtree.ops.tracking.outbox import outbox
 from diagtree.tasks.retries import retried_in_outage
-from diagtree.tracking import registry
-from diagtree.tracking.outbox import outbox
+from diagtree.utils.errors import OutageError
 
 
 def _with_remote(*arguments: str) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases.downloads import Downloads, fetch
-from diagtree.cases.splits import gather_splits, is_recipe, read_recipe, save_splits
-from diagtree.config import DataConfig
+from diagtree.data.config import DataConfig
+from diagtree.data.recipes import Downloads, fetch, is_recipe, read_recipe
+from diagtree.data.splits import gather_splits, save_splits
 from diagtree.tasks.retries import retried_in_outage
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.config import ReportConfig
+from diagtree.ops.tracking.runs import Tracker
+from diagtree.ops.tracking.traces import dialogues_to_trace
+from diagtree.report.config import ReportConfig
 from diagtree.report.page import write_report
-from diagtree.tracking.runs import Tracker
-from diagtree.tracking.traces import dialogues_to_trace
 
 
 @task(cache_policy=NO_CACHE)

@@ -3,7 +3,7 @@
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.errors import OutageError
+from diagtree.utils.errors import OutageError
 
 retried_in_outage = task(
     cache_policy=NO_CACHE,

@@ -6,21 +6,21 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree import stopping
-from diagtree.cases.splits import load_cases
 from diagtree.config import SftStage, TinyModel
-from diagtree.consult.codec import ChatCodec
-from diagtree.consult.dialogues import read_dialogues, save_dialogues
-from diagtree.consult.teachers import teach
-from diagtree.files import read_json, write_json
+from diagtree.data.splits import load_cases
+from diagtree.env.codec import ChatCodec
 from diagtree.models import loading
-from diagtree.models.tiny import chat_tokenizer, create_tiny_model
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import write_sft_card
+from diagtree.sft.dialogues import read_dialogues, save_dialogues
+from diagtree.sft.fine_tuning import as_chain, count_cut, fine_tune
+from diagtree.sft.teachers import teach
 from diagtree.tasks.fitting import follow
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
-from diagtree.training.fitting import load_for_fitting
-from diagtree.training.sft import as_chain, count_cut, fine_tune
+from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
+from diagtree.trainer.checkpoints import Checkpoints
+from diagtree.trainer.supervised import load_for_fitting
+from diagtree.utils import stopping
+from diagtree.utils.files import read_json, write_json
 
 
 @task(cache_policy=NO_CACHE)

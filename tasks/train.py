@@ -5,15 +5,15 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases.splits import load_cases
 from diagtree.config import TrainStage
-from diagtree.engines.runtime import Runtime
-from diagtree.files import read_json
+from diagtree.data.splits import load_cases
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import Round, TrainingRun
+from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import CARD, write_trained_card
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
-from diagtree.training.rollout import Inputs
-from diagtree.training.run import Round, TrainingRun
+from diagtree.rollout.worker import Inputs
+from diagtree.trainer.checkpoints import Checkpoints
+from diagtree.utils.files import read_json
 
 
 @task(cache_policy=NO_CACHE)

@@ -6,12 +6,12 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases import validation
-from diagtree.cases.checks import tabulate
-from diagtree.cases.splits import stream_splits
-from diagtree.config import ValidationConfig
-from diagtree.files import write_json, write_jsonl
-from diagtree.tracking.runs import Tracker
+from diagtree.data import validation
+from diagtree.data.checks import tabulate
+from diagtree.data.config import ValidationConfig
+from diagtree.data.splits import stream_splits
+from diagtree.ops.tracking.runs import Tracker
+from diagtree.utils.files import write_json, write_jsonl
 
 
 @task(cache_policy=NO_CACHE)

@@ -7,22 +7,22 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagtree.cases.case import Case
-from diagtree.cases.splits import load_cases, sample_of
 from diagtree.config import TinyModel, TrainedLabConfig, WorldModelStage
-from diagtree.consult.codec import WorldCodec
-from diagtree.consult.environment import make_judge
-from diagtree.engines.runtime import Runtime
-from diagtree.evaluation.fidelity import Fidelity, score_fidelity
-from diagtree.files import note_absence, write_json, write_jsonl
+from diagtree.data.case import Case
+from diagtree.data.splits import load_cases, sample_of
+from diagtree.env.codec import WorldCodec
+from diagtree.env.environment import make_judge
+from diagtree.eval.embedding import make_embedder
+from diagtree.eval.fidelity import Fidelity, score_fidelity
+from diagtree.inference.runtime import Runtime
 from diagtree.models import loading
-from diagtree.models.embedding import make_embedder
-from diagtree.models.tiny import create_tiny_model, train_tokenizer
+from diagtree.ops.tracking.runs import Tracker
+from diagtree.sft.world_model import add_separator, as_texts, pieces_of
 from diagtree.tasks.fitting import follow
-from diagtree.tracking.runs import Tracker
-from diagtree.training.checkpoints import Checkpoints
-from diagtree.training.fitting import fit, load_for_fitting
-from diagtree.training.world_model import add_separator, as_texts, pieces_of
+from diagtree.toy.tiny import create_tiny_model, train_tokenizer
+from diagtree.trainer.checkpoints import Checkpoints
+from diagtree.trainer.supervised import fit, load_for_fitting
+from diagtree.utils.files import note_absence, write_json, write_jsonl
 
 FORMAT_VERSION = 1
 

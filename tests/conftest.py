@@ -38,7 +38,7 @@ def config():
 
 @pytest.fixture(scope="session")
 def clinic():
-    from diagtree.cases.splits import read_recipe
+    from diagtree.data.recipes import read_recipe
 
     return read_recipe(ROOT / "conf/sets/clinic.yaml")
 
@@ -61,11 +61,11 @@ def random_folder(tmp_path_factory):
 def taught_model(folder, cases, *overrides):
     import asyncio
 
-    from diagtree.consult.codec import ChatCodec
-    from diagtree.consult.teachers import teach
+    from diagtree.env.codec import ChatCodec
     from diagtree.models import loading
-    from diagtree.models.tiny import chat_tokenizer, create_tiny_model
-    from diagtree.training.sft import as_chain, fine_tune
+    from diagtree.sft.fine_tuning import as_chain, fine_tune
+    from diagtree.sft.teachers import teach
+    from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
 
     config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8", *overrides)
     loading.prepare_torch(1)
@@ -95,11 +95,11 @@ def world_folder(tmp_path_factory, clinic):
     """A tiny world model that has roughly learnt the clinic's results."""
     from itertools import islice
 
-    from diagtree.consult.codec import WorldCodec
+    from diagtree.env.codec import WorldCodec
     from diagtree.models import loading
-    from diagtree.models.tiny import create_tiny_model, train_tokenizer
-    from diagtree.training.fitting import fit
-    from diagtree.training.world_model import add_separator, as_texts, pieces_of
+    from diagtree.sft.world_model import add_separator, as_texts, pieces_of
+    from diagtree.toy.tiny import create_tiny_model, train_tokenizer
+    from diagtree.trainer.supervised import fit
 
     config, records = make_config(), list(islice(clinic.generate("train", 0), 1500))
     loading.prepare_torch(1)
@@ -115,8 +115,8 @@ def world_folder(tmp_path_factory, clinic):
 @pytest.fixture(autouse=True)
 def own_cache_and_no_backoff(tmp_path, monkeypatch):
     """Verdicts stay out of the user's cache, and retries do not wait."""
-    monkeypatch.setattr("diagtree.consult.llm_judge.user_cache_path", lambda name: tmp_path / name)
-    monkeypatch.setattr("diagtree.consult.endpoint._BACKOFF", lambda state: 0)
+    monkeypatch.setattr("diagtree.env.llm_judge.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr("diagtree.inference.endpoint._BACKOFF", lambda state: 0)
 
 
 @pytest.fixture(scope="session")
@@ -148,7 +148,7 @@ def conf(tmp_path):
 def in_project(tmp_path, monkeypatch):
     """The test runs in a project of its own, which has run nothing."""
     from benchmarks.overhead import copy_project
-    from diagtree.tracking.outbox import outbox
+    from diagtree.ops.tracking.outbox import outbox
 
     copy_project(folder := tmp_path / "project")
     (folder / "outputs/prepare").mkdir(parents=True)

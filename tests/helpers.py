@@ -20,7 +20,7 @@ import httpx
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from diagtree.cases.case import Case
+from diagtree.data.case import Case
 from diagtree.rl.tree import Node, Tree
 
 ROOT = Path(__file__).parent.parent
@@ -88,7 +88,7 @@ def unavailable(reason):
 @cache
 def make_config(*overrides):
     """`quick` with ATPO as published, and none of the settings that a search chose."""
-    from diagtree.project.compose import compose_settings
+    from diagtree.ops.compose import compose_settings
 
     with TemporaryDirectory() as conf:
         untuned = shutil.ignore_patterns("tuned")
@@ -115,20 +115,20 @@ def symptom_records(count):
 
 
 def order(exam):
-    from diagtree.consult.replies import write_order
+    from diagtree.env.replies import write_order
 
     return write_order(exam, "", "", first=True)
 
 
 def diagnose(diagnosis):
-    from diagtree.consult.replies import write_diagnosis
+    from diagtree.env.replies import write_diagnosis
 
     return write_diagnosis(diagnosis, "")
 
 
 def in_world(work, *overrides, simulator=None, cases=()):
     """Runs `work(world)` in an environment with these settings, and closes it."""
-    from diagtree.consult.environment import Environment
+    from diagtree.env.environment import Environment
 
     async def run():
         world = Environment.open(make_config(*overrides), simulator).priced_by(cases)
@@ -153,7 +153,7 @@ class ScriptedDoctor:
 
 
 async def consult(world, case, *replies):
-    from diagtree.consult.environment import begin
+    from diagtree.env.environment import begin
 
     start = begin(case, world.config)
     return await ScriptedDoctor(*replies).consult(start, world.patient, world.workup(case, 0), 0)
@@ -198,7 +198,7 @@ def load_value_model(folder):
 
 def one_pack(trees, *planner):
     from diagtree.models.loading import device
-    from diagtree.training.packing import pack_batches
+    from diagtree.trainer.packing import pack_batches
 
     [pack] = pack_batches(trees, math.inf, device(), *planner)
     return pack

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from diagtree.engines.runtime import Runtime
-from diagtree.errors import InputError
-from diagtree.project.compose import compose_settings
-from diagtree.project.pipeline import check_inputs
-from diagtree.training.rollout import Inputs
-from diagtree.training.run import TrainingRun
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import TrainingRun
+from diagtree.ops.compose import compose_settings
+from diagtree.ops.inputs import check_inputs
+from diagtree.rollout.worker import Inputs
+from diagtree.utils.errors import InputError
 from helpers import ROOT, SMALL_RUN, documented, play
 
 

@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 
 from conftest import taught_model
-from diagtree.cases.case import Case
-from diagtree.engines.runtime import Runtime
-from diagtree.training.rollout import Inputs
-from diagtree.training.run import TrainingRun
+from diagtree.data.case import Case
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import TrainingRun
+from diagtree.rollout.worker import Inputs
 from helpers import PRESETS, make_config
 
 CHECKS = {"a rash": "Skin swab", "a cough": "Chest film", "a limp": "Hip scan", "a tic": "EEG"}

@@ -7,16 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from diagtree import stopping
-from diagtree.cases import readers
-from diagtree.cases.case import Case
-from diagtree.cases.splits import CaseSet
 from diagtree.config import TrainStage
-from diagtree.engines.runtime import Runtime
-from diagtree.errors import DiagtreeError
-from diagtree.project.compose import settings_here
-from diagtree.project.standalone import evaluate_model, find_model
+from diagtree.data import readers
+from diagtree.data.case import Case
+from diagtree.data.splits import CaseSet
+from diagtree.inference.runtime import Runtime
+from diagtree.ops.compose import settings_here
+from diagtree.ops.standalone import evaluate_model, find_model
 from diagtree.rl.tree import Tree
+from diagtree.utils import stopping
+from diagtree.utils.errors import DiagtreeError
 
 __all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
 
@@ -34,7 +34,7 @@ def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:
     `model` is a folder or a hub name. The settings are the current folder's `params.yaml` or,
     outside a project, `quick`'s.
     """
-    from diagtree.interactive.saved import algorithm_beside, open_explorer
+    from diagtree.ops.interactive.saved import algorithm_beside, open_explorer
 
     config = settings_here(overrides).part(TrainStage)
     folder, _ = find_model(fspath(model), "main")

@@ -8,64 +8,26 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Discriminator,
     Field,
-    Tag,
     ValidationError,
     field_validator,
     model_validator,
 )
 
-from diagtree.errors import InputError, explain
-from diagtree.files import read_yaml
-
-Count = Annotated[int, Field(gt=0)]
-Natural = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Text = Annotated[str, Field(min_length=1)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Custom(Settings):
-    """A part from the user's own package. Its other keys are the target's arguments."""
-
-    model_config = ConfigDict(extra="allow", serialize_by_alias=True)
-
-    target: Text = Field(alias="_target_")
-
-
-def _is_custom(section: Any) -> str:
-    named = isinstance(section, Custom) or (isinstance(section, dict) and "_target_" in section)
-    return "custom" if named else ""
-
-
-_BuiltIn = TypeVar("_BuiltIn")
-OrCustom = Annotated[
-    Annotated[_BuiltIn, Tag("")] | Annotated[Custom, Tag("custom")], Discriminator(_is_custom)
-]
-
-
-class DataConfig(Settings):
-    train: Text
-    valid: Text
-    test: Text
-    seed: int
-    valid_cases: Count
-    test_cases: Count
-    clinic_train_cases: Count
-    clinic_test_cases: Count
-    rubric_field: Text
-
-
-class ValidationConfig(Settings):
-    allow_overlap: bool
+from diagtree.data.config import DataConfig, ValidationConfig
+from diagtree.report.config import ReportConfig
+from diagtree.utils.errors import InputError, explain
+from diagtree.utils.files import read_yaml
+from diagtree.utils.settings import (
+    Count,
+    Natural,
+    NonNegative,
+    OrCustom,
+    Positive,
+    Settings,
+    Share,
+    Text,
+)
 
 
 class TinyModel(Settings):
@@ -386,12 +348,6 @@ class EvaluateConfig(Settings):
     single_turn: bool
     use_lab: bool
     endpoint: Connection
-
-
-class ReportConfig(Settings):
-    trees: Count
-    cases: Count
-    traces: Natural
 
 
 class Watched(Settings):

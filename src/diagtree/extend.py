@@ -1,10 +1,10 @@
 """What an algorithm, a reward or a patient of your own is built from. See docs/extend.md."""
 
-from diagtree.consult.consultation import Chart, Consultation, Patient
-from diagtree.consult.grading import Reward
-from diagtree.errors import OutageError
+from diagtree.env.consultation import Chart, Consultation, Patient
+from diagtree.env.reward import Reward
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.tree import Node, Tree
+from diagtree.utils.errors import OutageError
 
 __all__ = [
     "Algorithm",

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from diagtree.cli import cases, models, projects
-from diagtree.errors import DiagtreeError
+from diagtree.utils.errors import DiagtreeError
 
 app = typer.Typer(
     help="Train language models to diagnose by asking and ordering exams. Research software, not "

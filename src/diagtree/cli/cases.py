@@ -28,8 +28,8 @@ def cases(
     rubric_field: RubricField = "rubrics",
 ) -> None:
     """Print the cases of each file in our format, as JSON Lines."""
-    from diagtree.cases.readers import read_cases
-    from diagtree.cases.vignettes import by_sentence
+    from diagtree.data.readers import read_cases
+    from diagtree.data.vignettes import by_sentence
 
     if (url, model) != (None, None) and not (url and model and atomize):
         raise typer.BadParameter("--url and --model go together, and with --atomize")
@@ -37,7 +37,7 @@ def cases(
     if url and model:
         import asyncio
 
-        from diagtree.cases.llm_vignettes import by_llm, endpoint_at
+        from diagtree.env.atomize import by_llm, endpoint_at
 
         found = asyncio.run(by_llm(found, endpoint_at(url, model)))
     elif atomize:
@@ -54,12 +54,12 @@ def validate(
     rubric_field: RubricField = "rubrics",
 ) -> None:
     """Run the data suite, with each file as a split. Exit 1 if it fails."""
-    from diagtree.cases.checks import Source, tabulate
-    from diagtree.cases.readers import stream_drafts
+    from diagtree.data.checks import Source, tabulate
+    from diagtree.data.readers import stream_drafts
 
     sets = tabulate([[Source(p.stem, str(p), stream_drafts(p, None, rubric_field))] for p in files])
 
-    from diagtree.cases.validation import run_suite  # slow to import, so after any bad file
+    from diagtree.data.validation import run_suite
 
     run_suite(sets, allow_overlap=allow_overlap).report()
     for one in sets:

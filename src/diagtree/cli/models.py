@@ -25,7 +25,7 @@ def evaluate(
 
     If it is interrupted, or cases fail, the same command continues where it stopped.
     """
-    from diagtree.project.standalone import evaluate_model
+    from diagtree.ops.standalone import evaluate_model
     from diagtree.report.table import print_results
 
     print_results(evaluate_model(model, url, revision, cases, out, overrides or []))
@@ -48,6 +48,6 @@ def chat(
     ] = None,
 ) -> None:
     """Play the patient, or watch the doctor take a case."""
-    from diagtree.interactive.chat import talk
+    from diagtree.ops.interactive.chat import talk
 
     talk(model, cases, case, overrides or [], watch=watch)

@@ -14,7 +14,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 for an
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a project's folder, with git, DVC, the settings and example cases."""
-    from diagtree.project.init import init_project
+    from diagtree.ops.init import init_project
 
     init_project(folder)
     print(f"The project is ready. Next: cd {shlex.quote(str(folder))} && diagtree run")
@@ -22,7 +22,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 def doctor(overrides: Overrides = None) -> None:
     """Check this machine, the data and the endpoints for a run. Exit 1 on a problem."""
-    from diagtree.checkup import check_up
+    from diagtree.ops.checkup import check_up
 
     if not check_up(overrides or []):
         raise typer.Exit(1)
@@ -38,7 +38,7 @@ def run(
 
     Overrides stay in force for later runs, until one names a profile.
     """
-    from diagtree.project.pipeline import print_outputs, run_pipeline
+    from diagtree.ops.pipeline import print_outputs, run_pipeline
 
     print_outputs(run_pipeline(overrides or [], until), until)
 
@@ -64,7 +64,7 @@ def compare(
 
     If it is stopped, the same command does the runs that had not finished.
     """
-    from diagtree.project.compare import compare_algorithms
+    from diagtree.ops.compare import compare_algorithms
 
     compare_algorithms(arguments, seeds, tokens, split, jobs)
 
@@ -75,7 +75,7 @@ def serve(
     timezone: Annotated[str, typer.Option(help="That the schedule is in.")] = "UTC",
 ) -> None:
     """On a schedule: pull, reproduce what is stale, push, commit and register the model."""
-    from diagtree.project.serve import serve_pipeline
+    from diagtree.ops.serve import serve_pipeline
 
     serve_pipeline(cron, timezone, overrides or [])
 
@@ -89,7 +89,7 @@ def report(
     out: Annotated[Path | None, typer.Option(help="The page to write.", metavar="FILE")] = None,
 ) -> None:
     """Write the report, as one HTML file. It works in the middle of a run too."""
-    from diagtree.project.reporting import report_on
+    from diagtree.ops.reporting import report_on
 
     print(report_on(results, out, overrides or []))
 
@@ -100,13 +100,13 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open both in a browser.")] = True,
 ) -> None:
     """Open MLflow and Prefect on this project's runs."""
-    from diagtree.project.ui import show_ui
+    from diagtree.ops.ui import show_ui
 
     show_ui(mlflow_port, prefect_port, browser=browser)
 
 
 def stage(name: str) -> None:
     """Run one stage's flow. This is the command in dvc.yaml."""
-    from diagtree.project.stage import run_stage
+    from diagtree.ops.stage import run_stage
 
     run_stage(name)

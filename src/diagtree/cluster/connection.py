@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import AuthenticationError, RayTaskError
 
 from diagtree.config import RayCluster
-from diagtree.errors import DiagtreeError, InputError, OutageError
+from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 
 
 def attach(config: RayCluster) -> None:

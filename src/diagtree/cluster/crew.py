@@ -8,13 +8,13 @@ from diagtree.cluster.connection import bundle, unbundle
 from diagtree.cluster.trainers import Trainers
 from diagtree.cluster.workers import Workers
 from diagtree.config import RayCluster, TrainStage
-from diagtree.engines.runtime import Runtime
+from diagtree.inference.runtime import Runtime
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.factory import make_algorithm
 from diagtree.rl.tree import Tree
-from diagtree.training.checkpoints import Learners
-from diagtree.training.rollout import Inputs
-from diagtree.training.update import Updater, UpdateSummary
+from diagtree.rollout.worker import Inputs
+from diagtree.trainer.checkpoints import Learners
+from diagtree.trainer.policy import Updater, UpdateSummary
 
 
 class RankUpdater(Updater):

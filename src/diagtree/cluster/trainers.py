@@ -12,9 +12,9 @@ from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from diagtree.cluster.connection import actor_class, as_if_local, attach, no_room
 from diagtree.config import RayCluster
-from diagtree.errors import DiagtreeError
 from diagtree.models.loading import prepare_torch
-from diagtree.training import ranks
+from diagtree.trainer import ranks
+from diagtree.utils.errors import DiagtreeError
 
 Held = TypeVar("Held")
 

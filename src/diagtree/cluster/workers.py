@@ -11,17 +11,17 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from diagtree.cases.case import Case
 from diagtree.cluster.connection import actor_class, as_if_local, bundle, no_room, unbundle
 from diagtree.config import LocalLabConfig, RayCluster, TrainStage
-from diagtree.engines.runtime import Runtime
-from diagtree.errors import DiagtreeError
-from diagtree.progress import notify
+from diagtree.data.case import Case
+from diagtree.inference.runtime import Runtime
 from diagtree.rl.algorithm import Algorithm
-from diagtree.training.checkpoints import Learners
-from diagtree.training.learner import set_weights
-from diagtree.training.networks import Networks
-from diagtree.training.rollout import Explorer, Grown, Inputs, Validation
+from diagtree.rollout.worker import Explorer, Grown, Inputs, Validation
+from diagtree.trainer.checkpoints import Learners
+from diagtree.trainer.networks import Networks
+from diagtree.trainer.optimizer import set_weights
+from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.terminal import notify
 
 _ATTEMPTS = 3  # for each tree, and for a worker to start
 _CLOSE_SECONDS = 20

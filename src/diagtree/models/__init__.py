@@ -1,1 +1,1 @@
-"""Hugging Face models: loading, building a tiny one, and attention over trees."""
+"""Loading Hugging Face models, LoRA, and attention over trees."""

@@ -24,11 +24,11 @@ from transformers import (
 )
 
 from diagtree.config import HubModel, LocalModel, Precision
-from diagtree.errors import DiagtreeError, InputError
-from diagtree.files import read_json
 from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.linear import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
+from diagtree.utils.errors import DiagtreeError, InputError
+from diagtree.utils.files import read_json
 
 MODEL_TYPES = ("llama", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from diagtree.files import read_json
-from diagtree.nested import flatten
+from diagtree.utils.files import read_json
+from diagtree.utils.settings import flatten
 
 
 def compare_with_reference(reference: Path, results: Mapping[str, Any]) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from diagtree.errors import InputError
 from diagtree.rl.credit import Weights, loss_weights
 from diagtree.rl.tree import Node, Tree
+from diagtree.utils.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from diagtree.rl.atpo_plus import AtpoPlus
 from diagtree.rl.grpo import Grpo
 from diagtree.rl.ppo import Ppo
 from diagtree.rl.treepo import Treepo
-from diagtree.targets import build
+from diagtree.utils.settings import build
 
 
 def make_algorithm(stage: settings.TrainStage) -> Algorithm:

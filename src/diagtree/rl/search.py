@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 
-from diagtree.concurrency import gather_all
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Node, Tree
-from diagtree.seeds import derive_seed
+from diagtree.utils.concurrency import gather_all
+from diagtree.utils.seeds import derive_seed
 
 Extend = Callable[[Node, int], Awaitable[Node]]
 """Takes one turn from a node, with a seed: the reply, its observation, reward and value."""

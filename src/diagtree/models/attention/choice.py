@@ -9,7 +9,7 @@ from diagtree.models.attention.blocks import plan_blocks
 from diagtree.models.attention.flex import plan_flex
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import head_size
-from diagtree.progress import notify
+from diagtree.utils.terminal import notify
 
 # The mean queries a key, below which a call for each run costs more than copying the keys.
 _LONG = 64

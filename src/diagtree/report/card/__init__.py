@@ -9,7 +9,7 @@ from jinja2 import StrictUndefined, Template
 from yaml import safe_dump
 
 from diagtree.config import ConsultingStage, HubModel, SftStage, TinyModel, TrainStage
-from diagtree.files import read_json, read_text, replace_text, sha256
+from diagtree.utils.files import read_json, read_text, replace_text, sha256
 
 CARD = "README.md"
 _TEMPLATE = Path(__file__).with_name("template.md")

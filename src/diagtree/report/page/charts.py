@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from diagtree.evaluation.intervals import wilson_interval
+from diagtree.eval.intervals import wilson_interval
 from diagtree.report.page.calibration import Calibration, Period
 from diagtree.report.page.records import Curves, Estimate
 from diagtree.report.page.results import Line, Model, SetResults

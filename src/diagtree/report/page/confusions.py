@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from diagtree.report.page.records import Dialogue
-from diagtree.text import fold
+from diagtree.utils.text import fold
 
 _LISTED = 12
 Mistake = tuple[str, str]

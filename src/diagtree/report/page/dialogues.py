@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from diagtree.consult.consultation import Message
+from diagtree.env.consultation import Message
 from diagtree.report.page.confusions import Mistake, mistake_in
 from diagtree.report.page.records import Dialogue
 from diagtree.report.page.results import SetResults
 from diagtree.report.page.texts import Texts, responder
-from diagtree.seeds import derive_seed
+from diagtree.utils.seeds import derive_seed
 
 Row = dict[str, Any]
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from diagtree.config import ReportConfig
-from diagtree.errors import InputError
-from diagtree.files import replace_text
+from diagtree.report.config import ReportConfig
 from diagtree.report.page import charts
 from diagtree.report.page.calibration import calibrate
 from diagtree.report.page.dialogues import Transcripts
 from diagtree.report.page.explorer import Forest, read_forest
 from diagtree.report.page.records import Curves, read_curves, read_dialogues, read_metrics
 from diagtree.report.page.results import by_set, models_in
+from diagtree.utils.errors import InputError
+from diagtree.utils.files import replace_text
 
 _STYLES = ["page.css", "explorer.css", "transcripts.css"]
 _SCRIPTS = ["page.js", "colours.js", "tree.js", "details.js", "explorer.js", "transcripts.js"]

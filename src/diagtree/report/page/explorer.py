@@ -6,10 +6,11 @@ from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
-from diagtree.consult.replies import Answer, Order, Question, parse_reply, without_thinking
+from diagtree.env.replies import Answer, Order, Question, parse_reply
 from diagtree.report.page.calibration import State, states_of
 from diagtree.report.page.records import SavedNode, SavedTree, read_trees
 from diagtree.report.page.texts import Texts, responder
+from diagtree.utils.text import without_thinking
 
 _LABEL_LENGTH = 90
 

@@ -17,10 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from diagtree.errors import InputError, explain
-from diagtree.evaluation.transcripts import Transcript
-from diagtree.files import read_json, read_text
+from diagtree.eval.transcripts import Transcript
 from diagtree.rl.tree import FORMAT_VERSION, Decision
+from diagtree.utils.errors import InputError, explain
+from diagtree.utils.files import read_json, read_text
 
 R = TypeVar("R", bound=BaseModel)
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """Text for the page, with each line stored once: dialogues repeat most of theirs."""
 
-from diagtree.consult.consultation import OVER_BUDGET, REMINDERS
-from diagtree.consult.replies import RESULT_MARKER
+from diagtree.env.consultation import OVER_BUDGET, REMINDERS
+from diagtree.env.replies import RESULT_MARKER
 
 # Characters of distinct text, for the trees and again for the transcripts. With long replies, one
 # tree holds megabytes, and a browser would not open them all.

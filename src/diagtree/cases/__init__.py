@@ -1,1 +1,0 @@
-"""Cases: their format, readers, public sets, checks and the embedded clinic."""

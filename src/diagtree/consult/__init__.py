@@ -1,1 +1,0 @@
-"""The consultation: replies, patients, teachers, and where text becomes tokens."""

@@ -1,0 +1,1 @@
+"""The case, its readers, the splits, public sets and the data suite."""

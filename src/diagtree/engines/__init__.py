@@ -1,1 +1,0 @@
-"""Sampling and scoring: the embedded torch engine, vLLM, and the critic."""

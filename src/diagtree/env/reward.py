@@ -1,0 +1,86 @@
+"""How good a finished consultation is, and the reward that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
+
+from diagtree.config import RewardConfig
+from diagtree.env.consultation import Consultation, Ending
+from diagtree.env.judges import Judge
+
+
+def harmonic_mean(precision: float, recall: float) -> float:
+    return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class ExamScore:
+    precision: float
+    recall: float
+
+    @property
+    def f1(self) -> float:
+        return harmonic_mean(self.precision, self.recall)
+
+
+async def is_correct(consultation: Consultation, judge: Judge) -> bool:
+    """An option needs no judge."""
+    case, answer = consultation.case, consultation.answer
+    if answer is None or case.options:
+        return answer == case.answer
+    return await judge.same_diagnosis(answer, case.answer)
+
+
+async def score_exams(ordered: Sequence[str], key: Sequence[str], judge: Judge) -> ExamScore:
+    """An order earns only if it matches a key exam that no earlier order did."""
+    if not ordered or not key:
+        both_empty = float(not ordered and not key)
+        return ExamScore(both_empty, both_empty)
+    matched: set[int] = set()
+    earning = 0
+    for places in await judge.match_exams(ordered, key):
+        earning += bool(places - matched)
+        matched |= places
+    return ExamScore(earning / len(ordered), len(matched) / len(key))
+
+
+async def score_orders(consultation: Consultation, judge: Judge) -> ExamScore:
+    ordered = [report.exam for report in consultation.reports]
+    return await score_exams(ordered, consultation.case.key_exam_names(), judge)
+
+
+@runtime_checkable
+class Reward(Protocol):
+    async def of_turn(self, state: Consultation, correct: bool) -> float:
+        """For the last turn taken. `correct` says that it ended on the right answer."""
+
+
+@dataclass(frozen=True)
+class WeightedReward:
+    weights: RewardConfig
+    judge: Judge
+
+    async def of_turn(self, state: Consultation, correct: bool) -> float:
+        """An order is paid at once for the change that it makes to the exam F1. Were the F1 paid
+        at the end, ATPO would see it only through its critic, which cannot know the key exams."""
+        weights, judge = self.weights, self.judge
+        reward = 0.0 - weights.turn
+        if report := state.turns[-1].report:
+            reward -= weights.price * report.price + weights.unsafe * report.unsafe
+        if state.ended is Ending.ANSWERED:
+            reward += weights.finished + (weights.correct if correct else weights.wrong)
+        elif state.ended:
+            reward += weights.unanswered
+        if weights.exam_f1 and state.may_order and (report or len(state.turns) == 1):
+            before = replace(state, turns=state.turns[:-1])
+            paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
+            reward += weights.exam_f1 * ((await score_orders(state, judge)).f1 - paid)
+        return reward
+
+
+async def whole_reward(end: Consultation, correct: bool, reward: Reward) -> float:
+    earlier = [
+        replace(end, turns=end.turns[:count], ended=None, answer=None)
+        for count in range(1, len(end.turns))
+    ]
+    return sum([await reward.of_turn(s, correct and s is end) for s in [*earlier, end]])

@@ -1,0 +1,1 @@
+"""Protocols, metrics, intervals, comparisons and the world model's fidelity."""

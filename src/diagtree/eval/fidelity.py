@@ -1,0 +1,134 @@
+"""How well a simulator makes up held-out records, beside a baseline that ignores the patient."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from diagtree.config import WorldModelStage
+from diagtree.data.case import Case, Exam
+from diagtree.data.names import Names
+from diagtree.env.judges import Judge
+from diagtree.env.labs import Simulator
+from diagtree.env.world_text import in_time_order
+from diagtree.eval.distributions import Pair, numeric_metrics, text_metrics
+from diagtree.eval.intervals import of_means, share
+from diagtree.utils.concurrency import gather_all, run_each
+from diagtree.utils.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    metrics: dict[str, Any]
+    samples: list[dict[str, Any]]
+    """The simulator's chains, beside the real results."""
+
+
+@dataclass(frozen=True)
+class Imitation:
+    case: Case
+    chain: list[Pair]
+    """Each result generated after the simulator's own earlier ones."""
+    similarities: list[float]
+    """Of each result generated after the true earlier ones."""
+    consistent: bool
+
+
+class PatientBlind:
+    """Gives a training result of the same exam or, for an exam that it has not met, of any."""
+
+    name = "baseline"
+    use_record = False
+
+    def __init__(self, cases: Sequence[Case], names: Names) -> None:
+        self._names = names
+        self._any = [exam.result for case in cases for exam in case.exams]
+        self._by_exam = defaultdict(list)
+        for case in cases:
+            for exam in case.exams:
+                self._by_exam[names.exam_key(exam.name)].append(exam.result)
+
+    async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
+        return random.Random(seed).choice(self._by_exam.get(self._names.exam_key(exam), self._any))
+
+    def forget(self) -> None:
+        """It has no cache."""
+
+    async def aclose(self) -> None:
+        """There is nothing to release."""
+
+
+async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> Imitation:
+    real = in_time_order(case, seed)
+
+    async def draw(known: Sequence[Exam], purpose: str) -> Exam:
+        name = real[len(known)].name
+        own_seed = derive_seed(seed, purpose, case.id, len(known))
+        return Exam(name=name, result=await simulator.simulate(case, known, name, own_seed))
+
+    async def step(place: int) -> float:
+        return await judge.similarity(await draw(real[:place], "step"), real[place])
+
+    similarities = await gather_all(map(step, range(len(real))))
+    chain: list[Exam] = []
+    for _ in real:
+        chain.append(await draw(chain, "chain"))
+    pairs = [Pair(case.truth, *sides) for sides in zip(real, chain, strict=True)]
+    return Imitation(case, pairs, similarities, await judge.consistent(case, chain, real))
+
+
+def summarise(
+    imitations: Sequence[Imitation], names: Names, embed: Callable[[Sequence[str]], np.ndarray]
+) -> dict[str, Any]:
+    pairs = [pair for imitation in imitations for pair in imitation.chain]
+    totals = [sum(imitation.similarities) for imitation in imitations]
+    return {
+        "cases": len(imitations),
+        "results": len(pairs),
+        **of_means("step_similarity", np.divide, totals, [len(t.similarities) for t in imitations]),
+        **share("chain_consistency", [imitation.consistent for imitation in imitations]),
+        **share("leak_rate", [names.reveals(p.generated.result, p.diagnosis) for p in pairs]),
+        **share("real_leak_rate", [names.reveals(p.real.result, p.diagnosis) for p in pairs]),
+        **numeric_metrics(pairs),
+        **text_metrics(pairs, embed),
+    }
+
+
+async def score_fidelity(
+    simulator: Simulator,
+    held_out: Sequence[Case],
+    training: Sequence[Case],
+    judge: Judge,
+    embed: Callable[[Sequence[str]], np.ndarray],
+    config: WorldModelStage,
+) -> Fidelity:
+    async def imitations_by(tried: Simulator) -> list[Imitation]:
+        label = f"fidelity of {tried.name}"
+        return await run_each(
+            lambda case: try_on(case, tried, judge, config.seed), held_out, label, config.fidelity
+        )
+
+    metrics: dict[str, Any] = {"lab": simulator.name, "judge": judge.name}
+    metrics["embedder"] = config.fidelity.embedder or "word counts"
+    lines = {
+        "world_model": await imitations_by(simulator),
+        "baseline": await imitations_by(PatientBlind(training, judge.names)),
+    }
+    for name, imitations in lines.items():
+        metrics[name] = summarise(imitations, judge.names, embed)
+        metrics[name]["failed"] = len(held_out) - len(imitations)
+    samples = [
+        {
+            "case": imitation.case.id,
+            "diagnosis": pair.diagnosis,
+            "exam": pair.real.name,
+            "real": pair.real.result,
+            "generated": pair.generated.result,
+        }
+        for imitation in lines["world_model"]
+        for pair in imitation.chain
+    ]
+    return Fidelity(metrics, samples)

@@ -1,0 +1,42 @@
+"""A judged dialogue: a line of `transcripts.jsonl`, and all that the metrics are computed from."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, TypeAdapter
+
+from diagtree.env.consultation import Message, Report
+from diagtree.env.doctors import Duty
+
+
+class Transcript(BaseModel):
+    protocol: Literal["end_to_end", "single_turn"]
+    case: str
+    messages: list[Message]
+    answer: str | None
+    """An option's key, a diagnosis or, where the duty is to order, the exam."""
+    correct: bool
+    ended: str
+    truth: str | None = None
+    diagnosis: str | None = None
+    """The right answer and the doctor's, in words. An order has neither."""
+    duty: Duty | None = None
+    leaked: bool | None = None
+    """Whether the patient or the lab named the diagnosis."""
+    exams: list[Report] | None = None
+    exam_precision: float | None = None
+    exam_recall: float | None = None
+    rubric_score: float | None = None
+
+    @property
+    def turns(self) -> int:
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+    def record(self) -> dict[str, Any]:
+        """Without the fields that do not apply."""
+        fields = self.model_dump(mode="json")
+        return {k: value for k, value in fields.items() if value is not None or k == "answer"}
+
+
+Outcome = list[Transcript]
+"""One case: its whole consultation, then any single turns."""
+OUTCOME = TypeAdapter(Outcome)

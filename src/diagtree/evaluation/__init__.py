@@ -1,1 +1,0 @@
-"""Evaluation: protocols, the Bayesian doctor, metrics, intervals and world-model fidelity."""

@@ -1,0 +1,1 @@
+"""Sampling and scoring: plain torch on a prefix cache, vLLM, and endpoints."""

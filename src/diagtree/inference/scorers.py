@@ -1,0 +1,74 @@
+"""Scores of states during search. Only the tokens that a state adds go through the model."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from diagtree.inference.batcher import Batcher
+from diagtree.inference.prefix_cache import Cursor, PrefixCache
+
+_LOGITS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    cursor: Cursor
+    count: int
+    """How many of its last positions are scored."""
+    following: tuple[int, ...] = ()
+
+
+class _Scorer:
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        cache_gb: float,
+        dtype: torch.dtype = torch.float32,
+        *,
+        in_thread: bool = False,
+    ) -> None:
+        self._model = model
+        self._cache = PrefixCache(model, cache_gb, dtype)
+        self._batcher: Batcher[_Job, list[float]] = Batcher(self._step, in_thread=in_thread)
+
+    def forget(self) -> None:
+        self._cache.clear()
+
+    @torch.no_grad()
+    def _step(self, waiting: list[_Job]) -> list[list[float]]:
+        jobs = waiting[: self._cache.advance([job.cursor for job in waiting])]
+        windows = [job.cursor.slots[-job.count :] for job in jobs]
+        hidden = self._cache.hidden([slot for window in windows for slot in window])
+        scores = iter(self._score(hidden.float(), jobs).tolist())
+        return [[next(scores) for _ in window] for window in windows]
+
+    def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
+        raise NotImplementedError
+
+
+class CriticScorer(_Scorer):
+    async def values(self, context: tuple[int, ...], count: int) -> list[float]:
+        """The head at each of the last `count` tokens."""
+        return await self._batcher.submit(_Job(Cursor(list(context), len(context)), count))
+
+    def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
+        scores: Tensor = self._model.score(hidden)[:, 0]
+        return scores
+
+
+class ReplyScorer(_Scorer):
+    async def logprob(self, context: tuple[int, ...], following: tuple[int, ...]) -> float:
+        cursor = Cursor([*context, *following[:-1]], len(context) + len(following))
+        return sum(await self._batcher.submit(_Job(cursor, len(following), following)))
+
+    def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
+        head, rows = self._model.lm_head, max(_LOGITS_AT_ONCE // self._model.config.vocab_size, 1)
+        tokens = torch.tensor([[t] for job in jobs for t in job.following], device=hidden.device)
+        return torch.cat(
+            [
+                head(part.to(head.weight.dtype)).float().log_softmax(-1).gather(-1, chosen)[:, 0]
+                for part, chosen in zip(hidden.split(rows), tokens.split(rows), strict=True)
+            ]
+        )

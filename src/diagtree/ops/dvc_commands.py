@@ -1,0 +1,68 @@
+"""Calling DVC, and clearing up after one that was killed. The caller owns the folder."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from diagtree.ops.layout import LOCK, SOURCE, STATE
+from diagtree.ops.ownership import locked, wait_for_stage
+from diagtree.utils import stopping
+from diagtree.utils.errors import DiagtreeError, InputError
+from diagtree.utils.files import read_yaml
+from diagtree.utils.terminal import notify
+
+_AT_WORK = STATE / "dvc-at-work"
+_TEMPORARY = Path(".dvc/tmp")
+
+
+def dvc(*arguments: str) -> bool:
+    """Whether it succeeded. If this process is told to stop, the stage has stopped on return."""
+    # What Prefect tells a scheduled flow is not for the stages' flows.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT__")}
+    # The stages' commands must find this very installation.
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    if SOURCE.is_dir():  # and run the code that DVC hashes, whichever is installed
+        paths = [str(SOURCE.parent.resolve()), os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    stopping.check()
+    _AT_WORK.touch()
+    with subprocess.Popen([sys.executable, "-m", "dvc", *arguments], env=environment) as process:
+        try:
+            process.wait()
+        finally:
+            process.terminate()  # its stage notices, and stops at a checkpoint
+            process.wait()
+            wait_for_stage()
+    if process.returncode >= 0:
+        _AT_WORK.unlink()
+    return process.returncode == 0
+
+
+def is_fresh(*scope: str) -> bool:
+    return dvc("status", "--quiet", *scope)
+
+
+def repro(*arguments: str) -> None:
+    if not dvc("repro", *arguments):
+        raise DiagtreeError("the pipeline stopped; the cause is above")
+
+
+def clear_leftovers() -> None:
+    """DVC keeps its list of what is in use, and `dvc.lock`, in files that a kill can cut short."""
+    with locked(_TEMPORARY / "lock", 10, "another DVC command is at work in this folder"):
+        (_TEMPORARY / "rwlock").unlink(missing_ok=True)
+        if _AT_WORK.exists() and LOCK.exists() and not _lock_is_whole():
+            notify(f"{LOCK} was cut short. It is moved to {STATE}, and DVC will write it again")
+            LOCK.replace(STATE / LOCK.name)
+
+
+def _lock_is_whole() -> bool:
+    from dvc.dvcfile import Lockfile
+    from dvc.exceptions import DvcException
+
+    with suppress(InputError, DvcException):
+        Lockfile.validate(read_yaml(LOCK))
+        return True
+    return False

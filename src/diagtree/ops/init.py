@@ -1,0 +1,68 @@
+"""`diagtree init`: a project's folder, made from the installed package."""
+
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import yaml
+
+from diagtree.ops.compose import CHOSEN, NOTHING_CHOSEN, compose_settings
+from diagtree.ops.fingerprints import (
+    CODE_FOLDERS,
+    SHIPPED_GRAPH,
+    files_under,
+    fingerprint_of,
+    installed_fingerprints,
+)
+from diagtree.ops.git import committer, git
+from diagtree.ops.layout import CONF, PACKAGE, PARAMS, REFERENCE, STAGE_GRAPH
+from diagtree.utils.errors import InputError
+from diagtree.utils.files import read_text, read_yaml, replace_text
+
+_COPIED = (CONF, REFERENCE, Path("examples"), Path("prefect.yaml"))
+_WRITTEN = {
+    ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n"
+    "[hydra]\n    enabled = true\n",
+    ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
+    ".dvcignore": "__pycache__\n",
+}
+_IGNORED = ("__pycache__/", "/.diagtree/", "/.venv/", "/dvc_plots/", "/outputs/")
+
+
+def init_project(folder: Path) -> None:
+    """The folder may exist, and nothing in it is replaced. A new repository gets a first commit."""
+    if not shutil.which("git"):
+        raise InputError("a project needs git, which is not installed")
+    files = _project_files()
+    if taken := [str(path) for path in files if (folder / path).exists()]:
+        raise InputError(f"{folder / taken[0]} exists already; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    with chdir(folder):
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+        ignore = Path(".gitignore")
+        own = read_text(ignore).splitlines() if ignore.exists() else []
+        replace_text(ignore, "".join(f"{line}\n" for line in [*own, *_IGNORED]))
+        if not Path(".git").exists():
+            git("init", "--initial-branch=main")
+            git("add", "--force", "--", str(ignore), *map(str, files))
+            git(*committer(), "commit", "--message", "Start a diagtree project")
+
+
+def _project_files() -> dict[Path, bytes]:
+    copied = [file for name in _COPIED for file in files_under(PACKAGE / name)]
+    written = {Path(name): text for name, text in _WRITTEN.items()} | installed_fingerprints()
+    written[STAGE_GRAPH] = _stage_graph()
+    written[CONF / CHOSEN] = NOTHING_CHOSEN  # a clone's own overrides are not the project's
+    written[PARAMS] = compose_settings(PACKAGE / CONF, ["profile=quick"]).params_yaml
+    files = {file.relative_to(PACKAGE): file.read_bytes() for file in copied}
+    return files | {path: text.encode() for path, text in written.items()}
+
+
+def _stage_graph() -> str:
+    graph = read_yaml(SHIPPED_GRAPH)
+    for name, stage in graph["stages"].items():
+        data = [dep for dep in stage["deps"] if not dep.startswith(CODE_FOLDERS)]
+        stage["deps"] = [*data, str(fingerprint_of(name))]
+    return yaml.safe_dump(graph, sort_keys=False, width=100)

@@ -1,0 +1,45 @@
+"""Refusing now what would otherwise stop a later stage."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from diagtree.config import Config, HubModel
+from diagtree.data.names import load_names
+from diagtree.extend import Algorithm, Patient, Reward
+from diagtree.inference.installed import check_installed
+from diagtree.utils.errors import InputError
+from diagtree.utils.settings import Custom, build
+
+_INTERFACES = {"algorithm": Algorithm, "reward": Reward, "patient": Patient}
+
+
+def check_inputs(config: Config) -> None:
+    check_data_files(config)
+    check_own_parts(config)
+    check_installed(config.engine)
+    check_cluster(config)
+
+
+def check_data_files(config: Config) -> None:
+    for split in ("train", "valid", "test"):
+        if not Path(path := getattr(config.data, split)).is_file():
+            raise InputError(f"data.{split}: there is no file {path}")
+
+
+def check_own_parts(config: Config) -> None:
+    """The user's folders, files and classes."""
+    for key, path in config.users_paths().values():
+        is_model = key in ("model.path", "lab.path")
+        if not (Path(path).is_dir() if is_model else Path(path).is_file()):
+            raise InputError(f"{key}: there is no {'folder' if is_model else 'file'} {path}")
+    load_names(config.judge.synonyms)
+    if isinstance(config.model, HubModel) and Path(config.model.name).is_dir():
+        raise InputError(f"for a folder, use model=local model.path={config.model.name}")
+    for section, interface in _INTERFACES.items():
+        if isinstance(chosen := getattr(config, section), Custom):
+            build(section, chosen, interface)
+
+
+def check_cluster(config: Config) -> None:
+    if config.cluster.kind == "ray" and find_spec("ray") is None:
+        raise InputError("cluster=ray needs Ray, which is not installed: add the extra `ray`")

@@ -1,0 +1,128 @@
+"""Checkpoints on the DVC remote, under `checkpoints/`, for a machine that replaces this one."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from diagtree.ops.layout import CHECKPOINTS
+from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, outdated
+from diagtree.utils.errors import InputError, OutageError
+from diagtree.utils.terminal import notify
+
+_OURS = re.compile(r"\w+/\w+/step-\d+/\w+\.\w+")
+
+
+def default_remote() -> Any:
+    """DVC's object for it, or None if none is set."""
+    from dvc.repo import Repo
+
+    with _reaching(), Repo() as repo:
+        return repo.cloud.get_remote() if repo.config["core"].get("remote") else None
+
+
+def require_remote() -> None:
+    if not default_remote():
+        raise InputError("the results need a DVC remote: run `dvc remote add --default NAME URL`")
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each kind of remote has errors of its own
+        raise OutageError(
+            f"the DVC remote cannot be used ({type(error).__name__}); `dvc status -c` says more"
+        ) from None
+
+
+class Mirror:
+    """Paths are as under `CHECKPOINTS`. A manifest goes last, so it marks a whole upload."""
+
+    def __init__(self, remote: Any, stage: str, keep: int) -> None:
+        self._fs, self._stage, self._keep = remote.fs, stage, keep
+        self._root = self._fs.join(remote.path, "checkpoints")
+        self._held = CHECKPOINTS / stage / "uploading"
+        self._thread = ThreadPoolExecutor(1)
+        self._upload: Future[None] | None = None
+        self._uploaded: set[Path] = set()
+
+    @classmethod
+    def of(cls, stage: str, keep: int) -> Self | None:
+        remote = default_remote()
+        return cls(remote, stage, keep) if remote else None
+
+    def manifests(self) -> dict[Path, bytes]:
+        """By the local folder that each checkpoint would have."""
+        with _reaching():
+            found = self._find(CHECKPOINTS / self._stage)
+            self._uploaded = {path.parent for path in found if path.name == MANIFEST}
+            return {one: self._fs.cat_file(self._there(one / MANIFEST)) for one in self._uploaded}
+
+    def download(self, checkpoint: Checkpoint) -> None:
+        """A file that the remote lacks leaves the checkpoint damaged."""
+        checkpoint.folder.mkdir(parents=True, exist_ok=True)
+        with _reaching():
+            there = self._find(checkpoint.folder)
+            for name in [*checkpoint.manifest.files, MANIFEST]:
+                if (path := checkpoint.folder / name) in there:
+                    self._fs.get_file(self._there(path), str(path))
+
+    def offer(self, checkpoint: Checkpoint) -> None:
+        """Uploads it while training goes on, unless an earlier one is still on its way."""
+        self._uploaded.discard(checkpoint.folder)  # one that it replaces
+        if self._upload is None or self._upload.done():
+            # Links keep its files there if it is pruned meanwhile.
+            shutil.rmtree(self._held, ignore_errors=True)
+            try:
+                shutil.copytree(checkpoint.folder, self._held, copy_function=os.link)
+            except shutil.Error:  # a disk without links
+                return self._try_to_send(checkpoint, checkpoint.folder)
+            self._upload = self._thread.submit(self._try_to_send, checkpoint, self._held)
+
+    def finish(self, newest: Checkpoint | None) -> None:
+        self._thread.shutdown()
+        shutil.rmtree(self._held, ignore_errors=True)
+        if newest and newest.folder not in self._uploaded:
+            self._try_to_send(newest, newest.folder)
+
+    def ensure(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.folder not in self.manifests():
+            self._send(checkpoint, checkpoint.folder)
+
+    def _try_to_send(self, checkpoint: Checkpoint, source: Path) -> None:
+        try:
+            self._send(checkpoint, source)
+        except OutageError as outage:
+            notify(f"warning: {checkpoint.folder} is not uploaded: {outage}")
+
+    def _send(self, checkpoint: Checkpoint, source: Path) -> None:
+        with _reaching():
+            for name in [*checkpoint.manifest.files, MANIFEST]:
+                self._fs.put_file(str(source / name), self._there(checkpoint.folder / name))
+            self._uploaded.add(checkpoint.folder)
+            self._prune(checkpoint.folder)
+
+    def _prune(self, newest: Path) -> None:
+        """Older ones go, and so does what a kill left of an upload."""
+        files = self._find(newest.parent)
+        whole = {path.parent.name for path in files if path.name == MANIFEST}
+        kept = whole - set(outdated(whole, newest.name, self._keep))
+        for name in {path.parent.name for path in files} - kept:
+            folder = newest.with_name(name)
+            if name in whole:
+                self._fs.remove(self._there(folder / MANIFEST))
+            self._fs.remove(self._there(folder), recursive=True)
+
+    def _there(self, path: Path) -> str:
+        return str(self._fs.join(self._root, *path.relative_to(CHECKPOINTS).parts))
+
+    def _find(self, folder: Path) -> list[Path]:
+        self._fs.fs.invalidate_cache()
+        found = self._fs.find(self._there(folder))
+        names = [self._fs.relparts(path, self._root) for path in found]
+        return [CHECKPOINTS.joinpath(*name) for name in names if _OURS.fullmatch("/".join(name))]

@@ -1,0 +1,96 @@
+"""One Prefect server for a whole run. Prefect's own would start again in every stage."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from diagtree.ops.layout import STATE
+from diagtree.ops.ownership import creating
+from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.terminal import notify
+
+START_SECONDS = 180
+# With fewer garbage collections, which take seconds of its start. Its input closes if we die.
+_UVICORN = """
+import gc, os, threading, uvicorn
+threading.Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+gc.set_threshold(100_000)
+uvicorn.main()
+"""
+
+
+def users_server() -> str | None:
+    if url := os.environ.get("PREFECT_API_URL"):
+        return url
+    # Asked in another process, because Prefect reads its settings once, as it is imported.
+    script = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
+    answer = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True)
+    return answer.stdout.decode().strip() or None
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """Inside, this process and its children reach the user's server, or else a local one.
+
+    Enter it before importing Prefect.
+    """
+    with ExitStack() as running:
+        os.environ["PREFECT_API_URL"] = users_server() or running.enter_context(local_server())
+        yield
+
+
+@contextmanager
+def local_server(ui_port: int | None = None) -> Iterator[str]:
+    """Gives its API's address. One with a UI only shows the data: it schedules nothing."""
+    home = (STATE / "prefect").resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    log = home / ("server.log" if ui_port is None else "ui.log")
+    notify("Starting a local Prefect server")
+    with ExitStack() as running:
+        with creating(home / "prefect.db"):
+            url = running.enter_context(_started(home, log, ui_port))
+            try:
+                # The socket is already listening, so this one request waits for the start.
+                answer = httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False)
+                answer.raise_for_status()
+            except httpx.HTTPError:
+                raise DiagtreeError(f"the local Prefect server did not start: see {log}") from None
+        yield url
+
+
+@contextmanager
+def _started(home: Path, log: Path, ui_port: int | None) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", ui_port or 0)) as listener, log.open("wb") as output:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        os.environ |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+        own = {"PREFECT_SERVER_UI_ENABLED": "false"}
+        if ui_port is not None:
+            own = {
+                "PREFECT__SERVER_WEBSERVER_ONLY": "1",
+                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+                "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+            }
+        application = ["--factory", "prefect.server.api.server:create_app", "--no-access-log"]
+        server = subprocess.Popen(
+            [sys.executable, "-c", _UVICORN, "--fd", str(listener.fileno()), *application],
+            pass_fds=[listener.fileno()],
+            env=os.environ | own | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"},
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # out of Ctrl-C's reach, to record how the flows ended
+        )
+    with server:
+        try:
+            yield url
+        finally:
+            del os.environ["PREFECT_API_URL"]
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(timeout=20)

@@ -1,1 +1,0 @@
-"""A project folder: its settings, its outputs, and running its pipeline."""

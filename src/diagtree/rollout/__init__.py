@@ -1,0 +1,1 @@
+"""Growing trees with a sampler, an environment and a value."""

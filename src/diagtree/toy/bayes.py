@@ -1,0 +1,82 @@
+"""The Bayesian doctor, who knows the clinic's probabilities and acts by information gain."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import log
+
+from diagtree.env.consultation import Consultation, Patient
+from diagtree.env.doctors import Duty
+from diagtree.env.labs import Workup
+from diagtree.env.replies import QUESTION_MARKER, write_order
+from diagtree.inference.endpoint import Reply
+from diagtree.toy.clinic import Clinic, Evidence, question_about
+
+CERTAIN = 0.99
+
+
+def information_gain(clinic: Clinic, belief: Mapping[str, float], source: str) -> float:
+    """The mutual information, in nats, between the condition and a symptom or an exam."""
+    chances = clinic.chances[source]
+    gain = 0.0
+    for outcome in next(iter(chances.values())):
+        joint = {condition: belief[condition] * chances[condition][outcome] for condition in belief}
+        overall = sum(joint.values())
+        gain += sum(joint[c] * log(chances[c][outcome] / overall) for c in belief)
+    return gain
+
+
+@dataclass(frozen=True)
+class BayesianDoctor:
+    """It keeps to the budget and orders nothing unsafe, but takes no other heed of prices.
+
+    It reads each response from the case, and a number only as low, normal or high. Being greedy
+    too, it is a strong reference and not an upper bound.
+    """
+
+    clinic: Clinic
+
+    def check_fit(self, start: Consultation) -> None:
+        """It has no context to overflow."""
+
+    async def consult(
+        self, start: Consultation, patient: Patient, workup: Workup, seed: int
+    ) -> Consultation:
+        """Takes the most informative step until it is certain, or has only the answer's turn."""
+        clinic, state = self.clinic, start
+        truth = clinic.evidence(state.case)
+        known: dict[str, str] = {}
+        while len(state.turns) + 1 < state.max_turns:
+            belief = clinic.posterior(state.case, known)
+            open_to_it = [s for s in truth if s not in known and self._allowed(state, s)]
+            if not open_to_it or max(belief.values()) >= CERTAIN:
+                break
+            source = max(open_to_it, key=lambda name: information_gain(clinic, belief, name))
+            if source in clinic.exams:
+                likeliest = max(belief, key=belief.__getitem__)
+                reply = write_order(source, likeliest, "", first=not state.reports)
+            else:
+                reply = f"{QUESTION_MARKER} {question_about(clinic.symptoms[source])}"
+            known[source] = truth[source]
+            with workup.in_turn() as lab:
+                state = await state.step(reply, patient, lab, seed)
+        return state.conclude(self._answer(state, known))
+
+    async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
+        """An answer from the opening or, if anything is shown, from all that could be learnt."""
+        assert duty == "answer"
+        known = {
+            source: outcome
+            for source, outcome in self.clinic.evidence(state.case).items()
+            if state.shown and (state.may_order if source in self.clinic.exams else state.may_ask)
+        }
+        return Reply(self._answer(state, known), cut_short=False)
+
+    def _allowed(self, state: Consultation, source: str) -> bool:
+        if (exam := self.clinic.exams.get(source)) is None:
+            return state.may_ask
+        safe = source not in state.case.unsafe_exams
+        return state.may_order and safe and exam.price <= state.allowance
+
+    def _answer(self, state: Consultation, known: Evidence) -> str:
+        belief = self.clinic.posterior(state.case, known)
+        return state.write_answer(max(belief, key=belief.__getitem__))

@@ -1,0 +1,1 @@
+"""Packing trees, updating models with DeepSpeed, and checkpoints."""

@@ -1,0 +1,187 @@
+"""The one trainer: DeepSpeed makes every update, whatever the loss."""
+
+import logging
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from diagtree.config import TrainerConfig
+from diagtree.models.loading import device
+from diagtree.rl.tree import Node, Tree
+from diagtree.trainer import ranks
+from diagtree.trainer.checkpoints import Arrays
+from diagtree.trainer.heads import Actor, Critic
+from diagtree.trainer.packing import pack_batches
+from diagtree.utils.errors import DivergenceError
+
+Batch = TypeVar("Batch")
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def _start_deepspeed() -> Any:
+    os.environ.setdefault("DS_ACCELERATOR", device().type)
+    os.environ.setdefault("LOCAL_RANK", "0")
+    import deepspeed
+
+    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated")  # on every call
+    # This operator needs a compiler and minutes to build, and only helps several CPU ranks.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if not torch.distributed.is_initialized():
+        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
+        ranks.join(store, 0, 1, on_loopback=True)
+    return deepspeed
+
+
+def trained_parameters(module: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: one for name, one in module.named_parameters() if one.requires_grad}
+
+
+@torch.no_grad()
+def set_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
+    """For a module that no `Learner` has sharded."""
+    for name, parameter in trained_parameters(module).items():
+        parameter.copy_(torch.tensor(weights[name]))
+
+
+class Learner:
+    """The actor or the critic, with an AdamW optimiser for its weights that are not frozen.
+
+    Every rank must call each method. Arrays that it gives are whole, and on rank 0 alone.
+    """
+
+    def __init__(self, module: Actor | Critic, config: TrainerConfig) -> None:
+        if config.gradient_checkpointing:
+            module.model.gradient_checkpointing_enable({"use_reentrant": False})
+            module.train()  # transformers checkpoints only then; our attention has no dropout
+        self._deepspeed = deepspeed = _start_deepspeed()
+        # One rank has nothing to shard, and its search reads these very weights.
+        self._stage = config.zero_stage if ranks.count() > 1 else min(config.zero_stage, 2)
+        self._module, self._trained, self._steps = module, trained_parameters(module), 0
+        self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=0.0, fused=True)
+        self._engine, *_ = deepspeed.initialize(
+            model=module,
+            optimizer=self._optimiser,
+            config={
+                "train_micro_batch_size_per_gpu": 1,
+                # A step is however many batches there are. Left to count them itself, ZeRO-2
+                # keeps only the last batch's gradient.
+                "managed_gradient_accumulation": False,
+                "gradient_clipping": config.max_grad_norm,
+                "zero_optimization": {"stage": self._stage, "reduce_bucket_size": 2**24},
+            },
+        )
+        if self._stage == 0:
+            # With one rank, this would only copy every gradient twice.
+            self._engine.enable_backward_allreduce = ranks.count() > 1
+        if self._stage == 3 and isinstance(module, Actor):
+            deepspeed.zero.register_external_parameter(module, module.model.lm_head.weight)
+
+    def step(
+        self,
+        batches: Sequence[Batch],
+        loss_of: Callable[[nn.Module, Batch], Tensor],
+        learning_rate: float,
+    ) -> float:
+        """One update on the sum of the losses of all ranks' batches, which it returns."""
+        total, most = 0.0, int(max(*ranks.from_each(len(batches)), 1))
+        for batch in batches:
+            loss = loss_of(self._engine, batch)
+            self._engine.backward(loss * ranks.count())  # DeepSpeed takes the ranks' mean
+            total += loss.item()
+        for _ in range(most - len(batches)):
+            self._engine.backward(self._filler())
+        if not math.isfinite(total := sum(ranks.from_each(total))):
+            raise DivergenceError(f"the loss is {total}")
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate
+        self._engine.step()
+        self._steps += 1
+        # ZeRO skips such a step without a word. Plain AdamW takes it.
+        norm = nn.utils.get_total_norm(self._trained.values()) if self._stage == 0 else 0.0
+        if not (self._engine.was_step_applied() and math.isfinite(norm)):
+            raise DivergenceError("the gradient is not finite")
+        return total
+
+    @torch.no_grad()
+    def look(self, batches: Sequence[Batch], loss_of: Callable[[nn.Module, Batch], Tensor]) -> None:
+        """Computes the first batch's loss, and changes nothing."""
+        loss_of(self._engine, batches[0]) if batches else self._filler()
+
+    def gathered(self) -> dict[str, Tensor] | None:
+        """If the model holds only shards, its weights in host memory."""
+        if self._stage < 3:
+            return None
+        weights = self.weights().items()
+        return {name.removeprefix("model."): torch.from_numpy(one) for name, one in weights}
+
+    def weights(self) -> Arrays:
+        return self._read(None)
+
+    def state(self) -> Arrays:
+        """The weights and the optimiser. It suits any number of ranks, and any stage of ZeRO."""
+        state = self.weights() | {"steps": np.array([self._steps])}
+        for moment in _MOMENTS if self._steps else ():
+            state |= {f"{moment}/{name}": one for name, one in self._read(moment).items()}
+        return state
+
+    def restore(self, state: Arrays) -> None:
+        if not (steps := int(state["steps"][0])):
+            return  # the weights are still the first ones
+        for name, parameter in self._trained.items():
+            self._write(parameter, None, state[name])
+        # An empty step makes AdamW's state, and has ZeRO spread the weights from their shards.
+        self.step([], lambda *_: self._filler(), 0.0)
+        for name, parameter in self._trained.items():
+            for moment in _MOMENTS:
+                self._write(parameter, moment, state[f"{moment}/{name}"])
+        self._steps = steps
+        for entry in self._optimiser.state.values():
+            entry["step"].fill_(steps)
+
+    def _filler(self) -> Tensor:
+        """A loss of 0. Ranks that made different numbers of passes would wait for ever."""
+        reply = Node(reply_tokens=(0,), terminal=True)
+        tree = Tree("", Node(observation_tokens=(0,), children=[reply]))
+        [pack] = pack_batches([tree], math.inf, self._module.model.device)
+        scores: Tensor = self._engine(pack)[0]
+        return 0 * scores.sum()
+
+    def _read(self, moment: str | None) -> Arrays:
+        arrays, utils = {}, self._deepspeed.utils
+        for name, parameter in self._trained.items():
+            if self._stage == 0:
+                value = self._optimiser.state[parameter][moment] if moment else parameter
+            elif moment:
+                value = utils.safe_get_full_optimizer_state(parameter, moment)
+            else:
+                value = utils.safe_get_full_fp32_param(parameter)
+            if ranks.own() == 0:
+                arrays[name] = value.detach().to("cpu", copy=True).numpy()
+        return arrays
+
+    @torch.no_grad()
+    def _write(self, parameter: nn.Parameter, moment: str | None, array: np.ndarray) -> None:
+        value, utils = torch.tensor(array, device=parameter.device), self._deepspeed.utils
+        if self._stage == 0:
+            (self._optimiser.state[parameter][moment] if moment else parameter).copy_(value)
+        elif self._stage == 3:
+            # Its setters of whole tensors fail on a size that the ranks do not divide.
+            size = utils.safe_get_local_fp32_param(parameter).numel()
+            padded = nn.functional.pad(value.flatten(), (0, size * ranks.count() - value.numel()))
+            shard = padded.view(-1, size)[ranks.own()]
+            if moment:
+                utils.safe_set_local_optimizer_state(parameter, shard, moment)
+            else:
+                utils.safe_set_local_fp32_param(parameter, shard)
+        elif moment:
+            utils.safe_set_full_optimizer_state(parameter, value, moment)
+        else:
+            utils.safe_set_full_fp32_param(parameter, value)

@@ -1,1 +1,0 @@
-"""Packing trees, the DeepSpeed learner, SFT, and the phases of an RL round."""

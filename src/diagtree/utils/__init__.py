@@ -1,0 +1,1 @@
+"""Errors, files, seeds and signals: nothing about medicine or RL."""

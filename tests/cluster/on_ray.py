@@ -1,0 +1,219 @@
+"""Training on two Ray nodes. `test_cluster.py` runs these, in a namespace with only loopback."""
+
+import os
+import signal
+import socket
+import time
+from contextlib import ExitStack, closing, suppress
+from dataclasses import astuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
+
+from diagtree.cluster.connection import attach, bundle, unbundle
+from diagtree.cluster.crew import RankUpdater
+from diagtree.cluster.trainers import Trainers
+from diagtree.cluster.workers import Workers
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import TrainingRun
+from diagtree.models.loading import load_language_model
+from diagtree.rollout.worker import Inputs
+from diagtree.trainer.policy import Updater
+from diagtree.trainer.supervised import fit
+from diagtree.utils.errors import DiagtreeError, SyncError
+from helpers import SMALL_RUN, make_config, play, random_tree, weights
+from projects import BIN, wait_until
+from servers import running
+
+ADDRESS = "127.0.0.2:6379"
+ON_RAY = ["cluster=ray", f"cluster.address={ADDRESS}"]
+ATPO = [*SMALL_RUN, "actions=ask", "algorithm.critic_warmup=1", "train.critic_start=1.0"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(tmp_path_factory):
+    """Two nodes of two CPUs, each started in an empty folder."""
+    assert [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").touch()
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": uuid4().hex}
+    os.environ |= {"RAY_worker_niceness": "0"}  # or other tests would starve the actors
+    start = [BIN / "ray", "start", "--block", "--num-cpus=2", "--object-store-memory=300000000"]
+    head = ["--head", "--include-dashboard=false", "--node-ip-address=127.0.0.2"]
+    with ExitStack() as stack:
+        # Or `auto` would name this cluster ever after. It must be short, for the sockets in it.
+        os.environ["RAY_TMPDIR"] = stack.enter_context(TemporaryDirectory(prefix="ray"))
+        patient = os.environ | {"HOME": str(home), "RAY_NUM_REDIS_GET_RETRIES": "120"}
+        for role in (head, [f"--address={ADDRESS}", "--node-ip-address=127.0.0.3"]):
+            folder = tmp_path_factory.mktemp("node")
+            stack.enter_context(running([*start, *role], cwd=folder, env=patient))
+        wait_until(lambda: time.sleep(0.5) or len(started("raylet")) == 2, seconds=120)
+        handler = signal.getsignal(signal.SIGTERM)
+        attach(make_config(*ON_RAY).cluster)
+        assert signal.getsignal(signal.SIGTERM) is handler
+        wait_until(lambda: time.sleep(0.2) or len(ray.nodes()) == 2, seconds=120)
+        yield
+        ray.shutdown()
+
+
+def started(name):
+    """This cluster's processes of that kind."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.name().startswith(name) and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+@pytest.fixture(scope="module")
+def trees(sft_folder, cases, tmp_path_factory):
+    config, folder = make_config(*ATPO), tmp_path_factory.mktemp("local")
+    with Runtime(config) as runtime:
+        run = TrainingRun(runtime, Inputs(sft_folder, folder, cases, cases[:2]), folder, config)
+        return run.roll_out(1).rollout.trees
+
+
+def joined(arrays, prefix):
+    return np.concatenate([one.ravel() for name, one in arrays.items() if name.startswith(prefix)])
+
+
+def gap(ours, theirs):
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+class TestRanks:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def trainers(cls):
+        with closing(Trainers(make_config(*ON_RAY).cluster, 1)) as ranks:
+            yield ranks
+
+    @pytest.fixture
+    def both(self, trainers, sft_folder):
+        def start(*overrides):
+            config = make_config(*ATPO, "trainer.max_grad_norm=1e6", *overrides)
+            ranks = trainers.each_make(RankUpdater, bundle({"model": sft_folder}), config)
+            return ranks, Updater(sft_folder, config)
+
+        return start
+
+    @pytest.mark.parametrize("stage", [0, 1, 2, 3])
+    @pytest.mark.parametrize(("count", "tokens"), [(1, 4096), (5, 60)])
+    def test_two_ranks_with_uneven_batches_or_none_give_one_processs_gradient(
+        self, both, trees, stage, count, tokens
+    ):
+        """A first step leaves a tenth of the gradient in AdamW. The critic's second has more."""
+        small = [
+            f"trainer.batch_tokens={tokens}",
+            "train.paths_per_step=999",
+            "train.logprob_tolerance=9",
+        ]
+        ranks, alone = both(f"trainer.zero_stage={stage}", *small)
+        for rate in (0.0, 1e-4):
+            theirs, ours = (one.update(trees[:count], rate) for one in (alone, ranks))
+        assert astuple(ours) == pytest.approx(astuple(theirs), abs=1e-4)
+        ours, theirs = ranks.state(), alone.state()
+        for model in ("actor", "critic"):
+            gradients = joined(ours[model], "exp_avg/"), joined(theirs[model], "exp_avg/")
+            print(f"{model}: relative gap {gap(*gradients):.1e}")
+            assert gap(*gradients) < 1e-5
+
+    @pytest.mark.parametrize("stage", [1, 3])
+    def test_ranks_continue_one_processs_checkpoint_and_export_whole_models(
+        self, both, trees, stage, tmp_path
+    ):
+        settings = ["train.logprob_tolerance=99", "trainer.gradient_checkpointing=true"]
+        ranks, alone = both(f"trainer.zero_stage={stage}", *settings)
+        alone.update(trees, 1e-3)
+        ranks.restore(before := alone.state())
+        for one in (alone, ranks):
+            one.update(trees[:3], 1e-3)
+        unbundle(ranks.exported(), tmp_path)
+        kinds = {"model": AutoModelForCausalLM, "critic": AutoModelForTokenClassification}
+        for (name, network), (folder, kind) in zip(alone.named(), kinds.items(), strict=True):
+            loaded, report = kind.from_pretrained(tmp_path / folder, output_loading_info=True)
+            assert not any(report.values())
+            start = joined(before[name], "model.")
+            assert gap(weights(loaded).numpy() - start, weights(network).numpy() - start) < 1e-3
+
+    def test_an_error_on_one_rank_is_raised_as_it_was_while_the_other_waits(self, both, trees):
+        ranks, _ = both("train.temperature=0.5")
+        with pytest.raises(SyncError, match=r"^the sampler's and the trainer's"):
+            ranks.update(trees[:1], 1e-3)
+
+
+def test_a_fit_on_two_ranks_learns_what_one_process_does(random_folder):
+    def fitted(*overrides):
+        config, model = (
+            make_config("sft.batch_size=3", *overrides),
+            load_language_model(random_folder),
+        )
+        reports = fit(model, list(map(random_tree, range(7))), config.sft, config, label="sft")
+        return [report.loss for report in reports], weights(model).numpy()
+
+    start = weights(load_language_model(random_folder)).numpy()
+    ours, theirs = fitted(*ON_RAY, "trainer.zero_stage=3"), fitted()
+    assert ours[0] == pytest.approx(theirs[0], rel=1e-4)
+    assert gap(ours[1] - start, theirs[1] - start) < 1e-3
+
+
+def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
+    sft_folder, cases, trees, tmp_path, server, monkeypatch, capsys
+):
+    doomed, loads = [], set()
+
+    def reply(request):
+        loads.update(seat.trees for seat in run.crew.explorer._seats)
+        if doomed:
+            doomed.pop().kill()
+        return "No."
+
+    server.reply = reply
+    settings = [*ON_RAY, "cluster.trees_per_worker=2", "train.actor_learning_rate=0.01"]
+    config = make_config(*ATPO, *settings, "trainer.zero_stage=3", *server.overrides("patient"))
+    monkeypatch.chdir(sft_folder.parent)  # so that the model's path means nothing on a node
+    inputs = Inputs(Path(sft_folder.name), Path("absent"), cases, cases[:8])
+    with Runtime(config) as runtime:
+        run = TrainingRun(runtime, inputs, tmp_path, config)
+        workers, ranks = started("ray::_Worker"), started("ray::_Rank")
+        assert (len(workers), len(ranks), len({one.ppid() for one in workers + ranks})) == (2, 2, 2)
+        played = [play(run, 1), play(run, 2)]
+        doomed.append(workers[0])
+        played.append(play(run, 3))
+        assert "a rollout worker has died" in capsys.readouterr().err
+        doomed.append(workers[1])  # only its replacement is left to do the next round
+        played.append(play(run, 4))
+        assert run.finish()["largest_logprob_gap"] < 1e-3
+        assert not any(one.is_running() for one in workers)
+        assert [len(current.rollout.trees) for current in played] == [6] * 4
+        assert max(loads) == 2
+        assert played[-1].metrics["kl"] > 0.01
+        assert [tree.case for tree in played[0].rollout.trees] == [tree.case for tree in trees]
+
+        current = run.roll_out(5)
+        ranks[1].kill()
+        with pytest.raises(DiagtreeError, match="a trainer rank has died"):
+            run.update(current)
+    wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
+
+
+@pytest.mark.parametrize("wish", ["gpus_per_rank=1.0", "trainer_ranks=5"])
+def test_a_cluster_without_room_says_what_it_has(wish):
+    config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", f"cluster.{wish}")
+    with pytest.raises(DiagtreeError, match=r"trainer ranks did not start.*0 GPUs free"):
+        Trainers(config.cluster, 1)
+
+
+def test_a_worker_waits_for_its_share_of_a_gpu(sft_folder, cases):
+    config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", "cluster.gpus_per_worker=0.5")
+    workers = Workers(Inputs(sft_folder, sft_folder, cases, cases), config, config.cluster)
+    wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
+    with Runtime(config) as runtime, pytest.raises(DiagtreeError, match="has 4 CPUs and 0 GPUs"):
+        runtime.run(runtime.own(workers).start())

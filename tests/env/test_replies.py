@@ -1,0 +1,231 @@
+"""Reading a doctor's reply as real models write it."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diagtree.env.consultation import REMINDERS, Consultation, Ending
+from diagtree.env.options import named_option
+from diagtree.env.patients import FactsPatient
+from diagtree.env.replies import Answer, Order, Question, parse_reply, write_diagnosis, write_order
+from helpers import CASE
+
+OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D": "Pneumonia"}
+
+
+def chosen(reply, options=OPTIONS):
+    action = parse_reply(reply)
+    return named_option(action.text, options) if isinstance(action, Answer) else None
+
+
+def after(*replies, case=CASE, max_turns=4):
+    state = Consultation(case, "Diagnose.", max_turns)
+    for reply in replies:
+        state = asyncio.run(state.step(reply, FactsPatient(), None, 0))
+    return state
+
+
+@pytest.mark.parametrize(
+    ("reply", "key"),
+    [
+        ("Final Answer: B", "B"),
+        ("final answer: b.", "B"),
+        ("**Final Answer:** **D**", "D"),
+        ("**Final Answer**: (D)", "D"),
+        ("### Final Answer\n\nD", "D"),
+        ("Final Answer: $\\boxed{\\text{D}}$", "D"),
+        ("The final answer is D.", "D"),
+        ("Final Answer\uff1aD", "D"),
+        ("Final Answer: Option D", "D"),
+        ("Final Answer: I choose option D \u2705", "D"),
+        ("Final Answer: \\(\\boxed{D}\\)", "D"),
+        ("Final Answer:\n\\[\n\\boxed{D}\n\\]", "D"),
+        ("Final Answer: D\nThe final answer is based on the cough. That is my final answer", "D"),
+        ("Final Answer: D. It explains the fever, and also a cough.", "D"),
+        ("Final Answer: `D`", "D"),
+        ("Final Answer: D. Pneumonia", "D"),
+        ("Final Answer: D: pneumonia", "D"),
+        ("Final Answer: Pneumonia (D)", "D"),
+        ("Final Answer: PNEUMONIA.", "D"),
+        ("Final Answer: a pneumonia", "D"),
+        ("Final Answer: A", "A"),
+        ("Final Answer: A) Acute pancreatitis", "A"),
+        ("Final Answer: hepatitis B", "C"),
+        ("Final Answer: Hepatitis C", "B"),
+        ("Final Answer: The most likely diagnosis is pneumonia, because of the fever.", "D"),
+        ("Final Answer: D\nThe cough rules out hepatitis B and acute pancreatitis.", "D"),
+        ("<think>Final Answer: A, or B?</think>\nFinal Answer: D", "D"),
+        ("It must be A.</think>Final Answer: D", "D"),
+        ("Final Answer: A\nWait, that is wrong.\nFinal Answer: D", "D"),
+        ("Question: Any fever?\nFinal Answer: D", "D"),
+    ],
+)
+def test_an_answer_is_read_by_its_letter_or_its_text(reply, key):
+    assert chosen(reply) == key
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Final Answer:",
+        "Final Answer: seems unclear",
+        "Final Answer: a tumour",
+        "Final Answer: E",
+        "Final Answer: A or B",
+        'Final Answer: A\nOr "B"',
+        "Final Answer: A\nOr [pneumonia]",
+        "Final Answer: A/B",
+        "Final Answer: A as well as B",
+        "Final Answer: Pneumonia as well as hepatitis B",
+        "Final Answer: A\nor B depending on the ECG",
+        "Final Answer: B. No wait, it's C.",
+        "Final Answer: B\nActually, C",
+        "Final Answer: B is unlikely",
+        "Final Answer: B\nOn reflection the final answer is C.",
+        "Final Answer: A, B, C, D",
+        "Final Answer: A and D",
+        "Final Answer: ABCD",
+        "Final Answer:\nA\nB\nC\nD",
+        "Final Answer: A. Or maybe B.",
+        "Final Answer: A. It could be pneumonia.",
+        "Final Answer: A. Pneumonia",
+        "Final Answer: maybe D",
+        "Final Answer: D?",
+        "Final Answer: not pneumonia",
+        "Final Answer: viral pneumonia",
+        "Final Answer: hepatitis",
+        "Final Answer: pneumonia or acute pancreatitis",
+        "Final Answer: Pneumonia. Hepatitis B. Hepatitis C. Acute pancreatitis.",
+        "Final Answer: A. B. C. D.",
+        "<think>Final Answer: D</think>",
+        "<think>Final Answer: D",
+        "D",
+    ],
+)
+def test_a_hedge_several_options_or_none_earn_nothing(reply):
+    assert chosen(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "key"),
+    [
+        ({"A": "Pneumonia", "B": "Viral pneumonia"}, "viral pneumonia", "B"),
+        ({"A": "CD4+", "B": "CD4-"}, "CD4-", "B"),
+        ({"A": "B", "B": "A"}, "A", "A"),
+        ({"A": "Rest or ice", "B": "Do not treat"}, "Rest or ice", "A"),
+        ({"A": "E. coli", "E": "S. aureus"}, "E. coli", "A"),
+        ({"1": "2.5 mg", "2": "5 mg"}, "2.5 mg", "1"),
+        ({"A": "\u80ba\u708e", "B": "\u54ee\u5598"}, "\u54ee\u5598\u3002", "B"),
+    ],
+)
+def test_words_inside_an_option_are_not_mistaken_for_letters_or_hedges(options, answer, key):
+    assert named_option(answer, options) == key
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Question: Any fever?",
+        "I need more before a final answer\nQuestion: Any fever?",
+        "<think>Final Answer: A?</think>\n**question:** Any fever?",
+        "I need more.\n\nQuestion 2:\nAny fever?\nPatient: Yes, and it is angina.",
+    ],
+)
+def test_a_question_is_its_first_line(reply):
+    assert parse_reply(reply) == Question("Any fever?")
+
+
+@given(
+    st.sampled_from(list(OPTIONS)),
+    st.sampled_from(["{key}", "{text}", "{key}. {text}", "({key}) {text}", "{text} ({key})"]),
+    st.sampled_from(["{}", "**{}**", "_{}_", "`{}`", "{}.", '"{}"']),
+    st.sampled_from([str.lower, str.upper, str]),
+    st.text(),
+)
+def test_no_decoration_or_thought_changes_an_answer(key, form, markup, letter_case, thought):
+    answer = letter_case(markup.format(form.format(key=key, text=OPTIONS[key])))
+    assert chosen(f"<think>{thought}</think>Final Answer: {answer}") == key
+
+
+@given(st.text(), st.lists(st.text(min_size=1), min_size=1, max_size=4))
+def test_any_text_is_read_without_failing(answer, texts):
+    options = dict(zip("ABCD", texts, strict=False))
+    assert chosen(f"Final Answer: {answer}", options) in {None, *options}
+
+
+def test_a_consultation_asks_then_answers_and_a_fork_leaves_its_parent_alone():
+    asked = after("Question: Does the pain come on exertion?")
+    assert asked.turns[0].observation == "The pain comes on exertion."
+    right, wrong = (
+        asyncio.run(asked.step(f"Final Answer: {answer}", FactsPatient(), None, 0))
+        for answer in ("angina", "B")
+    )
+    assert (right.ended, right.answer) == (Ending.ANSWERED, "A")
+    assert (wrong.ended, wrong.answer) == (Ending.ANSWERED, "B")
+    assert (asked.ended, len(asked.turns)) == (None, 1)
+
+
+def test_a_malformed_reply_uses_a_turn_and_the_last_turn_must_answer():
+    assert after("Hello.").turns[0].observation == REMINDERS["ask"]
+    assert after("Hello.", "Question: Fever?", max_turns=2).ended is Ending.TURN_LIMIT
+    assert after("Hello.", "Question: Fever?", max_turns=3).ended is None
+    assert after("Hello.", "Final Answer: A", max_turns=2).answer == "A"
+    assert after("Final Answer: A or B").ended is Ending.INVALID_ANSWER
+
+
+def test_without_options_the_answer_is_the_diagnosis():
+    case = CASE.model_copy(update={"options": {}, "answer": "Stable angina"})
+    assert after("Final Answer: **stable angina**\nIt fits.", case=case).answer == "stable angina"
+    for hedge in ("", "...", "angina or reflux", "angina?", "angina\nOr reflux", "1. MI\n2. GERD"):
+        assert after(f"Final Answer: {hedge}", case=case).ended is Ending.INVALID_ANSWER
+
+
+LEAD_IN = "Based on the findings, the following investigation(s) should be performed:"
+STOP = "The available information is sufficient to make a diagnosis."
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        (f"Current diagnosis: Flu\n{LEAD_IN} ECG\nReason: To see.", Order("ECG")),
+        ("Further tests are needed:   ECG  ", Order("ECG")),
+        (
+            f"{LEAD_IN} CT of the chest, abdomen, and pelvis",
+            Order("CT of the chest, abdomen, and pelvis"),
+        ),
+        (f"{LEAD_IN} C. difficile toxin, vit. B12", Order("C. difficile toxin, vit. B12")),
+        (f"Let me think.\n\nCurrent diagnosis: Flu\n\n{LEAD_IN} ECG", Order("ECG")),
+        (f"```text\nCurrent diagnosis: Flu\n{LEAD_IN} ECG\n```", Order("ECG")),
+        (f"```Current diagnosis: Flu. {LEAD_IN} **ECG**. Reason: x```", Order("ECG.")),
+        (f"{LEAD_IN}\n\n1. ECG\nReason: To see.", Order("ECG")),
+        (f"Diagnosis: Flu\n{LEAD_IN} ECG", Order("ECG")),
+        (f"<think>{STOP}\nDiagnosis: Flu</think>{LEAD_IN} ECG", Order("ECG")),
+        (f"Current diagnosis: Flu\n{LEAD_IN}\nReason: To see.", None),
+        ("Current diagnosis: Flu", None),
+        (STOP, None),
+        (f"{STOP}\n\nDiagnosis: Flu\nReason: No test is needed: it is clear.", Answer("Flu")),
+        (f"{STOP} **Diagnosis:**   Flu  Reason: It fits.", Answer("Flu")),
+        ("### Diagnosis:\nFlu\nReason: No test is needed: it is clear.", Answer("Flu")),
+        (f"Current diagnosis: Flu; more is needed: imaging\n{LEAD_IN} ECG", Order("ECG")),
+        (f"Tests already performed: CBC\nThe key question: why?\n{LEAD_IN} ECG", Order("ECG")),
+        (f"{LEAD_IN} ECG\nReason: I need it before the final answer: yes", Order("ECG")),
+        (f"{LEAD_IN} ECG\nHere is the test result: Fine.\n{STOP}\nDiagnosis: Flu", Order("ECG")),
+        ("Diagnosis: Flu\nReason: Fever.\nNo further tests needed: it is clear.", Answer("Flu")),
+        ("Reason: It fits. Final Answer: Flu", Answer("Flu")),
+        (f"{STOP} Final diagnosis: Flu", Answer("Flu")),
+        (f"{STOP}\n### Diagnosis\nFlu", Answer("Flu")),
+        (f"{STOP}\n1. Diagnosis: Flu", Answer("Flu")),
+        ("Final diagnosis: Flu", Answer("Flu")),
+        ("Differential diagnosis: Flu\nQuestion: Any fever?", Question("Any fever?")),
+    ],
+)
+def test_diagagents_format_is_read_wherever_its_markers_are(reply, action):
+    assert parse_reply(reply) == action
+
+
+@given(st.from_regex(r"[A-Za-z][a-z ,.()/+-]{0,30}[a-z.]", fullmatch=True), st.booleans())
+def test_what_is_written_in_diagagents_format_reads_back(name, first):
+    assert parse_reply(write_order(name, "Flu", "To see.", first=first)) == Order(name)
+    assert parse_reply(write_diagnosis(name, "It fits.")) == Answer(name)

@@ -1,0 +1,117 @@
+"""LoRA: one base model behind the actor, the critic, the reference and the sampler."""
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
+
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import TrainingRun
+from diagtree.models import loading, lora
+from diagtree.rl.credit import assign_credit
+from diagtree.rollout.worker import Inputs
+from diagtree.trainer.heads import Actor
+from diagtree.trainer.policy import Updater
+from diagtree.trainer.supervised import fit, load_for_fitting
+from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
+
+LORA = ["actions=ask", "trainer.lora_rank=4", "algorithm.critic_warmup=0", *SMALL_RUN]
+
+
+def frozen(model):
+    return {p.data_ptr() for p in model.parameters() if not p.requires_grad}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "engine=embedded",
+        "trainer.gradient_checkpointing=true",
+        "trainer.zero_stage=2",
+        pytest.param("engine=vllm", marks=pytest.mark.vllm),
+    ],
+)
+def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
+    sft_folder, cases, tmp_path, setting
+):
+    if setting == "engine=vllm" and torch.cuda.is_available():
+        pytest.skip("on a GPU, vLLM runs adapters only in bf16")
+    config = make_config(*LORA, "train.actor_learning_rate=0.005", "precision=fp32", setting)
+    with Runtime(config) as runtime:
+        run = TrainingRun(
+            runtime, Inputs(sft_folder, tmp_path, cases[:99], cases[-9:]), tmp_path, config
+        )
+        updater, base = run.crew.updater, weights(run.crew.updater.reference.model)
+        metrics = [play(run, number).metrics for number in (1, 2, 3)]
+    assert metrics[0]["kl"] == 0
+    assert metrics[2]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
+    assert torch.equal(weights(updater.reference.model), base)
+    assert frozen(updater.actor) == frozen(updater.critic) == frozen(updater.reference)
+    if config.engine.kind == "embedded":
+        assert frozen(run.crew.explorer.doctor.sampler._cache.model) == frozen(updater.reference)
+
+    pack = one_pack([random_tree(0)])
+    saved = Actor(loading.load_language_model(tmp_path / "model"))(pack).logprobs
+    torch.testing.assert_close(saved, updater.actor(pack).logprobs, atol=1e-4, rtol=0)
+    assert (saved - updater.reference(pack).logprobs).abs().max() > 0.1
+    for kind, name in [
+        (AutoModelForCausalLM, "model"),
+        (AutoModelForTokenClassification, "critic"),
+    ]:
+        _, report = kind.from_pretrained(tmp_path / name, output_loading_info=True)
+        assert not any(report.values())
+
+
+@pytest.mark.parametrize("zero_stage", [0, 2])
+def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_folder, zero_stage):
+    loose = ["train.bf16_logprob_tolerance=99", f"trainer.zero_stage={zero_stage}"]
+    updater = Updater(random_folder, make_config(*LORA, "precision=bf16", *loose))
+    assign_credit(tree := random_tree(0), 1.0)
+    updater.update([tree], 0.01)
+    assert updater.update([tree], 0.01).kl > 0
+    for model in (updater.actor, updater.critic):
+        assert frozen(model) == frozen(updater.reference)
+        kinds = {(p.requires_grad, p.dtype) for p in model.parameters()}
+        assert kinds == {(False, torch.bfloat16), (True, torch.float32)}
+
+
+def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
+    sft_folder, tmp_path, monkeypatch
+):
+    base = loading.load_language_model(sft_folder, torch.bfloat16)
+    model = lora.adapted(base, 4, 0)
+    layer = model.model.layers[0].mlp.up_proj
+    torch.nn.init.constant_(layer.lora_B["default"].weight, 1e-5)
+    loading.save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
+
+    narrow = {"auto": torch.bfloat16, "fp32": torch.float32}  # as on a GPU
+    monkeypatch.setattr(loading, "compute_dtype", narrow.get)
+    with Runtime(config := make_config("engine.cache_gb=0.01")) as runtime:
+        merged, plain = (
+            runtime.start_doctor(folder, config, 0.0, to_evaluate=True).sampler._cache.model
+            for folder in (tmp_path, sft_folder)
+        )
+    assert plain.dtype == torch.bfloat16
+    for loaded in (merged, AutoModelForCausalLM.from_pretrained(tmp_path)):
+        change = loaded.model.layers[0].mlp.up_proj.weight.cpu() - layer.base_layer.weight.cpu()
+        delta = layer.get_delta_weight("default").cpu()
+        assert (change - delta).norm() < 0.01 * delta.norm()
+
+
+@pytest.mark.parametrize("new_tokens", [False, True])
+def test_fitting_moves_only_adapters_and_any_new_tokens_tables(random_folder, new_tokens):
+    def trained(*overrides):
+        config = make_config(
+            "sft.epochs=20", "sft.batch_size=1", "sft.learning_rate=0.01", *overrides
+        )
+        model = load_for_fitting(random_folder, config, new_tokens=new_tokens)
+        before = {name: p.detach().clone() for name, p in model.named_parameters()}
+        first, *_, last = fit(model, [random_tree(0)], config.sft, config, label="sft")
+        assert last.loss < first.loss - 0.5
+        return {
+            name: p.numel() for name, p in model.named_parameters() if (p != before[name]).any()
+        }
+
+    small, large = trained("trainer.lora_rank=2"), trained("trainer.lora_rank=8")
+    plain = {name for name in small if ".lora_" not in name}
+    assert plain == ({"model.embed_tokens.weight"} if new_tokens else set())
+    assert sum(small.values()) < sum(large.values()) < sum(trained().values())

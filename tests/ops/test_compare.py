@@ -1,0 +1,160 @@
+"""Comparing algorithms: the plan, a run to its budget, what is kept, and the figures."""
+
+import re
+
+import pytest
+from scipy.stats import ttest_1samp
+
+from diagtree.data.splits import CaseSet, Splits, save_splits
+from diagtree.eval.intervals import over_seeds
+from diagtree.ops.comparison.archive import Archive
+from diagtree.ops.comparison.plan import Request
+from diagtree.ops.comparison.standings import standings
+from diagtree.ops.comparison.trial import MARKS, Finished, Point, Score, run_trial
+from diagtree.ops.layout import CASES, SFT
+from diagtree.report.table import standings_as_markdown
+from diagtree.utils.errors import InputError
+from helpers import SMALL_RUN, documented, read_lines
+
+
+def planned(conf, *arguments, seeds=1, tokens=1500, split="test"):
+    request = Request.of([*arguments, *SMALL_RUN, "train.rounds=9", "actions=ask"])
+    return request.trials(conf, seeds, tokens, split)
+
+
+def finished(sft, trained, tokens=(0, 100), repeats=()):
+    sft, trained = (
+        Score(
+            correct={f"c{n}": mark == "1" for n, mark in enumerate(marks) if mark != "-"}, turns=2
+        )
+        for marks in (sft, trained)
+    )
+    curve = [
+        Point(tokens=spent, seconds=spent / 10, accuracy=(trained if spent else sft).accuracy)
+        for spent in tokens
+    ]
+    return Finished(curve=curve, sft=sft, trained=trained, repeats=repeats)
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch, cases, sft_folder):
+    """The outputs of the stages up to `sft`."""
+    monkeypatch.chdir(tmp_path)
+    parts = {"train": cases[:140], "valid": cases[140:170], "clinic": cases[170:190]}
+    train, valid, test = (CaseSet(name, name, part) for name, part in parts.items())
+    save_splits(Splits(train, valid, [test]), CASES)
+    SFT.mkdir()
+    (SFT / "model").symlink_to(sft_folder)
+
+
+def test_each_contender_has_its_own_settings_and_the_same_seeds(conf):
+    own = "atpo:algorithm.tau=1,loss.kl=0"
+    trials = planned(conf, "grpo", own, "seed=4", "loss.kl=0.5", seeds=2)
+    assert [(t.name, t.seed) for t in trials] == [("grpo", 4), (own, 4), ("grpo", 5), (own, 5)]
+    assert [(t.config.algorithm.kind, t.config.loss.kl) for t in trials[:2]] == [
+        ("grpo", 0.5),
+        ("atpo", 0),
+    ]
+    assert {t.config.seed for t in trials} == {4}
+
+
+def test_only_the_overrides_that_shape_the_sft_model_or_the_test_stay_in_force():
+    request = Request.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
+    assert request.project_overrides == ["sft.epochs=2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "name at least one algorithm"),
+        (["grpo", "grpo"], "grpo is named twice"),
+        (["dqn"], "dqn: algorithm=dqn: choose from atpo,"),
+        (["grpo", "algorithm=atpo"], "name the algorithms as arguments"),
+        (["grpo:sft.epochs=2"], "a contender may set only"),
+        (["atpo", "grpo", "algorithm.tau=1"], "grpo: settings: algorithm"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused(conf, arguments, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        planned(conf, *arguments)
+
+
+@pytest.mark.parametrize(("split", "cases_scored"), [("test", 20), ("valid", 30)])
+def test_a_run_stops_in_the_round_that_spends_its_tokens_pruned_ones_included(
+    prepared, conf, tmp_path, split, cases_scored
+):
+    [trial], logged = planned(conf, "atpo_plus", "train.saved_trees=99", split=split), []
+    result = run_trial(trial, tmp_path / "run", lambda _, tokens: logged.append(tokens))
+    trees = [tree for path in tmp_path.glob("run/trees/*") for tree in read_lines(path)]
+    nodes = [node for tree in trees for node in tree["nodes"]]
+    assert not all(node["kept"] for node in nodes)
+    assert logged[-2] < 1500 <= logged[-1] == sum(len(node["reply_tokens"]) for node in nodes)
+    assert [point.tokens for point in result.curve] == [
+        0,
+        *(next(spent for spent in logged if spent >= mark * 1500) for mark in MARKS),
+    ]
+    assert result.curve[0].accuracy == result.sft.accuracy
+    assert result.curve[-1].accuracy == result.trained.accuracy
+    assert len(result.trained.correct) == cases_scored
+
+
+def test_a_run_is_recalled_only_if_it_finished_on_the_same_inputs(prepared, conf, tmp_path):
+    [trial], result = planned(conf, "grpo"), finished("01", "11")
+    archive = Archive(tmp_path / "runs")
+    folder = archive.make_room(trial)
+    assert archive.recall(trial) is None
+    archive.keep(trial, result)
+    assert Archive(tmp_path / "runs").recall(trial) == result
+    others = [
+        planned(conf, "grpo", seeds=2)[1],
+        *planned(conf, "grpo", tokens=2000),
+        *planned(conf, "grpo", split="valid"),
+        *planned(conf, "grpo:loss.kl=0"),
+        *planned(conf, "grpo", "evaluate.max_cases=5"),
+    ]
+    assert not any(map(archive.recall, others))
+    (CASES / "valid.jsonl").write_text("")
+    assert Archive(tmp_path / "runs").recall(trial) is None
+    (folder / "result.json").write_text(result.model_dump_json()[:-9])
+    assert archive.recall(trial) is None
+
+
+def test_an_edit_to_a_users_algorithm_makes_its_runs_stale(prepared, conf, tmp_path, monkeypatch):
+    (module := tmp_path / "edited.py").write_text(documented("extend.md", "python"))
+    monkeypatch.syspath_prepend(tmp_path)
+    [trial] = planned(conf, "custom:algorithm._target_=edited.BestOfFew,algorithm.tries=2")
+    running = Archive(tmp_path)
+    before = running.folder_of(trial)
+    module.write_text(module.read_text().replace("earned - fmean(returns)", "earned"))
+    assert Archive(tmp_path).folder_of(trial) != before == running.folder_of(trial)
+
+
+def test_standings_are_means_over_seeds_and_differences_are_paired():
+    results = standings(
+        {
+            "slow": [finished("1000", "1100", repeats=["c0"]), finished("1000", "100-")],
+            "fast": [
+                finished("1000", "1110", (0, 80, 80), ["c0"]),
+                finished("1000", "1111", (0, 90, 90)),
+            ],
+        }
+    )
+    fast = results["fast"]
+    assert (fast["accuracy"], fast["seeds"], fast["turns"]) == (7 / 8, [0.75, 1.0], 2)
+    assert fast["accuracy_without_repeats"] == pytest.approx(5 / 6)
+    assert (fast["curve"], fast["seconds"]) == ([(0, 0.25), (85, 7 / 8)], 8.5)
+    assert fast["gain_over_sft"]["difference"] == 5 / 8
+    # An outage cost `slow` the last case with one seed, so that is left out for every seed.
+    assert results["slow"]["accuracy"] == fast["gain_over"]["slow"]["difference"] == 0.5
+    rows = standings_as_markdown(results).splitlines()[2:]
+    assert [row.split()[1] for row in rows] == ["`fast`", "`slow`"]
+    assert "| -50.0 (" in rows[1]
+
+
+@pytest.mark.parametrize(
+    ("table", "varying"),
+    [([[0.2] * 4, [0.5] * 4, [0.6] * 4], [0.2, 0.5, 0.6]), ([[1, 0, 1, 1]] * 3, [1, 0, 1, 1])],
+    ids=["seeds", "cases"],
+)
+def test_where_only_seeds_or_only_cases_vary_the_interval_is_students(table, varying):
+    assert over_seeds(table)[1] == pytest.approx(ttest_1samp(varying, 0).confidence_interval())

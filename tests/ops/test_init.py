@@ -1,0 +1,85 @@
+"""`diagtree init`, and how a project without the source follows the installed code."""
+
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+import yaml
+
+from diagtree.config import STAGES, load_config
+from diagtree.ops.compose import compose_settings
+from diagtree.ops.fingerprints import refresh_fingerprints
+from diagtree.ops.init import init_project
+from diagtree.ops.origins import differences, origin_of
+from diagtree.utils.errors import InputError
+from helpers import ROOT
+
+
+def git(folder, *arguments):
+    return subprocess.check_output(["git", *arguments], cwd=folder, text=True)
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """Made by someone who has not told git their name."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    (tmp_path / "gitconfig").write_text("[user]\nuseConfigOnly = true\n")
+    init_project(folder := tmp_path / "my studies/é")
+    return folder
+
+
+def test_a_new_project_is_committed_with_the_default_settings_and_the_same_stages(study):
+    assert git(study, "status", "--short") == ""
+    assert {"examples/cases.csv", "conf/sets/clinic.yaml"} < set(git(study, "ls-files").split())
+    config = load_config(study / "params.yaml")
+    assert config == compose_settings(study / "conf", []).config
+    assert config == compose_settings(ROOT / "conf", ["profile=quick"]).config
+    assert (study / ".dvc/config").read_text() == (ROOT / ".dvc/config").read_text()
+    ours, theirs = (yaml.safe_load((f / "dvc.yaml").read_text())["stages"] for f in (ROOT, study))
+    for name in STAGES:
+        *data, code = theirs[name].pop("deps")
+        assert data == [dep for dep in ours[name].pop("deps") if dep.startswith(("outputs", "$"))]
+        assert f"  flows/{name}.py\n" in (study / code).read_text()
+    assert theirs == ours
+
+
+def test_the_users_files_are_neither_replaced_nor_committed(tmp_path, study):
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "patients.csv").write_text("private")
+    (folder / ".gitignore").write_text("*.log")
+    init_project(folder)
+    assert git(folder, "status", "--short") == "?? patients.csv\n"
+    assert {"*.log", "/outputs/"} < set((folder / ".gitignore").read_text().split())
+
+    (study / "params.yaml").write_text("edited")
+    with pytest.raises(InputError, match="exists already"):
+        init_project(study)
+    assert (study / "params.yaml").read_text() == "edited"
+
+
+def test_a_repository_that_exists_gets_no_commit(tmp_path):
+    git(tmp_path, "init")
+    init_project(tmp_path)
+    assert git(tmp_path, "rev-list", "--all") == ""
+
+
+def test_other_installed_code_changes_a_checkpoints_origin(study, capsys):
+    with chdir(study):
+        config = load_config(Path("params.yaml"))
+        refresh_fingerprints()
+        assert capsys.readouterr().err == ""
+        Path("fingerprints/train.sha256").write_text("of an earlier release")
+        then = origin_of("train", config)
+        refresh_fingerprints()
+        changes = list(differences(then, origin_of("train", config), code=True, means=False))
+    assert changes == ["fingerprints/train.sha256 has changed"]
+    assert "makes stale: train\n" in capsys.readouterr().err
+
+
+def test_help_imports_no_large_library():
+    script = "import sys, diagtree.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "typer" in loaded
+    assert {"torch", "numpy", "pandas", "mlflow", "prefect", "dvc", "hydra"}.isdisjoint(loaded)

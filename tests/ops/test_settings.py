@@ -1,0 +1,210 @@
+"""Composing settings, and their agreement with dvc.yaml."""
+
+import ast
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from diagtree.config import STAGES, Config, load_config
+from diagtree.ops.compose import compose_settings
+from diagtree.utils.errors import InputError
+from diagtree.utils.settings import flatten
+from helpers import ROOT
+
+DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
+PACKAGE = ROOT / "src/diagtree"
+# These decide no output, so a change to them makes no stage stale.
+PLUMBING = ("config.py", "errors.py", "progress.py", "project/", "stopping.py", "tracking/")
+REQUIRED = {
+    "model=hub": ["model.name=Qwen/Qwen3-1.7B"],
+    "model=local": ["model.path=folder"],
+    "teacher=file": ["teacher.path=dialogues.jsonl"],
+    "teacher=llm": ["teacher.url=http://127.0.0.1:8000/v1", "teacher.model=m"],
+    "patient=llm": ["patient.url=http://127.0.0.1:8000/v1", "patient.model=m"],
+    "judge=llm": ["judge.url=http://127.0.0.1:8000/v1", "judge.model=m"],
+    "lab=llm": ["lab.url=http://127.0.0.1:8000/v1", "lab.model=m"],
+    "lab=local": ["lab.path=folder"],
+}
+REQUIRED |= {f"{p}=custom": [f"{p}._target_=mine.Own"] for p in ("algorithm", "reward", "patient")}
+REQUIRED["lab=completions"] = REQUIRED["lab=llm"]
+REQUIRED["profile=atpo_paper"] = REQUIRED["patient=llm"] + REQUIRED["teacher=llm"]
+REQUIRED["profile=diaggym_paper"] = ["data.train=records.json", *REQUIRED["judge=llm"]]
+
+
+def choose(conf, *overrides):
+    composition = compose_settings(conf, overrides)
+    (conf / "chosen.yaml").write_text(composition.chosen_yaml)
+    return composition.config
+
+
+@pytest.mark.parametrize(
+    "choice",
+    sorted(
+        f"{path.parent.name}={path.stem}"
+        for path in ROOT.glob("conf/*/*")
+        if path.parent.name not in ("sets", "tuned")
+    ),
+)
+def test_every_shipped_choice_composes_and_reads_back(conf, choice):
+    composition = compose_settings(conf, [choice, *REQUIRED.get(choice, [])])
+    (conf / "params.yaml").write_text(composition.params_yaml)
+    assert load_config(conf / "params.yaml") == composition.config
+
+
+def test_params_yaml_is_what_conf_composes():
+    assert load_config(ROOT / "params.yaml") == compose_settings(ROOT / "conf", []).config
+
+
+def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
+    presets = [choose(conf, f"algorithm={name}").algorithm for name in ("atpo", "atpo_released")]
+    differences = [(preset.alpha, preset.tau, preset.visits_at) for preset in presets]
+    assert differences == [(0.3, 1.5, "state"), (0.7, 1.2, "child")]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/tuned/*")), ids=lambda path: path.stem)
+def test_tuned_settings_apply_to_their_own_task_and_yield_to_overrides(conf, path):
+    names = zip(("profile", "actions", "algorithm"), path.stem.split("-"), strict=True)
+    found = flatten(choose(conf, *(f"{group}={name}" for group, name in names)).model_dump())
+    own = yaml.safe_load(path.read_text())
+    for name in own.pop("defaults", []):
+        own |= yaml.safe_load(path.with_stem(name).read_text())
+    assert flatten(own).items() <= found.items()
+    assert choose(conf, "train.actor_learning_rate=0.5").train.actor_learning_rate == 0.5
+
+
+def test_the_papers_profiles_have_the_papers_settings(conf):
+    atpo, gym = (
+        choose(conf, choice, *REQUIRED[choice])
+        for choice in ("profile=atpo_paper", "profile=diaggym_paper")
+    )
+    assert (atpo.actions, atpo.max_turns, atpo.reward.correct, atpo.loss.kl) == ("ask", 10, 3, 0.01)
+    assert (atpo.train.leaf_budget, atpo.train.actor_learning_rate) == (128, 1e-6)
+    assert (gym.actions, gym.max_turns, gym.evaluate.max_turns) == ("order", 12, 15)
+    assert (gym.algorithm.group, gym.loss.kl, gym.lab.use_record) == (16, 0.001, False)
+    assert list(gym.reward.model_dump().values()) == [1, 0, 0, 0.1, 0.5, 0, 0, 0]
+
+
+def test_questions_only_brings_atpos_reward_unless_another_is_chosen(conf):
+    ask = choose(conf, "actions=ask")
+    assert (ask.reward.correct, ask.lab.kind) == (3, "record")
+    assert choose(conf, "reward=diaggym").reward.correct == 1
+
+
+def test_overrides_stay_in_force_until_a_profile_is_named(conf):
+    choose(conf, "profile=smol", "seed=4", "patient=llm", *REQUIRED["patient=llm"])
+    later = choose(conf, "algorithm=atpo_released", "patient=facts", "train.rounds=9")
+    assert (later.profile, later.seed, later.train.rounds) == ("smol", 4, 9)
+    assert (later.algorithm.alpha, later.patient.kind) == (0.7, "facts")
+    assert choose(conf) == later
+    assert choose(conf, "profile=smol").seed == 0
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ("train.round=5", "train.round: unknown key"),
+        ("train.top_p=0.8", "train.top_p: unknown key"),
+        ("train.rounds=many", "train.rounds: Input should be a valid integer"),
+        ("algorithm=atpo train.rounds=3", "must exceed algorithm.critic_warmup"),
+        ("algorithm=ppo algorithm.value=both", "per_token needs value=critic"),
+        ("train.leaf_budget=1", "at least algorithm.candidates"),
+        ("train.temperature=0", "train.temperature"),
+        ("loss.kl=nan", "loss.kl"),
+        ("max_turns=0", "max_turns"),
+        ("engine=sglang", "choose from embedded, vllm"),
+        ("patient=llm", "give a value for patient.model and patient.url"),
+        ("patient=llm patient.model=m patient.url=localhost", "expected an address"),
+        ("patient=llm patient.model=m patient.url=http://u:p@127.0.0.1/v1", "no password"),
+        ("seed=1,2", "exactly one value"),
+        ("seed", "key=value"),
+        ("cluster=ray cluster.gpus_per_rank=0.5", "two ranks cannot share a GPU"),
+        ("cluster=ray cluster.address=local", "cluster.ray.address"),
+        ("trainer.zero_stage=3 trainer.lora_rank=4", "zero_stage is at most 2"),
+        ("checkpoints.keep=1", "checkpoints.keep"),
+        ("version=2", "version"),
+        ("profile=smol model.name=Qwen/Qwen3-0.6B", "add model=hub"),
+    ],
+)
+def test_an_unknown_key_or_a_bad_value_is_refused(conf, overrides, cause):
+    with pytest.raises(InputError, match=cause):
+        compose_settings(conf, overrides.split())
+
+
+def test_training_cases_given_alone_are_the_test_cases_source_unless_a_paper_has_its_own(conf):
+    assert choose(conf, "profile=smol", "data.train=a.csv").data.test == "a.csv"
+    assert choose(conf, "data.train=b.csv").data.test == "b.csv"
+    assert choose(conf, "data.test=c.csv", "data.train=a.csv").data.test == "c.csv"
+    paper = choose(conf, "profile=diaggym_paper", *REQUIRED["profile=diaggym_paper"])
+    assert paper.data.test == "data/diagbench.json"
+
+
+def test_a_file_name_needs_no_second_quotes(conf):
+    assert choose(conf, "data.test=données (1).jsonl").data.test == "données (1).jsonl"
+
+
+def test_each_stage_lists_exactly_the_params_that_it_is_given():
+    assert list(DVC_STAGES) == list(STAGES)
+    for name, stage in DVC_STAGES.items():
+        assert set(stage["params"]) == set(STAGES[name].model_fields)
+    listed = {key for stage in DVC_STAGES.values() for key in stage["params"]}
+    assert set(Config.model_fields) - listed == {
+        "version",
+        "profile",
+        "checkpoints",
+        "schedule",
+        "watch",
+    }
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def code_behind(path, found):
+    found.add(path)
+    for module in imports(path):
+        file = PACKAGE.parent / f"{module.replace('.', '/')}.py"
+        package = file.with_suffix("") / "__init__.py"
+        if module != "diagtree" and package.is_file() and any(imports(package)):
+            file = package
+        plumbing = module.startswith("diagtree.") and str(file.relative_to(PACKAGE)).startswith(
+            PLUMBING
+        )
+        if file.is_file() and file not in found and not plumbing:
+            code_behind(file, found)
+    return found
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(name):
+    deps = [
+        ROOT / dep for dep in DVC_STAGES[name]["deps"] if dep.startswith(("src", "flows", "tasks"))
+    ]
+    files = [path.resolve() for path in code_behind(PACKAGE / f"flows/{name}.py", set())]
+    assert [file for file in files if not any(map(file.is_relative_to, deps))] == []
+    assert [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)] == []
+
+
+def test_the_mathematics_imports_no_engine_and_no_orchestrator():
+    files = set()
+    for path in PACKAGE.glob("rl/*.py"):
+        code_behind(path, files)
+    modules = {module for file in files for module in imports(file)}
+    heavy = ("diagtree.engines", "diagtree.training", "prefect", "mlflow", "vllm", "deepspeed")
+    assert "torch" in modules
+    assert not [module for module in modules if module.startswith(heavy)]
+
+
+def test_importing_the_package_turns_telemetry_off_unless_the_user_chose():
+    script = (
+        "import diagtree, os; print(os.environ['DO_NOT_TRACK'], os.environ['GX_ANALYTICS_ENABLED'])"
+    )
+    environment = {"PATH": os.environ["PATH"], "DO_NOT_TRACK": "0"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"0 false\n"

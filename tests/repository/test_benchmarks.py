@@ -1,0 +1,87 @@
+"""The benchmarks' baselines do the same work as we do. Nothing here is timed."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from benchmarks.arithmetic import token_counts, useful_flops
+from benchmarks.audit import audit
+from benchmarks.designs import Ours, Reference
+from benchmarks.figures import summary
+from benchmarks.workloads import Workload
+from diagtree.inference.runtime import Runtime
+from diagtree.rl.tree import Decision, Node, Tree
+from helpers import ROOT, make_config, random_model, weights
+
+
+@pytest.mark.parametrize("algorithm", ["atpo", "atpo_released"])
+def test_the_references_design_grows_our_trees_and_learns_our_weights(
+    sft_folder, cases, algorithm, monkeypatch
+):
+    monkeypatch.setattr("diagtree.trainer.policy._WORTH_PACKING_AGAIN", 0)
+    branching = [f"algorithm={algorithm}", "algorithm.bypass=0.5", "train.leaf_budget=32"]
+    config = make_config(
+        "actions=ask", "engine.cache_gb=0.1", *branching, "trainer.batch_tokens=300"
+    )
+    with Runtime(config) as runtime:
+        designs = [
+            kind(Workload(sft_folder, cases[:6], config), runtime) for kind in (Ours, Reference)
+        ]
+        start = weights(designs[0].updater.reference)
+        for _ in range(2):
+            ours, theirs = ([n for t in one.play().trees for n in t.nodes()] for one in designs)
+            assert [node.reply for node in ours] == [node.reply for node in theirs]
+            assert [n.advantage for n in ours] == pytest.approx(
+                [n.advantage for n in theirs], abs=1e-3
+            )
+    ours, theirs = (weights(one.updater.actor) - start for one in designs)
+    assert (ours - theirs).norm() < 0.02 * ours.norm()
+
+
+def test_tokens_and_operations_are_counted_once():
+    leaves = [Node(reply_tokens=reply, terminal=True) for reply in [(4, 5), (6,)]]
+    trees = [Tree("", Node(observation_tokens=(1, 2, 3), children=leaves, visits=2))]
+    assert token_counts(trees) == {
+        "paths": 2,
+        "flat_tokens": 9,
+        "packed_tokens": 6,
+        "token_ratio": 1.5,
+    }
+    # A layer has 128 * (128 + 64 + 64 + 128 + 3 * 64) = 73,728 weights, and there are 2.
+    # The tokens see 1 + 2 + 3 + 4 + 5 + 4 = 19 keys, at 4 * 128 operations a layer.
+    forward, head = 2 * 2 * 73728 * 6 + 2 * 4 * 128 * 19, 2 * 96 * 128 * 3
+    critic = 2 * 2 * 73728 * 3 + 2 * 4 * 128 * 6  # on the prompt alone
+    assert useful_flops(random_model("qwen3"), trees) == 4 * (forward + head) + 3 * critic
+
+
+def test_the_audit_reads_calibration_and_waste_from_saved_trees():
+    def tree(value, target, decision):
+        kept = Node(reply_tokens=(1,), terminal=True, advantage=0.0)
+        pruned = Node(reply_tokens=(1, 2, 3), value=9.0, kept=False)
+        root = Node(value=value, target=target, decision=decision, children=[kept, pruned])
+        return Tree("", root).record(1)
+
+    figures = audit([tree(2.0, 0.0, Decision.PRUNE), tree(4.0, 4.0, Decision.BRANCH)])
+    assert (figures["value less return"], figures["variance explained"]) == (1, 0.75)
+    assert (figures["tokens not trained on"], figures["states: branch"]) == (0.75, 0.5)
+
+
+def test_a_figure_is_its_median_with_the_spread_apart():
+    assert summary({"speedup": [9.0, 2.0, 3.0]}) == {"speedup": 3.0, "spreads": {"speedup": [2, 9]}}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="run the benchmark itself")
+def test_the_gpu_benchmark_runs_at_toy_size_without_the_pipelines_libraries():
+    script = """
+import sys
+sys.modules |= dict.fromkeys(["dvc", "hydra", "mlflow", "omegaconf", "prefect", "tenacity", "vllm"])
+from benchmarks import gpu
+shape = gpu.Qwen3Config(vocab_size=99, hidden_size=32, intermediate_size=32, num_hidden_layers=1,
+                        num_attention_heads=1, num_key_value_heads=1, head_dim=32)
+print(gpu.update_speedup(shape, 16, 1)["token_ratio"][0])
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) > 1

@@ -1,0 +1,251 @@
+"""Saving a run, choosing what to continue from, and continuing it exactly."""
+
+import json
+import resource
+import shutil
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from diagtree.inference.runtime import Runtime
+from diagtree.loop import TrainingRun
+from diagtree.models.loading import load_language_model
+from diagtree.ops.resume import checkpoints_for, upload_checkpoints
+from diagtree.rl.algorithm import Algorithm
+from diagtree.rollout.worker import Inputs
+from diagtree.trainer.supervised import fit
+from diagtree.utils.errors import DiagtreeError, InputError, OutageError
+from helpers import SMALL_RUN, make_config, play, random_tree, weights
+
+CASES = Path("outputs/prepare/train.jsonl")
+
+
+@pytest.fixture(autouse=True)
+def project(in_project):
+    CASES.write_text("a row\n")
+
+
+@pytest.fixture
+def remote(tmp_path):
+    Path(".dvc/config.local").write_text(
+        f"[core]\nremote = store\n['remote \"store\"']\nurl = {tmp_path / 'store'}\n"
+    )
+    return tmp_path / "store"
+
+
+def opened(*overrides, stage="train"):
+    return checkpoints_for(stage, make_config("train.rounds=9", *overrides))
+
+
+def save(*steps, overrides=(), size=4):
+    with opened(*overrides) as checkpoints:
+        for step in steps:
+            checkpoints.save(step, 9, b"{}", {"actor": {"w": np.full(size, step)}})
+    return checkpoints.folder
+
+
+def continued(*overrides):
+    """The step that a run with these settings would go on from."""
+    with opened(*overrides) as checkpoints:
+        return checkpoints.start.learners()["actor"]["w"][0] if checkpoints.start else 0
+
+
+def names(folder):
+    return sorted(int(path.name.removeprefix("step-")) for path in folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("stop", "settings"),
+    [
+        (3, "algorithm=atpo algorithm.critic_warmup=1"),  # at the end of a pass over the cases
+        (4, "algorithm=atpo algorithm.critic_warmup=1"),
+        (2, "algorithm=atpo algorithm.critic_warmup=3"),  # before the actor's first step
+        (4, "algorithm=atpo_plus trainer.lora_rank=4 trainer.zero_stage=2"),
+    ],
+)
+def test_six_rounds_equal_some_a_checkpoint_and_the_rest(sft_folder, cases, stop, settings):
+    overrides = [*SMALL_RUN, "actions=ask", "train.rounds=6", "train.validate_every=2"]
+    config = make_config(*overrides, "train.warmup_rounds=5", *settings.split())
+    folder = Path("outputs/train")
+
+    @contextmanager
+    def attempt():
+        shutil.rmtree(folder, ignore_errors=True)  # as DVC does
+        with Runtime(config) as runtime, checkpoints_for("train", config) as checkpoints:
+            inputs = Inputs(sft_folder, folder, cases[:18], cases[18:30])
+            yield TrainingRun(runtime, inputs, folder, config), checkpoints
+
+    def outcome(run):
+        run.finish()
+        files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        state = run.crew.state()
+        arrays = {(m, name): a.tobytes() for m in state for name, a in state[m].items()}
+        return {name: hash(content) for name, content in (files | arrays).items()}
+
+    with attempt() as (run, checkpoints):
+        for number in range(1, 7):
+            play(run, number)
+            if number == stop:
+                run.save(checkpoints)
+        unbroken = outcome(run)
+    with attempt() as (run, checkpoints):
+        run.restore(checkpoints.start)
+        assert run.done == stop
+        for number in range(stop + 1, 7):
+            play(run, number)
+        assert outcome(run) == unbroken
+    assert len(unbroken.keys() & set(folder.glob("trees/*"))) == 6
+
+
+def test_a_fit_continues_across_an_epoch_and_reports_only_what_a_checkpoint_has(random_folder):
+    config = make_config("sft.epochs=2", "sft.batch_size=2", "checkpoints.steps=4")
+    chains = [random_tree(seed) for seed in range(6)]
+
+    def fitted(checkpoints, most=None):
+        model = load_language_model(random_folder)
+        reports = fit(model, chains, config.sft, config, label="sft", checkpoints=checkpoints)
+        return list(islice(reports, most)), weights(model)
+
+    unbroken = fitted(None)
+    with checkpoints_for("sft", config) as checkpoints:
+        fitted(checkpoints, most=1)
+        assert names(checkpoints.folder) == [4]
+    with checkpoints_for("sft", config) as checkpoints:
+        assert checkpoints.start.manifest.step == 4
+        reports, final = fitted(checkpoints)
+    assert reports == unbroken[0]
+    assert torch.equal(final, unbroken[1])
+
+
+@pytest.mark.parametrize(("rounds", "due"), [(2, [2, 4, 5]), (3, [3, 5])])
+def test_checkpoints_are_due_at_the_interval_and_at_the_end(rounds, due):
+    with opened(f"checkpoints.rounds={rounds}") as checkpoints:
+        assert [number for number in range(1, 6) if checkpoints.is_due(number, 5)] == due
+
+
+@pytest.mark.parametrize(("keep", "kept"), [(2, [3, 4]), (3, [2, 3, 4])])
+def test_only_the_newest_are_kept(keep, kept):
+    assert names(save(1, 2, 3, 4, overrides=[f"checkpoints.keep={keep}"])) == kept
+    assert continued() == 4
+
+
+@pytest.mark.parametrize("name", ["actor.safetensors", "manifest.json", "outputs.tar"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda p: p.write_bytes(p.read_bytes()[:-9])])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_is_replaced(capsys, name, harm):
+    harm(save(1, 2) / "step-0000002" / name)
+    assert continued() == 1
+    assert f"step-0000002 is damaged ({name})" in capsys.readouterr().err
+    save(2)
+    assert continued() == 2
+
+
+def test_a_full_disk_names_the_last_good_checkpoint_and_leaves_it_whole():
+    folder, limits = save(1, 2), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        with pytest.raises(DiagtreeError, match=r"cannot save the checkpoint.*from .*0000002$"):
+            save(3, size=2**20)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (names(folder), continued()) == ([1, 2], 2)
+
+
+def test_a_later_format_is_refused_and_not_taken_for_damage():
+    manifest = save(1) / "step-0000001/manifest.json"
+    manifest.write_text(json.dumps({"version": 2}))
+    with pytest.raises(InputError, match="its format is version 2"):
+        continued()
+
+
+def test_other_data_or_a_learning_setting_starts_afresh_says_why_and_keeps_the_old(capsys):
+    folder = save(1, 2)
+    assert continued("train.actor_learning_rate=0.5") == 0
+    assert "because train.actor_learning_rate was 0.0003 and is 0.5" in capsys.readouterr().err
+    CASES.write_text("another row\n")
+    assert continued() == 0
+    assert f"afresh, because {CASES} has changed" in capsys.readouterr().err
+    assert save(1, 2, 3, 4) != folder
+    CASES.write_text("a row\n")
+    assert continued() == 2
+
+
+def test_the_way_of_working_may_change_but_finished_rl_is_done_again_on_another_engine():
+    elsewhere = ["engine=vllm", "threads=2", "cluster=ray", "trainer.zero_stage=3"]
+    save(8)
+    assert continued(*elsewhere) == 8
+    save(9)
+    assert (continued(), continued(*elsewhere), continued("train.saved_trees=1")) == (9, 0, 0)
+    assert continued(*elsewhere, "train.rounds=10") == continued("threads=2") == 9
+    with opened(stage="sft") as checkpoints:
+        checkpoints.save(7, 7, b"{}", {})
+    with opened(*elsewhere, "consult.max_failed_share=0.5", stage="sft") as checkpoints:
+        assert checkpoints.saved_step == 7
+
+
+def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left(capsys):
+    save(8, 9)
+    with Path("src/diagtree/rl/losses.py").open("a") as source:
+        source.write("# edited\n")
+    assert continued("train.rounds=10") == 0
+    assert "src/diagtree/rl/losses.py has changed" in capsys.readouterr().err
+    assert continued("train.rounds=10", "checkpoints.across_code_changes=true") == 9
+    assert continued("checkpoints.across_code_changes=true") == 0
+
+
+def test_fewer_rounds_use_a_checkpoint_that_is_early_enough_and_prune_no_later_one(capsys):
+    save(6, 8)
+    assert (continued("train.rounds=7"), continued("train.rounds=5")) == (6, 0)
+    assert "train.rounds is below the" in capsys.readouterr().err
+    assert names(save(1, 2, 3, overrides=["train.rounds=5"])) == [2, 3, 6, 8]
+
+
+def test_another_machine_continues_from_the_remote_unless_uploads_are_off(remote):
+    save(1, overrides=["checkpoints.upload=false"])
+    assert not remote.exists()
+    for step in (2, 3, 4):
+        folder = save(step)
+    there = remote / folder.relative_to("outputs")
+    assert names(there) == [3, 4]
+    shutil.rmtree("outputs/checkpoints")
+    assert (continued("checkpoints.upload=false"), continued()) == (0, 4)
+    shutil.rmtree("outputs/checkpoints")
+    (there / "step-0000004/actor.safetensors").write_bytes(b"cut")
+    assert continued() == 3
+
+
+def test_an_upload_that_fails_ends_no_training_and_is_made_up_for_by_the_pipeline(remote, capsys):
+    remote.write_text("not a folder")
+    assert names(save(1, 2)) == [1, 2]
+    assert "step-0000002 is not uploaded" in capsys.readouterr().err
+    with pytest.raises(OutageError):
+        upload_checkpoints(make_config().checkpoints)
+    remote.unlink()
+    upload_checkpoints(make_config().checkpoints)
+    shutil.rmtree("outputs/checkpoints")
+    assert continued() == 2
+
+
+def test_a_remote_that_cannot_be_read_is_not_taken_for_an_empty_one(remote, server, monkeypatch):
+    save(1, overrides=["checkpoints.upload=false"])
+    config, refusing = Path(".dvc/config.local"), f"s3://bucket\nendpointurl = {server.url}"
+    config.write_text(config.read_text().replace(str(remote), refusing))
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"):
+        monkeypatch.setenv(name, "unused")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    assert continued() == 1
+    shutil.rmtree("outputs/checkpoints")
+    with pytest.raises(OutageError, match=r"the DVC remote cannot be used.*upload=false"):
+        continued()
+
+
+def test_a_users_algorithm_that_cannot_take_back_its_state_is_not_continued_without_it():
+    class Mine(Algorithm):
+        give_credit = None
+
+    Mine().restore({})
+    with pytest.raises(InputError, match=r"Mine has a state\(\), so give it a restore"):
+        Mine().restore({"seen": 3})
