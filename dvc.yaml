@@ -189,7 +189,6 @@ stages:
       - outputs/evaluate/metrics.json
       - outputs/evaluate/transcripts.jsonl
       - flows/report.py
-      - tasks/report.py
       - src/diagtree/data
       - src/diagtree/env
       - src/diagtree/eval

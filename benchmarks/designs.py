@@ -15,10 +15,10 @@ from diagtree.inference.scorers import CriticScorer
 from diagtree.rl.algorithm import Level
 from diagtree.rl.credit import count_visits
 from diagtree.rl.tree import Tree
-from diagtree.rollout.episode import Encounter
-from diagtree.rollout.value import Appraiser
-from diagtree.rollout.worker import Explorer, roll_out
-from diagtree.trainer.policy import Updater
+from diagtree.rollout.episode import Episode
+from diagtree.rollout.value import ValueEstimator
+from diagtree.rollout.worker import RolloutWorker, roll_out
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.utils.seeds import derive_seed
 
 
@@ -30,7 +30,7 @@ class Played:
 
 
 class Design:
-    def __init__(self, workload: Workload, runtime: Runtime, updater: type[Updater]) -> None:
+    def __init__(self, workload: Workload, runtime: Runtime, updater: type[PolicyTrainer]) -> None:
         self.cases, self.config, self._runtime = workload.cases, workload.config, runtime
         self.doctor, self.world = workload.open(runtime)
         self.updater = updater(workload.model, self.config)
@@ -62,7 +62,7 @@ class Design:
 
 class Ours(Design):
     def __init__(self, workload: Workload, runtime: Runtime) -> None:
-        super().__init__(workload, runtime, Updater)
+        super().__init__(workload, runtime, PolicyTrainer)
         self._appraiser = None
         if self.updater.critic:
             timing = self.timing
@@ -72,13 +72,13 @@ class Ours(Design):
                     with timing("scoring"):
                         return super()._step(waiting)
 
-            self._appraiser = Appraiser(self.updater, self.config)
+            self._appraiser = ValueEstimator(self.updater, self.config)
             self._appraiser.critic = TimedScorer(
                 self.updater.critic.model, self.config.engine.cache_gb
             )
 
     async def search(self) -> list[Tree]:
-        explorer = Explorer(self.doctor, self.world, self._appraiser)
+        explorer = RolloutWorker(self.doctor, self.world, self._appraiser)
         rollout = await roll_out(explorer, self.cases, 1, self.algorithm, self.config.consult)
         if self._appraiser:
             self._appraiser.forget()
@@ -95,7 +95,7 @@ class Reference(Design):
 
     async def search(self) -> list[Tree]:
         seeds = {case.id: derive_seed(self.config.seed, 1, case.id) for case in self.cases}
-        growing = [Encounter(case, seeds[case.id], self.doctor, self.world) for case in self.cases]
+        growing = [Episode(case, seeds[case.id], self.doctor, self.world) for case in self.cases]
         paths = {one.tree.root: [one.tree.root] for one in growing}
         frontiers = {one: {one.tree.root: one.seed} for one in growing}
         self._score(paths.values())

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import torch
 
-from diagtree.rl.credit import Weights
+from diagtree.rl.credit import LossWeights
 from diagtree.rl.tree import Node, Tree
 from diagtree.trainer.packing import Pack, node_tokens
-from diagtree.trainer.policy import Batch, Updater
+from diagtree.trainer.policy import Batch, PolicyTrainer
 
 NodePath = list[Node]
 
@@ -25,7 +25,7 @@ def paths(tree: Tree) -> Iterator[NodePath]:
             yield list(path)
 
 
-class FlatUpdater(Updater):
+class FlatUpdater(PolicyTrainer):
     def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
         """The mean over each path's reply tokens, then over the paths."""
         step = [[replace(node) for node in path] for tree in trees for path in paths(tree)]
@@ -35,7 +35,7 @@ class FlatUpdater(Updater):
             share = 1 / (len(step) * sum(len(node.reply_tokens) for node in path))
             for parent, node in zip([path[0], *path], path, strict=False):
                 counted = parent if by_state else node
-                weights[node] = Weights(share, share / counted.visits, 1 / states)
+                weights[node] = LossWeights(share, share / counted.visits, 1 / states)
         packs = self._packs(path[:-1] if states_only else path for path in step)
         return [Batch(pack, weights) for pack in packs]
 

@@ -18,7 +18,7 @@ from benchmarks.figures import Samples, repeat, seconds, summary
 from benchmarks.flat import FlatUpdater
 from diagtree.config import parse_config
 from diagtree.models import loading
-from diagtree.trainer.policy import Updater
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.utils.files import read_yaml
 from diagtree.utils.seeds import derive_seed
 
@@ -49,9 +49,9 @@ def update_speedup(shape: Qwen3Config, leaf_budget: int, repeats: int) -> Sample
     with TemporaryDirectory() as folder:
         with loading.device():
             AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16).save_pretrained(folder)
-        ours, reference = Updater(Path(folder), config), FlatUpdater(Path(folder), config)
+        ours, reference = PolicyTrainer(Path(folder), config), FlatUpdater(Path(folder), config)
 
-    def update(updater: Updater) -> None:
+    def update(updater: PolicyTrainer) -> None:
         updater.update(trees, config.train.actor_learning_rate)
         if torch.cuda.is_available():
             torch.cuda.synchronize()

@@ -22,7 +22,7 @@ from diagtree.inference.sampler import Request, Sample
 from diagtree.models.linear import use_onednn
 from diagtree.models.loading import load_tokenizer
 from diagtree.rl.grpo import Grpo
-from diagtree.rollout.worker import Explorer, roll_out
+from diagtree.rollout.worker import RolloutWorker, roll_out
 
 # Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1
@@ -70,7 +70,7 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     from trl import GRPOConfig, GRPOTrainer
 
     config, sampler = workload.config, GenerateSampler()
-    explorer = Explorer(*workload.open(runtime, sampler), None)
+    explorer = RolloutWorker(*workload.open(runtime, sampler), None)
     dialogues = len(workload.cases) * config.algorithm.group
 
     def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import typer
 from omegaconf import OmegaConf
 
 from diagtree.config import Config
-from diagtree.ops.comparison.plan import Request
+from diagtree.ops.comparison.plan import Comparison
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.layout import COMPARE, CONF
 from diagtree.utils.files import read_json
@@ -60,11 +60,11 @@ def main(
     tokens: int = 200_000,
     jobs: int = 1,
 ) -> None:
-    request = Request.of(arguments)
-    shared = [*request.overrides, f"--tokens={tokens}", f"--jobs={jobs}"]
+    comparison = Comparison.of(arguments)
+    shared = [*comparison.overrides, f"--tokens={tokens}", f"--jobs={jobs}"]
     configs = {
-        preset: compose_settings(CONF, [*request.overrides, f"algorithm={preset}"]).config
-        for preset in request.contenders
+        preset: compose_settings(CONF, [*comparison.overrides, f"algorithm={preset}"]).config
+        for preset in comparison.contenders
     }
     tries = {p: [start_of(config) | {RATE: r} for r in rates] for p, config in configs.items()}
     for preset, best in best_of(tries, shared).items():

@@ -5,10 +5,10 @@ import multiprocessing
 from prefect import flow
 from prefect.task_runners import ProcessPoolTaskRunner
 
-from diagtree.ops.comparison.archive import Archive
-from diagtree.ops.comparison.plan import Trial
+from diagtree.ops.compare import Trial
 from diagtree.ops.layout import COMPARE
 from diagtree.ops.tracking.runs import Tracker
+from diagtree.ops.trials import Archive
 from diagtree.tasks.compare import save_standings, train_and_test
 from diagtree.utils import stopping
 from diagtree.utils.terminal import notify

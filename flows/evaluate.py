@@ -2,17 +2,19 @@
 
 from prefect import flow
 
-from diagtree.config import EvaluateStage
+from diagtree.data.splits import load_tests
+from diagtree.eval.config import EvaluationConfig
+from diagtree.eval.evaluation import Evaluation
 from diagtree.ops.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.tasks.evaluate import bayesian_doctor, evaluate_model, save_results, start
+from diagtree.tasks.evaluate import save_results, test_model, test_references
 
 
 @flow(validate_parameters=False)
-def evaluate(config: EvaluateStage, tracker: Tracker) -> None:
-    evaluation = start(CASES, WORLD_MODEL / "model", EVALUATE, config)
-    evaluate_model(evaluation, "sft", SFT / "model", references=config.evaluate.references)
-    evaluate_model(evaluation, "trained", TRAIN / "model", references=False)
+def evaluate(config: EvaluationConfig, tracker: Tracker) -> None:
+    evaluation = Evaluation(load_tests(CASES), config, EVALUATE, WORLD_MODEL / "model")
+    test_model(evaluation, "sft", SFT / "model", references=config.evaluate.references)
+    test_model(evaluation, "trained", TRAIN / "model", references=False)
     if config.evaluate.references:
-        bayesian_doctor(evaluation)
-    save_results(evaluation, EVALUATE, tracker)
+        test_references(evaluation)
+    save_results(evaluation, tracker)

@@ -5,10 +5,14 @@ from prefect import flow
 from diagtree.config import ReportStage
 from diagtree.ops.layout import EVALUATE, REPORT, TRAIN
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.tasks.report import log_traces, write_page
+from diagtree.ops.tracking.traces import traces_of
+from diagtree.report.page import write_report
+from diagtree.tasks import task
 
 
 @flow(validate_parameters=False)
 def report(config: ReportStage, tracker: Tracker) -> None:
-    write_page(EVALUATE, TRAIN, REPORT, config.report, tracker)
-    log_traces(EVALUATE / "transcripts.jsonl", config.report.traces, tracker)
+    task(write_report)(EVALUATE, TRAIN, REPORT, config.report)
+    for run in (tracker, tracker.parent):
+        run.log_file(REPORT)
+    tracker.parent.log_traces(traces_of(EVALUATE / "transcripts.jsonl", config.report.traces))

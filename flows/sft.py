@@ -3,20 +3,20 @@
 from prefect import flow
 
 from diagtree.config import SftStage
-from diagtree.ops.layout import CASES, SFT
+from diagtree.models.loading import check_model
+from diagtree.ops.layout import SFT
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.fitting import find_model
-from diagtree.tasks.sft import check_model, train_on_dialogues, write_card, write_dialogues
+from diagtree.tasks.sft import train_on_dialogues, write_dialogues
 from diagtree.trainer.checkpoints import Checkpoints
 
 
 @flow(validate_parameters=False)
 def sft(config: SftStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
-    pretrained = find_model(config, tracker)
-    check_model(pretrained, config)
+    if pretrained := find_model(config, tracker):
+        check_model(pretrained, config.consult.context_tokens)  # before any teacher is paid
     if checkpoints.start:  # with its dialogues, which an LLM would not give again
         checkpoints.start.restore_outputs(SFT)
     else:
-        write_dialogues(CASES / "train.jsonl", SFT / "dialogues.jsonl", config)
-    train_on_dialogues(pretrained, SFT / "dialogues.jsonl", SFT, config, tracker, checkpoints)
-    write_card(SFT, CASES, config)
+        write_dialogues(config)
+    train_on_dialogues(pretrained, config, tracker, checkpoints)

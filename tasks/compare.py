@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
-from diagtree.ops.comparison.archive import Archive
-from diagtree.ops.comparison.plan import Trial
-from diagtree.ops.comparison.standings import standings
-from diagtree.ops.comparison.trial import run_trial
+from diagtree.eval.comparison import standings
+from diagtree.ops.compare import Trial
 from diagtree.ops.tracking.runs import Tracker, tracked_run
+from diagtree.ops.trials import Archive, run_trial
 from diagtree.report.plots import plot_learning_curves
 from diagtree.report.table import standings_as_markdown
+from diagtree.tasks import task
 from diagtree.utils import stopping
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.files import write_json
@@ -37,17 +34,16 @@ def _stoppable() -> Iterator[None]:
         raise
 
 
-@task(cache_policy=NO_CACHE, task_run_name="{trial.name}-seed{trial.seed}")
+@task(task_run_name="{trial.name}-seed{trial.seed}")
 def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
     """In MLflow, a step of its metrics is a count of generated tokens."""
-    settings = trial.config.model_copy(update={"seed": trial.seed})
+    settings = trial.config.changed(seed=trial.seed)
     with _stoppable(), tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
         archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
-    gc.unfreeze()  # or this run's models would stay in memory through the next
-    gc.collect()
+    gc.collect()  # or this run's models could stay in memory through the next
 
 
-@task(cache_policy=NO_CACHE)
+@task
 def save_standings(trials: list[Trial], archive: Archive, folder: Path, tracker: Tracker) -> None:
     runs = defaultdict(list)
     for trial in trials:

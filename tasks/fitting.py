@@ -1,20 +1,24 @@
 """What the `world_model` and `sft` stages share."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+from transformers import PreTrainedModel
 
-from diagtree.config import HubModel, SftStage, TinyModel, WorldModelStage
+from diagtree.config import SftStage, WorldModelStage
 from diagtree.models import loading
+from diagtree.models.config import HubModel, TinyModel
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.trainer.supervised import FitReport
+from diagtree.rl.tree import Tree
+from diagtree.tasks import task
+from diagtree.trainer.checkpoints import Checkpoints
+from diagtree.trainer.supervised import FitReport, SupervisedTrainer, fit
 from diagtree.utils.files import write_csv
 
 
-@task(cache_policy=NO_CACHE)
+@task
 def find_model(config: SftStage | WorldModelStage, tracker: Tracker) -> Path | None:
     """The folder of the pretrained model, if the run starts from one."""
     loading.prepare_torch(config.threads)
@@ -26,13 +30,30 @@ def find_model(config: SftStage | WorldModelStage, tracker: Tracker) -> Path | N
     return folder
 
 
-def follow(reports: Iterable[FitReport], folder: Path, tracker: Tracker) -> dict[str, float]:
-    """Runs a fit to its end, logging and saving its curve."""
-    curve = []
-    for report in reports:
-        curve.append(asdict(report))
-        tracker.log_metrics(
-            {"loss": report.loss, "learning_rate": report.learning_rate}, report.step
+def fit_and_log(
+    model: PreTrainedModel,
+    chains: Sequence[Tree],
+    config: SftStage | WorldModelStage,
+    tracker: Tracker,
+    checkpoints: Checkpoints,
+) -> dict[str, float]:
+    """Trains `model` in place, here or on Ray, and saves its curve among the stage's outputs."""
+    folder = checkpoints.outputs
+    settings = config.sft if isinstance(config, SftStage) else config.world_model
+    weight = getattr(settings, "answer_weight", 1.0)
+
+    def log(reports: Sequence[FitReport]) -> None:
+        tracker.log_history(
+            {r.step: {"loss": r.loss, "learning_rate": r.learning_rate} for r in reports}
         )
-    write_csv(folder / "loss.csv", curve)
-    return {"steps": report.step, "final_loss": report.loss}
+
+    with ExitStack() as stack:
+        if config.cluster.kind == "local":
+            trainer = SupervisedTrainer(model, config, weight)
+        else:
+            from diagtree.cluster.ranks import supervised_on_ray
+
+            trainer = stack.enter_context(supervised_on_ray(model, config, weight, config.cluster))
+        reports = fit(trainer, chains, settings, config.seed, folder.name, checkpoints, log)
+    write_csv(folder / "loss.csv", list(map(asdict, reports)))
+    return {"steps": reports[-1].step, "final_loss": reports[-1].loss}

@@ -1,9 +1,6 @@
 """Tasks of the `pipeline` flow. Those that only talk to a server are tried again in an outage."""
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
-from diagtree.config import STAGES, CheckpointsConfig, Config, ScheduleConfig
+from diagtree.config import STAGES, Config, ScheduleConfig
 from diagtree.ops import results_branch
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.dvc_commands import dvc, repro
@@ -13,7 +10,8 @@ from diagtree.ops.pipeline import choose_settings
 from diagtree.ops.resume import upload_checkpoints
 from diagtree.ops.tracking import registry
 from diagtree.ops.tracking.outbox import outbox
-from diagtree.tasks.retries import retried_in_outage
+from diagtree.tasks import retried_in_outage, task
+from diagtree.trainer.config import CheckpointsConfig
 from diagtree.utils.errors import OutageError
 
 
@@ -33,12 +31,12 @@ def pull(overrides: list[str]) -> None:
         _with_remote("pull", "--force", "--allow-missing", *STAGES)
 
 
-@task(cache_policy=NO_CACHE)
+@task
 def choose(overrides: list[str]) -> Config:
     return choose_settings(overrides).config
 
 
-@task(cache_policy=NO_CACHE, task_run_name="reproduce-{stage}")
+@task(task_run_name="reproduce-{stage}")
 def reproduce(stage: str) -> None:
     """If the stage is stale, it runs as a flow of its own."""
     repro("--single-item", stage)

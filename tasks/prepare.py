@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from diagtree.data.config import DataConfig
 from diagtree.data.recipes import Downloads, fetch, is_recipe, read_recipe
 from diagtree.data.splits import gather_splits, save_splits
-from diagtree.tasks.retries import retried_in_outage
+from diagtree.tasks import retried_in_outage
 
 
 @retried_in_outage

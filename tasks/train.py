@@ -1,71 +1,52 @@
-"""Tasks of the `train` stage. None is retried: a phase that failed may have changed the weights."""
+"""The training loop's steps as tasks. None is retried: one that failed may have changed weights."""
 
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+from huggingface_hub import metadata_load
 
 from diagtree.config import TrainStage
-from diagtree.data.splits import load_cases
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import Round, TrainingRun
+from diagtree.loop import Run
+from diagtree.ops.layout import CASES, SFT, TRAIN
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.report.card import CARD, write_trained_card
-from diagtree.rollout.worker import Inputs
-from diagtree.trainer.checkpoints import Checkpoints
-from diagtree.utils.files import read_json
+from diagtree.report.card import CARD, write_card
+from diagtree.tasks import task
+
+Side = TypeVar("Side")
 
 
-@task(cache_policy=NO_CACHE)
-def start(
-    runtime: Runtime, model: Path, world_model: Path, cases: Path, folder: Path, config: TrainStage
-) -> TrainingRun:
-    train, valid = load_cases(cases / "train.jsonl"), load_cases(cases / "valid.jsonl")
-    return TrainingRun(runtime, Inputs(model, world_model, train, valid), folder, config)
+def _call(step: Callable[[], Any], label: str) -> Any:
+    return step()
 
 
-@task(cache_policy=NO_CACHE)
-def resume(run: TrainingRun, checkpoints: Checkpoints) -> None:
-    if checkpoints.start:
-        run.restore(checkpoints.start)
+_STEPS = {
+    name: task(_call, name=name, task_run_name="{label}")
+    for name in ("collect", "update", "publish", "validate")
+}
 
 
-@task(cache_policy=NO_CACHE, task_run_name="roll_out-{number}")
-def roll_out(run: TrainingRun, number: int) -> Round:
-    return run.roll_out(number)
+class _InTasks:
+    def __init__(self, side: object, run: Run) -> None:
+        self._side, self._run = side, run
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._side, name)
+        if name not in _STEPS:
+            return found
+        label = f"{name}-{self._run.done + (name != 'validate')}"
+        # In a closure, or Prefect would search every node of every tree for its own futures.
+        return lambda *arguments: _STEPS[name](partial(found, *arguments), label)
 
 
-@task(cache_policy=NO_CACHE, task_run_name="update-{current.number}")
-def update(run: TrainingRun, current: Round) -> None:
-    run.update(current)
+def in_tasks(side: Side, run: Run) -> Side:
+    """The same side of the loop, with each step of a round a task that is named after the round."""
+    return cast(Side, _InTasks(side, run))
 
 
-@task(cache_policy=NO_CACHE, task_run_name="publish-{current.number}")
-def publish(run: TrainingRun, current: Round) -> None:
-    run.publish(current)
-
-
-@task(cache_policy=NO_CACHE, task_run_name="validate-{current.number}")
-def validate(run: TrainingRun, current: Round) -> None:
-    run.validate(current)
-
-
-@task(cache_policy=NO_CACHE, task_run_name="checkpoint-{run.done}")
-def checkpoint(run: TrainingRun, checkpoints: Checkpoints, tracker: Tracker) -> None:
-    """Rounds are logged only now, so MLflow never has one that a kill would undo."""
-    run.save(checkpoints)
-    tracker.log_history(run.history())
-
-
-@task(cache_policy=NO_CACHE)
-def finish(run: TrainingRun, tracker: Tracker) -> None:
-    summary = run.finish()
-    tracker.log_history({0: summary, **run.history()})
-
-
-@task(cache_policy=NO_CACHE)
-def write_card(
-    folder: Path, start: Path, cases: Path, config: TrainStage, tracker: Tracker
-) -> None:
-    write_trained_card(folder / "model", start, cases, config, read_json(folder / "metrics.json"))
-    tracker.log_file(folder / "model" / CARD)
+@task
+def describe_model(config: TrainStage, summary: dict[str, Any], tracker: Tracker) -> None:
+    algorithm = getattr(config.algorithm, "kind", "a custom algorithm")
+    origin = metadata_load(SFT / "model" / CARD) or {}
+    write_card(TRAIN / "model", CASES, config, origin, rl={"algorithm": algorithm, **summary})
+    tracker.log_file(TRAIN / "model" / CARD)

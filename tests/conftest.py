@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -8,7 +7,15 @@ import pytest
 from hypothesis import settings
 
 import diagtree  # noqa: F401  (turns telemetry off before any library is imported)
-from helpers import ROOT, ScriptedServer, make_config, random_model, unavailable
+from helpers import (
+    ROOT,
+    ScriptedServer,
+    fitted,
+    make_config,
+    random_model,
+    taught_model,
+    unavailable,
+)
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -58,26 +65,6 @@ def random_folder(tmp_path_factory):
     return folder
 
 
-def taught_model(folder, cases, *overrides):
-    import asyncio
-
-    from diagtree.env.codec import ChatCodec
-    from diagtree.models import loading
-    from diagtree.sft.fine_tuning import as_chain, fine_tune
-    from diagtree.sft.teachers import teach
-    from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
-
-    config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8", *overrides)
-    loading.prepare_torch(1)
-    dialogues = asyncio.run(teach(cases, config))
-    tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
-    model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
-    list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
-    loading.save_model(model, tokenizer, folder / "trained")
-    (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
-    return folder / "trained"
-
-
 @pytest.fixture(scope="session")
 def sft_folder(tmp_path_factory, cases):
     """A tiny model that has mostly learnt to ask and answer."""
@@ -99,7 +86,6 @@ def world_folder(tmp_path_factory, clinic):
     from diagtree.models import loading
     from diagtree.sft.world_model import add_separator, as_texts, pieces_of
     from diagtree.toy.tiny import create_tiny_model, train_tokenizer
-    from diagtree.trainer.supervised import fit
 
     config, records = make_config(), list(islice(clinic.generate("train", 0), 1500))
     loading.prepare_torch(1)
@@ -107,7 +93,7 @@ def world_folder(tmp_path_factory, clinic):
     model = create_tiny_model(config.model, tokenizer, 1024, 0)
     add_separator(model, tokenizer, 0)
     chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
-    list(fit(model, chains, config.world_model, config, label="world_model"))
+    fitted(model, chains, config.world_model, config, "world_model")
     loading.save_model(model, tokenizer, folder := tmp_path_factory.mktemp("world"))
     return folder
 

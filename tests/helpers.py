@@ -345,3 +345,30 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         """Keeps the tests' output clean."""
+
+
+def fitted(model, chains, settings, config, label="sft", weight=1.0, **options):
+    """Trains the model in place, and gives the reports."""
+    from diagtree.trainer.supervised import SupervisedTrainer, fit
+
+    trainer = SupervisedTrainer(model, config, weight)
+    return fit(trainer, chains, settings, config.seed, label, **options)
+
+
+def taught_model(folder, cases, *overrides):
+    from diagtree.env.codec import ChatCodec
+    from diagtree.models import loading
+    from diagtree.sft.dialogues import as_chains
+    from diagtree.sft.teachers import teach
+    from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
+
+    config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8", *overrides)
+    loading.prepare_torch(1)
+    dialogues = asyncio.run(teach(cases, config))
+    tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
+    model = create_tiny_model(config.model, tokenizer, 1024, 0)
+    chains = as_chains(dialogues, ChatCodec(tokenizer), config.consult)
+    fitted(model, chains, config.sft, config, weight=config.sft.answer_weight)
+    loading.save_model(model, tokenizer, folder / "trained")
+    (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
+    return folder / "trained"

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from conftest import taught_model
+from helpers import taught_model
 from diagtree.data.case import Case
 from diagtree.inference.runtime import Runtime
 from diagtree.loop import TrainingRun

@@ -16,9 +16,9 @@ from diagtree.inference.runtime import Runtime
 from diagtree.loop import TrainingRun
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
-from diagtree.rollout.value import Appraiser
-from diagtree.rollout.worker import Explorer, Inputs, cases_for_round, roll_out
-from diagtree.trainer.policy import Updater
+from diagtree.rollout.value import ValueEstimator
+from diagtree.rollout.worker import RolloutWorker, Inputs, cases_for_round, roll_out
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.utils.errors import SyncError
 from helpers import SMALL_RUN, make_config, one_pack, play, read_lines, weights
 
@@ -249,8 +249,8 @@ def test_a_tree_that_waits_for_its_patient_holds_up_no_other(sft_folder, cases, 
     with Runtime(make_config()) as runtime:
         doctor = runtime.start_doctor(sft_folder, config, 1.0)
         world = replace(Environment.open(config), patient=FirstIsSlow())
-        critic = Appraiser(Updater(sft_folder, config), config)
-        explorer = Explorer(doctor, world, critic)
+        critic = ValueEstimator(PolicyTrainer(sft_folder, config), config)
+        explorer = RolloutWorker(doctor, world, critic)
         runtime.run(roll_out(explorer, cases[:2], 1, Atpo(config.algorithm, 16), config.consult))
     assert asked == sorted(asked, reverse=concurrency == 1)
     assert len(set(asked)) == 2

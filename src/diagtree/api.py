@@ -7,15 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from diagtree.config import TrainStage
 from diagtree.data import readers
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
-from diagtree.inference.runtime import Runtime
 from diagtree.ops.compose import settings_here
 from diagtree.ops.standalone import evaluate_model, find_model
 from diagtree.rl.tree import Tree
 from diagtree.utils import stopping
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError
 
 __all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
@@ -34,16 +33,16 @@ def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:
     `model` is a folder or a hub name. The settings are the current folder's `params.yaml` or,
     outside a project, `quick`'s.
     """
-    from diagtree.ops.interactive.saved import algorithm_beside, open_explorer
+    from diagtree.ops.saved_model import algorithm_beside, start_worker
 
-    config = settings_here(overrides).part(TrainStage)
+    config = settings_here(overrides)
     folder, _ = find_model(fspath(model), "main")
 
     def grow() -> Tree:
         algorithm = algorithm_beside(folder, config)
-        with Runtime(config) as runtime:
-            explorer = open_explorer(runtime, folder, [case], config)
-            tree = runtime.run(explorer.search(case, 0, algorithm)).tree
+        with Runtime() as runtime:
+            worker = start_worker(runtime, folder, case, config)
+            tree = runtime.run(worker.search(case, 0, algorithm)).tree
         algorithm.give_credit([tree])
         return tree
 

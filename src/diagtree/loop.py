@@ -1,162 +1,228 @@
-"""All that lives across the rounds of RL, with a method for each phase of a round."""
+"""The training loop, and the record that it keeps. Everything that trains by RL calls `train`."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
-from diagtree.config import TrainStage, ValueConfig
-from diagtree.inference.runtime import Runtime
+from diagtree.cluster.config import ClusterConfig
+from diagtree.data.case import Case
+from diagtree.models.loading import prepare_torch
+from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.summary import summarise
-from diagtree.rollout.worker import Inputs, Rollout, Validation, cases_for_round, roll_out, validate
-from diagtree.trainer.checkpoints import Checkpoint, Checkpoints
-from diagtree.trainer.crew import start_crew
+from diagtree.rl.tree import Tree
+from diagtree.rollout.config import RolloutConfig
+from diagtree.rollout.side import Batch, RolloutSide, Worker
+from diagtree.rollout.worker import Inputs, RolloutWorker, Validation
+from diagtree.trainer.checkpoints import ByModel, Checkpoints
+from diagtree.trainer.config import PolicyConfig
+from diagtree.trainer.networks import Weights
+from diagtree.trainer.policy import PolicyTrainer, UpdateSummary
 from diagtree.utils import stopping
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import write_csv, write_json, write_jsonl
+from diagtree.utils.seeds import derive_seed
+from diagtree.utils.terminal import progress_bar
 
 FORMAT_VERSION = 1
 
 
-@dataclass
-class Progress:
+def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str, float | str]:
+    """Trains for the run's rounds that are left, and gives its summary."""
+    run.resume(trainer)
+    rollout.publish(trainer.weights())
+    with stopping.held_off():  # a signal waits for the round to end, unless it is searching
+        for number in run.rounds():
+            with run.timing(number, "rollout"), run.giving_up_on_a_signal(trainer):
+                batch = rollout.collect(run.cases_for(number), number, run.algorithm)
+            run.algorithm.give_credit(batch.trees)
+            with run.timing(number, "update"):
+                update = trainer.update(batch.trees, run.algorithm, run.actor_rate(number))
+            with run.timing(number, "publish"):
+                rollout.publish(trainer.weights())
+            run.record(number, batch, update)
+            if run.validation_is_due():
+                with run.timing(number, "validate"):
+                    run.keep_if_best(rollout.validate(run.valid_cases), trainer)
+            if run.checkpoint_is_due():
+                run.save(trainer)
+    # After the last checkpoint, so that a run that is extended equals one that was that long.
+    if run.done not in run.progress.validations:
+        run.keep_if_best(rollout.validate(run.valid_cases), trainer)
+    return run.finish(rollout.worker.names)
+
+
+class TrainerSide(Protocol):
+    """A `PolicyTrainer` in this process, or one on each rank of a cluster."""
+
+    def update(self, trees: Sequence[Tree], algorithm: Algorithm, rate: float) -> UpdateSummary: ...
+
+    def weights(self) -> Weights: ...
+
+    def export(self, folder: Path) -> None: ...
+
+    def state(self) -> ByModel: ...
+
+    def restore(self, state: ByModel) -> None: ...
+
+
+def start_sides(
+    runtime: Runtime, inputs: Inputs, config: RolloutConfig, cluster: ClusterConfig
+) -> tuple[RolloutSide, TrainerSide]:
+    """In one process, search reads the very networks that are being trained."""
+    trainer: TrainerSide
+    worker: Worker
+    if cluster.kind == "local":
+        prepare_torch(config.threads)
+        trainer = local = PolicyTrainer(inputs.model, config)
+        worker = RolloutWorker.start(runtime, inputs, local.networks, config)
+    else:
+        from diagtree.cluster.ranks import Ranks, RayTrainer
+        from diagtree.cluster.workers import WorkerPool
+
+        held = runtime.enter_context(closing(Ranks(cluster, config.threads)))
+        trainer = RayTrainer(held, inputs.model, config)
+        worker = runtime.run(runtime.own(WorkerPool(inputs, config, cluster)).start())
+    gc.freeze()  # or each of search's many collections would scan the cases and the libraries
+    runtime.callback(gc.unfreeze)
+    return RolloutSide(worker, runtime, config.consult), trainer
+
+
+def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -> list[Case]:
+    """Rounds, from 1, go through the cases in a new order on each pass."""
+    count = min(count, len(cases))
+    epoch, place = divmod(number - 1, len(cases) // count)
+    order = random.Random(derive_seed(seed, "order", epoch)).sample(cases, len(cases))
+    return order[place * count : (place + 1) * count]
+
+
+class Progress(BaseModel):
     """By round. The rates and the cases of the next one follow from its number alone."""
 
-    metrics: dict[int, dict[str, int | float]] = field(default_factory=dict)
-    seconds: dict[int, dict[str, float]] = field(default_factory=dict)
-    validations: dict[int, Validation] = field(default_factory=dict)
+    metrics: dict[int, dict[str, int | float]] = {}
+    seconds: dict[int, dict[str, float]] = {}
+    validations: dict[int, Validation] = {}
     best: int = 0
-    algorithm: dict[str, Any] = field(default_factory=dict)
+    """The round whose model is kept."""
+    algorithm: dict[str, Any] = {}
 
 
-_PROGRESS = TypeAdapter(Progress)
+@dataclass
+class Run:
+    """A run's schedule, its history, and the files that it writes."""
 
+    config: PolicyConfig
+    train_cases: Sequence[Case]
+    valid_cases: Sequence[Case]
+    folder: Path
+    checkpoints: Checkpoints | None = None
+    log: Callable[[Mapping[int, Mapping[str, Any]]], None] = lambda _: None
+    """It is given a round only once a checkpoint has it, so never one that a kill would undo."""
 
-class Round:
-    """What one round has produced so far."""
-
-    rollout: Rollout
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.metrics: dict[str, float] = {}
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def timing(self, phase: str) -> Iterator[None]:
-        start = perf_counter()
-        yield
-        self.seconds[phase] = perf_counter() - start
-
-    def headline(self) -> dict[str, float]:
-        return {name: self.metrics[name] for name in ("reward", "accuracy", "turns")}
-
-
-class TrainingRun:
-    def __init__(self, runtime: Runtime, inputs: Inputs, folder: Path, config: TrainStage) -> None:
-        self._runtime, self._inputs, self._folder, self._config = runtime, inputs, folder, config
-        self.crew = start_crew(runtime, inputs, config)
-        self._progress, self._critic_warmup = Progress(), 0
-        if isinstance(config.algorithm, ValueConfig) and config.algorithm.has_critic:
-            self._critic_warmup = config.algorithm.critic_warmup
-        # Or each of search's many garbage collections would scan the cases and the libraries.
-        gc.freeze()
-
-    def roll_out(self, number: int) -> Round:
-        """Grows a tree for each of the round's cases, gives credit, and saves a few."""
-        config, crew, current = self._config, self.crew, Round(number)
-        pool = self._inputs.train_cases
-        cases = cases_for_round(pool, config.train.cases_per_round, number, config.seed)
-        crew.explorer.forget()
-        with current.timing("rollout"):
-            with stopping.at_once():  # a search can be given up: it has changed nothing yet
-                search = roll_out(crew.explorer, cases, number, crew.algorithm, config.consult)
-                current.rollout = rollout = self._runtime.run(search)
-            crew.algorithm.give_credit(rollout.trees)
-        current.metrics |= asdict(summarise(rollout.trees))
-        current.metrics |= {"cache_hit_rate": rollout.cache_hit_rate, "failed": rollout.failed}
-        truths, sample = {c.id: c.truth for c in cases}, rollout.trees[: config.train.saved_trees]
-        saved = ({"truth": truths[tree.case], **tree.record(number)} for tree in sample)
-        write_jsonl(self._folder / "trees" / f"round-{number:04d}.jsonl", saved)
-        return current
-
-    def update(self, current: Round) -> None:
-        """Trains the critic and, once that has warmed up, the actor."""
-        train = self._config.train
-        ramp = min(self._actor_rounds(current.number) / max(train.warmup_rounds, 1), 1)
-        with current.timing("update"):
-            summary = self.crew.update(current.rollout.trees, ramp * train.actor_learning_rate)
-        current.metrics |= asdict(summary)
-
-    def publish(self, current: Round) -> None:
-        """Makes the next search use the new weights. With that, the round is done."""
-        with current.timing("publish"):
-            self.crew.publish(actor_changed=self._actor_rounds(current.number) > 0)
-        self._progress.metrics[current.number] = current.metrics
-        self._progress.seconds[current.number] = current.seconds
-
-    def validation_is_due(self, current: Round) -> bool:
-        scheduled = current.number % self._config.train.validate_every == 0
-        return scheduled and self._actor_rounds(current.number) > 0
-
-    def validate(self, current: Round) -> None:
-        """Scores the policy on the validation cases, and saves it if none has earned more."""
-        cases, validations = self._inputs.valid_cases, self._progress.validations
-        self.crew.explorer.forget()
-        with current.timing("validate"):
-            validations[current.number] = validation = self._runtime.run(
-                validate(self.crew.explorer, cases, self._config.consult)
-            )
-            if validation.valid_reward >= max(v.valid_reward for v in validations.values()):
-                self._progress.best = current.number
-                self._export(validation)
-        current.metrics = current.metrics | asdict(validation)
+    def __post_init__(self) -> None:
+        self.algorithm, self.progress = self.config.new_algorithm(), Progress()
 
     @property
     def done(self) -> int:
-        return max(self._progress.metrics, default=0)
+        return max(self.progress.metrics, default=0)
 
-    @property
-    def chosen_round(self) -> int:
-        """The best on validation so far, which is the one that is saved."""
-        return self._progress.best
+    def rounds(self) -> Iterator[int]:
+        last, metrics = self.config.train.rounds, self.progress.metrics
+        with progress_bar("train", last, "round", done=self.done) as bar:
+            for number in range(self.done + 1, last + 1):
+                yield number
+                shown = {name: metrics[number][name] for name in ("reward", "accuracy", "turns")}
+                bar.set_postfix(shown, refresh=False)
+                bar.update()
+
+    def cases_for(self, number: int) -> list[Case]:
+        count = self.config.train.cases_per_round
+        return cases_for_round(self.train_cases, count, number, self.config.seed)
+
+    def actor_rate(self, number: int) -> float:
+        """0 while the critic warms up, and then rising to its full value."""
+        config, train = self.config, self.config.train
+        waiting = config.value.critic_warmup if config.value and config.has_critic else 0
+        ramp = max(number - waiting, 0) / max(train.warmup_rounds, 1)
+        return min(ramp, 1) * train.actor_learning_rate
+
+    def validation_is_due(self) -> bool:
+        return self.done % self.config.train.validate_every == 0 and self.actor_rate(self.done) > 0
+
+    def checkpoint_is_due(self) -> bool:
+        return bool(
+            self.checkpoints and self.checkpoints.is_due(self.done, self.config.train.rounds)
+        )
+
+    @contextmanager
+    def timing(self, number: int, phase: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.progress.seconds.setdefault(number, {})[phase] = perf_counter() - start
+
+    @contextmanager
+    def giving_up_on_a_signal(self, trainer: TrainerSide) -> Iterator[None]:
+        """For a search, which has changed nothing yet. The rounds before it are saved."""
+        try:
+            with stopping.at_once():
+                yield
+        except KeyboardInterrupt:
+            self.save(trainer)
+            raise
+
+    def record(self, number: int, batch: Batch, update: UpdateSummary) -> None:
+        """With that, the round is done. A few of its trees are saved."""
+        sampling = {"cache_hit_rate": batch.cache_hit_rate, "failed": batch.failed}
+        self.progress.metrics[number] = asdict(summarise(batch.trees)) | sampling | asdict(update)
+        truths = {case.id: case.truth for case in self.cases_for(number)}
+        sample = batch.trees[: self.config.train.saved_trees]
+        saved = ({"truth": truths[tree.case], **tree.record(number)} for tree in sample)
+        write_jsonl(self.folder / "trees" / f"round-{number:04d}.jsonl", saved)
+
+    def keep_if_best(self, validation: Validation, trainer: TrainerSide) -> None:
+        """Exports the model, if none has earned more on the validation cases."""
+        validations = self.progress.validations
+        validations[self.done] = validation
+        if validation.valid_reward >= max(one.valid_reward for one in validations.values()):
+            self.progress.best = self.done
+            trainer.export(self.folder)
+            about = {"version": FORMAT_VERSION, "round": self.done, **asdict(validation)}
+            write_json(
+                self.folder / "checkpoint.json", about | {"algorithm": self.algorithm.state()}
+            )
 
     def history(self) -> dict[int, dict[str, Any]]:
         """All that was measured in each round."""
-        progress = self._progress
+        progress = self.progress
         scores = {number: asdict(one) for number, one in progress.validations.items()}
         return {
             number: {**metrics, **scores.get(number, {}), "seconds": progress.seconds[number]}
             for number, metrics in progress.metrics.items()
         }
 
-    def save(self, checkpoints: Checkpoints) -> None:
-        """Unless the last round that was done has its checkpoint."""
-        if self.done > checkpoints.saved_step:
-            self._progress.algorithm = self.crew.algorithm.state()
-            progress = _PROGRESS.dump_json(self._progress)
-            checkpoints.save(self.done, self._config.train.rounds, progress, self.crew.state())
+    def save(self, trainer: TrainerSide) -> None:
+        if self.checkpoints and self.done > self.checkpoints.saved_step:
+            self.progress.algorithm = self.algorithm.state()
+            progress = self.progress.model_dump_json().encode()
+            self.checkpoints.save(self.done, self.config.train.rounds, progress, trainer.state())
+        self.log(self.history())
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self._progress = _PROGRESS.validate_json(checkpoint.progress())
-        checkpoint.restore_outputs(self._folder)
-        self.crew.algorithm.restore(self._progress.algorithm)
-        self.crew.restore(checkpoint.learners())
-        self.crew.publish(actor_changed=True)
+    def resume(self, trainer: TrainerSide) -> None:
+        if start := self.checkpoints and self.checkpoints.start:
+            self.progress = Progress.model_validate_json(start.progress())
+            start.restore_outputs(self.folder)
+            self.algorithm.restore(self.progress.algorithm)
+            trainer.restore(start.state())
 
-    def finish(self) -> dict[str, float | str]:
-        """Writes the curves and the summary. Times stay out of them, so that they repeat.
-
-        The last round is validated here, after its checkpoint. So a run that is extended later
-        equals one that was that long from the start.
-        """
-        progress = self._progress
-        if self.done not in progress.validations:
-            self.validate(Round(self.done))
+    def finish(self, names: Mapping[str, str]) -> dict[str, float | str]:
+        """Writes the curves and the summary. Times stay out of them, so that they repeat."""
+        progress = self.progress
         rounds = [{"round": number, **metrics} for number, metrics in progress.metrics.items()]
         validations = [{"round": n, **asdict(one)} for n, one in progress.validations.items()]
         chosen = asdict(progress.validations[progress.best])
@@ -166,19 +232,10 @@ class TrainingRun:
             "total_tokens_generated": sum(row["tokens_generated"] for row in rounds),
             "total_actor_steps": sum(row["actor_steps"] for row in rounds),
             "largest_logprob_gap": max(row["logprob_gap"] for row in rounds),
-            **self.crew.names,
+            **names,
         }
-        write_csv(self._folder / "rounds.csv", rounds)
-        write_csv(self._folder / "validation.csv", validations)
-        write_json(self._folder / "metrics.json", summary)
+        write_csv(self.folder / "rounds.csv", rounds)
+        write_csv(self.folder / "validation.csv", validations)
+        write_json(self.folder / "metrics.json", summary)
+        self.log({0: summary, **self.history()})
         return summary
-
-    def _actor_rounds(self, number: int) -> int:
-        """How many rounds have trained the actor, this one included."""
-        return max(number - self._critic_warmup, 0)
-
-    def _export(self, validation: Validation) -> None:
-        self.crew.export(self._folder)
-        state: dict[str, Any] = {"round": self.chosen_round, **asdict(validation)}
-        state["algorithm"] = self.crew.algorithm.state()
-        write_json(self._folder / "checkpoint.json", {"version": FORMAT_VERSION, **state})

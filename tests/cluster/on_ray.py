@@ -18,13 +18,13 @@ from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
 from diagtree.cluster.connection import attach, bundle, unbundle
 from diagtree.cluster.crew import RankUpdater
-from diagtree.cluster.trainers import Trainers
+from diagtree.cluster.trainers import Ranks
 from diagtree.cluster.workers import Workers
 from diagtree.inference.runtime import Runtime
 from diagtree.loop import TrainingRun
 from diagtree.models.loading import load_language_model
 from diagtree.rollout.worker import Inputs
-from diagtree.trainer.policy import Updater
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.supervised import fit
 from diagtree.utils.errors import DiagtreeError, SyncError
 from helpers import SMALL_RUN, make_config, play, random_tree, weights
@@ -92,7 +92,7 @@ class TestRanks:
     @pytest.fixture(scope="class")
     @classmethod
     def trainers(cls):
-        with closing(Trainers(make_config(*ON_RAY).cluster, 1)) as ranks:
+        with closing(Ranks(make_config(*ON_RAY).cluster, 1)) as ranks:
             yield ranks
 
     @pytest.fixture
@@ -100,7 +100,7 @@ class TestRanks:
         def start(*overrides):
             config = make_config(*ATPO, "trainer.max_grad_norm=1e6", *overrides)
             ranks = trainers.each_make(RankUpdater, bundle({"model": sft_folder}), config)
-            return ranks, Updater(sft_folder, config)
+            return ranks, PolicyTrainer(sft_folder, config)
 
         return start
 
@@ -208,7 +208,7 @@ def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
 def test_a_cluster_without_room_says_what_it_has(wish):
     config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", f"cluster.{wish}")
     with pytest.raises(DiagtreeError, match=r"trainer ranks did not start.*0 GPUs free"):
-        Trainers(config.cluster, 1)
+        Ranks(config.cluster, 1)
 
 
 def test_a_worker_waits_for_its_share_of_a_gpu(sft_folder, cases):

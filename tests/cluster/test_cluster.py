@@ -25,6 +25,6 @@ def test_ranks_get_each_piece_of_a_tree_once_and_differ_by_at_most_one(seeds, ra
 
 @pytest.mark.pipeline
 def test_on_two_ray_nodes(tmp_path):
-    command = [sys.executable, "-m", "pytest", "tests/on_ray.py", "-x", f"--basetemp={tmp_path}"]
+    command = [sys.executable, "-m", "pytest", "tests/cluster/on_ray.py", "-x", f"--basetemp={tmp_path}"]
     done = subprocess.run([*with_only_loopback(), *command], cwd=ROOT, check=False, timeout=1200)
     assert done.returncode == 0

@@ -13,7 +13,7 @@ from diagtree.eval.protocols import answer_at_once, end_to_end, single_turns
 from diagtree.inference.sampler import Sample
 from diagtree.models.loading import PLAIN_TEMPLATE
 from diagtree.rl.atpo import Atpo
-from diagtree.rollout.worker import Explorer, roll_out
+from diagtree.rollout.worker import RolloutWorker, roll_out
 from diagtree.sft.dialogues import Dialogue
 from diagtree.sft.fine_tuning import as_chain, count_cut
 from diagtree.toy.tiny import chat_tokenizer
@@ -87,7 +87,7 @@ def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenize
     sampler, chain = doctor.sampler, Atpo(make_config().algorithm, leaf_budget=1)
     [tree] = in_world(
         lambda world: roll_out(
-            Explorer(doctor, world, Indifferent()), [CASE], 1, chain, world.config.consult
+            RolloutWorker(doctor, world, Indifferent()), [CASE], 1, chain, world.config.consult
         ),
         "actions=ask",
         "consult.instructions.ask=Ask the patient a question or give the final answer.",

@@ -10,7 +10,7 @@ from diagtree.models import loading, lora
 from diagtree.rl.credit import assign_credit
 from diagtree.rollout.worker import Inputs
 from diagtree.trainer.heads import Actor
-from diagtree.trainer.policy import Updater
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.supervised import fit, load_for_fitting
 from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
 
@@ -64,7 +64,7 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
 @pytest.mark.parametrize("zero_stage", [0, 2])
 def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_folder, zero_stage):
     loose = ["train.bf16_logprob_tolerance=99", f"trainer.zero_stage={zero_stage}"]
-    updater = Updater(random_folder, make_config(*LORA, "precision=bf16", *loose))
+    updater = PolicyTrainer(random_folder, make_config(*LORA, "precision=bf16", *loose))
     assign_credit(tree := random_tree(0), 1.0)
     updater.update([tree], 0.01)
     assert updater.update([tree], 0.01).kl > 0

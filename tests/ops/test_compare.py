@@ -8,7 +8,7 @@ from scipy.stats import ttest_1samp
 from diagtree.data.splits import CaseSet, Splits, save_splits
 from diagtree.eval.intervals import over_seeds
 from diagtree.ops.comparison.archive import Archive
-from diagtree.ops.comparison.plan import Request
+from diagtree.ops.comparison.plan import Comparison
 from diagtree.ops.comparison.standings import standings
 from diagtree.ops.comparison.trial import MARKS, Finished, Point, Score, run_trial
 from diagtree.ops.layout import CASES, SFT
@@ -18,7 +18,7 @@ from helpers import SMALL_RUN, documented, read_lines
 
 
 def planned(conf, *arguments, seeds=1, tokens=1500, split="test"):
-    request = Request.of([*arguments, *SMALL_RUN, "train.rounds=9", "actions=ask"])
+    request = Comparison.of([*arguments, *SMALL_RUN, "train.rounds=9", "actions=ask"])
     return request.trials(conf, seeds, tokens, split)
 
 
@@ -59,7 +59,7 @@ def test_each_contender_has_its_own_settings_and_the_same_seeds(conf):
 
 
 def test_only_the_overrides_that_shape_the_sft_model_or_the_test_stay_in_force():
-    request = Request.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
+    request = Comparison.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
     assert request.project_overrides == ["sft.epochs=2"]
 
 

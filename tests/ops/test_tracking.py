@@ -5,7 +5,7 @@ from pathlib import Path
 
 from diagtree.ops.tracking.outbox import outbox
 from diagtree.ops.tracking.runs import tracked_run
-from diagtree.ops.tracking.traces import dialogues_to_trace
+from diagtree.ops.tracking.traces import traces_of
 from helpers import write_lines
 
 SAID = ["Be a doctor.", "咳嗽 <b>", "Question: Fever?", "No.", "Final Answer: Flu"]
@@ -24,10 +24,10 @@ LINE = {
 def test_each_models_first_cases_become_traces_once_however_often_they_are_sent(in_project, config):
     lines = [LINE | {"model": m, "case": c} for m in ("sft", "trained", "bayes") for c in "abc"]
     write_lines(path := Path("transcripts.jsonl"), [lines[2] | {"protocol": "single_turn"}, *lines])
-    assert dialogues_to_trace(path, 0) == []
+    assert traces_of(path, 0) == []
     with tracked_run("report", config) as tracker:
         for _ in range(2):
-            tracker.log_traces(dialogues_to_trace(path, 2))
+            tracker.log_traces(traces_of(path, 2))
     mlflow = outbox().deliver()
     found = mlflow.client.search_traces(locations=[mlflow.experiment])
     traces = {(one.info.tags["model"], one.info.tags["case"]): one for one in found}

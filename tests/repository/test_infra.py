@@ -11,7 +11,7 @@ import yaml
 
 from diagtree.ops.compose import compose_settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
 SERVICES = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
 MANIFESTS = {

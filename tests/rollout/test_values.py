@@ -9,7 +9,7 @@ from diagtree.inference.runtime import Runtime
 from diagtree.loop import TrainingRun
 from diagtree.models.loading import load_tokenizer
 from diagtree.rollout.worker import Inputs
-from diagtree.trainer.policy import Tally, Updater
+from diagtree.trainer.policy import Tally, PolicyTrainer
 from helpers import SMALL_RUN, make_config, plain_logprobs, plain_value, play, tokens_of
 
 
@@ -131,7 +131,7 @@ def test_atpo_plus_has_the_gradient_of_each_candidate_taken_alone(searched, tmp_
             gains += node.advantage * plain_logprobs(model, before, node.reply_tokens)
     (-sum(gains) / len(gains)).backward()
 
-    updater, tally = Updater(tmp_path / "model", make_config(*overrides)), Tally()
+    updater, tally = PolicyTrainer(tmp_path / "model", make_config(*overrides)), Tally()
     losses = [updater.actor_loss(updater.actor, b, tally, True) for b in updater.batches(trees)]
     packed = torch.autograd.grad(sum(losses), list(updater.actor.parameters()))
     for ours, plain in zip(packed, model.parameters(), strict=True):

@@ -5,7 +5,7 @@ import torch
 
 from diagtree.models.loading import load_language_model
 from diagtree.trainer.heads import Actor
-from diagtree.trainer.optimizer import Learner
+from diagtree.trainer.optimizer import Optimizer
 from diagtree.utils.errors import DiagtreeError
 from helpers import make_config, one_pack, random_tree, weights
 
@@ -19,7 +19,7 @@ def start(folder, zero_stage=0, max_grad_norm=1.0):
     config = make_config(
         f"trainer.zero_stage={zero_stage}", f"trainer.max_grad_norm={max_grad_norm}"
     )
-    return actor, Learner(actor, config.trainer)
+    return actor, Optimizer(actor, config.trainer)
 
 
 @pytest.mark.parametrize("zero_stage", [0, 1, 2])

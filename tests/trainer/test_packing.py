@@ -17,7 +17,7 @@ from diagtree.rl.tree import Tree
 from diagtree.trainer import heads
 from diagtree.trainer.heads import Actor
 from diagtree.trainer.packing import group_by_paths, node_tokens, pack_batches, split_tree
-from diagtree.trainer.policy import Tally, Updater
+from diagtree.trainer.policy import Tally, PolicyTrainer
 from helpers import (
     VOCABULARY,
     count_tokens,
@@ -104,7 +104,7 @@ def flat_critic_loss(model, trees, value_tokens):
 @pytest.mark.parametrize("planner", [partial(plan_blocks, block=32), plan_runs])
 def test_packed_actor_gradients_equal_flat_ones(random_folder, overrides, planner):
     config = make_config(*overrides.split(), "loss.kl=0.5")
-    trees, updater = credited(8), Updater(random_folder, config)
+    trees, updater = credited(8), PolicyTrainer(random_folder, config)
     reference, moved = random_model("qwen3"), random_model("qwen3")
     with torch.no_grad():
         moved.model.norm.weight.mul_(1.3)
@@ -129,7 +129,7 @@ def test_packed_critic_gradients_equal_flat_ones(
         f"algorithm.value_tokens={value_tokens}",
         "loss.value_clip=100.0",
     )
-    trees, updater = credited(8), Updater(random_folder, config)
+    trees, updater = credited(8), PolicyTrainer(random_folder, config)
     plain = AutoModelForTokenClassification.from_pretrained(random_folder, num_labels=1).eval()
     updater.critic.model.load_state_dict(plain.state_dict())
 
@@ -171,7 +171,7 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
 
 
 def test_each_token_reaches_the_model_once_in_an_update(random_folder, monkeypatch):
-    updater, trees = Updater(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
+    updater, trees = PolicyTrainer(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
     models = ("actor", "reference", "critic")
     seen = {name: count_tokens(getattr(updater, name).model) for name in models}
     updater.update(trees, actor_rate=0.001)
@@ -194,7 +194,7 @@ def test_identical_siblings_are_computed_once_and_each_gets_its_gradient(random_
     copy.value += 1
     assign_credit(tree, 1.0)
     config, plain = make_config(), random_model("qwen3")
-    updater = Updater(random_folder, config)
+    updater = PolicyTrainer(random_folder, config)
     [batch] = updater.batches(as_sampled(trees, plain))
     assert len(batch.pack.tokens) == size + tree_tokens(Tree("", copy.children[0]))
     packed = updater.actor_loss(updater.actor, batch, Tally(), True)
@@ -222,7 +222,7 @@ def test_logits_in_chunks_give_the_same_and_only_one_chunk_is_kept(random_folder
 
 def test_gradient_checkpointing_keeps_far_less_for_the_backward_pass(random_folder):
     def kept(setting):
-        updater = Updater(random_folder, make_config(f"trainer.gradient_checkpointing={setting}"))
+        updater = PolicyTrainer(random_folder, make_config(f"trainer.gradient_checkpointing={setting}"))
         _, sizes = kept_for_backward(lambda: updater.critic(one_pack(credited(8))))
         return sum(size.numel() for size in sizes)
 

@@ -48,6 +48,6 @@ def chat(
     ] = None,
 ) -> None:
     """Play the patient, or watch the doctor take a case."""
-    from diagtree.ops.interactive.chat import talk
+    from diagtree.ops.chat import talk
 
     talk(model, cases, case, overrides or [], watch=watch)

@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.exceptions import AuthenticationError, RayTaskError
 
-from diagtree.config import RayCluster
+from diagtree.cluster.config import RayCluster
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 
 

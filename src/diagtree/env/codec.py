@@ -9,21 +9,23 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
-from transformers import PreTrainedTokenizerBase
 
-from diagtree.env.consultation import Message
 from diagtree.env.world_text import END_OF_TEXT, SEPARATOR
+from diagtree.inference.endpoint import Message
+from diagtree.inference.sampler import Tokens
 from diagtree.utils.errors import InputError
 
-Tokens = tuple[int, ...]
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _REPLY, _OBSERVATION = "REPLY-GOES-HERE", "OBSERVATION-GOES-HERE"
 
 
 class ChatCodec:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self._tokenizer = tokenizer
         special = {
             token.content: token_id
@@ -97,7 +99,7 @@ class ChatCodec:
 class WorldCodec:
     """For a world model, which continues plain text."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         added = tokenizer.get_added_vocab()
         if SEPARATOR not in added:
             raise InputError(f"{tokenizer.name_or_path}: not a world model: no {SEPARATOR} token")

@@ -1,11 +1,19 @@
-"""What a doctor does, and one behind a chat endpoint."""
+"""Language models as the doctor: one behind a chat endpoint, and a local one, in tokens."""
 
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Protocol, Self
 
-from diagtree.config import EndpointConfig
-from diagtree.env.consultation import Consultation, Ending, Patient
-from diagtree.env.labs import Workup
+from diagtree.env.actions import Order
+from diagtree.env.codec import ChatCodec
+from diagtree.env.config import ConsultConfig
+from diagtree.env.consultation import Consultation
+from diagtree.env.environment import Visit
 from diagtree.inference.endpoint import Endpoint, Reply
+from diagtree.inference.engines import EngineConfig
+from diagtree.inference.sampler import Request, Sample, Sampler, Tokens
+from diagtree.models.config import Compute
+from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
 
 Duty = Literal["order", "answer"]
@@ -17,42 +25,128 @@ _DEMANDS: dict[Duty, str] = {
 
 class Doctor(Protocol):
     def check_fit(self, start: Consultation) -> None:
-        """Refuses an over-long case now, and not when its turn comes."""
+        """Refuses an over-long case now, if it can tell, and not when its turn comes."""
+        return
 
-    async def consult(
-        self, start: Consultation, patient: Patient, workup: Workup, seed: int
-    ) -> Consultation: ...
+    async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation: ...
 
     async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
         """One reply, which the doctor is made to give as an order or as an answer."""
 
 
-class RemoteDoctor:
+class RemoteDoctor(Endpoint, Doctor):
     """An empty or over-long reply is the model's own, so it is scored and not asked for again."""
 
-    def __init__(self, config: EndpointConfig) -> None:
-        self._endpoint = Endpoint(config)
-
-    def check_fit(self, start: Consultation) -> None:
-        """Only the endpoint knows. A case that it refuses is counted in `failed`."""
-
-    async def consult(
-        self, start: Consultation, patient: Patient, workup: Workup, seed: int
-    ) -> Consultation:
+    async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:
         state = start
         while not state.ended:
             seed = derive_seed(seed, "turn")
-            reply = await self._endpoint.chat(state.messages(), seed, lambda reply: reply)
+            reply = await self.chat(state.messages(), seed, lambda reply: reply)
             if reply.cut_short:
-                return state.end(reply.text, Ending.TOKEN_LIMIT)
-            with workup.in_turn() as lab:
-                state = await state.step(reply.text, patient, lab, derive_seed(seed, "patient"))
+                return state.cut_short(reply.text)
+            with visit.turn(state, derive_seed(seed, "patient")) as responders:
+                state = await state.step(reply.text, responders)
         return state
 
     async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
         messages = state.messages()
         messages[-1]["content"] += f"\n\n{_DEMANDS[duty]}"
-        return await self._endpoint.chat(messages, seed, lambda reply: reply)
+        return await self.chat(messages, seed, lambda reply: reply)
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    consultation: Consultation
+    context: Tokens
+    """Exactly the tokens that the next reply is sampled from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    state: State
+    sample: Sample
+    observation_tokens: Tokens = ()
+
+
+@dataclass(frozen=True)
+class LocalDoctor(Doctor):
+    sampler: Sampler
+    codec: ChatCodec
+    limits: ConsultConfig
+    temperature: float
+
+    @classmethod
+    def start(
+        cls,
+        model: Path,
+        engine: EngineConfig,
+        limits: ConsultConfig,
+        compute: Compute,
+        lora_rank: int | None = None,
+    ) -> Self:
+        """A greedy one. Torch is imported only now, as an endpoint's evaluation needs none."""
+        from diagtree.models import loading
+
+        loading.prepare_torch(compute.threads)
+        loading.check_model(model, limits.context_tokens)
+        codec = ChatCodec(loading.load_tokenizer(model))
+        dtype = loading.compute_dtype(compute.precision)
+        return cls(engine.start(model, limits.context_tokens, dtype, lora_rank), codec, limits, 0.0)
+
+    def at_temperature(self, temperature: float) -> Self:
+        return replace(self, temperature=temperature)
+
+    def begin(self, start: Consultation) -> State:
+        context = self.codec.encode_prompt(start.messages())
+        if len(context) + self.limits.reply_tokens > self.limits.context_tokens:
+            raise InputError(
+                f"{start.case.where()}: its prompt of {len(context)} tokens leaves no room for a "
+                f"reply within consult.context_tokens={self.limits.context_tokens}"
+            )
+        return State(start, context)
+
+    def check_fit(self, start: Consultation) -> None:
+        self.begin(start)
+
+    async def take_turn(self, state: State, visit: Visit, seed: int) -> Transition:
+        """Samples a reply, and gets the response to it."""
+        before = state.consultation
+        with visit.turn(before, derive_seed(seed, "patient")) as responders:
+            sample = await self.sample(state.context, seed)
+            context, reply = state.context + sample.tokens, self.codec.decode_reply(sample.tokens)
+            if sample.tokens[-1] in self.codec.stop_tokens:
+                after = await before.step(reply, responders)
+                if after.ended:
+                    return Transition(State(after, context), sample)
+                response = self.codec.encode_observation(after.turns[-1].observation, sample.tokens)
+                if len(context) + len(response) < self.limits.context_tokens:
+                    return Transition(State(after, context + response), sample, response)
+        return Transition(State(before.cut_short(reply), context), sample)
+
+    async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:
+        state = self.begin(start)
+        while not state.consultation.ended:
+            seed = derive_seed(seed, "turn")
+            state = (await self.take_turn(state, visit, seed)).state
+        return state.consultation
+
+    async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
+        """The reply is begun for the model, with the first words of an order or an answer."""
+        context = self.codec.encode_prompt(state.messages()[:2])
+        for turn in state.turns:
+            reply = self.codec.encode_reply(turn.reply)
+            context += reply + self.codec.encode_observation(turn.observation, reply)
+        start = Order.marker if duty == "order" else state.answer_marker
+        given = self.codec.encode_reply(start, finished=False)
+        if len(context) + len(given) >= self.limits.context_tokens:
+            return Reply("", cut_short=True)
+        tokens = given + (await self.sample(context + given, seed)).tokens
+        return Reply(self.codec.decode_reply(tokens), tokens[-1] not in self.codec.stop_tokens)
+
+    async def sample(self, prompt: Tokens, seed: int) -> Sample:
+        room = min(self.limits.reply_tokens, self.limits.context_tokens - len(prompt))
+        request = Request(prompt, room, self.temperature, self.codec.stop_tokens, seed)
+        return await self.sampler.sample(request)
 
     async def aclose(self) -> None:
-        await self._endpoint.aclose()
+        await self.sampler.aclose()

@@ -1,21 +1,20 @@
 """All that a doctor meets: the rules, the patient, the lab and the judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
-from diagtree.config import ConsultingStage, JudgeConfig, LlmJudgeConfig, TrainStage
 from diagtree.data.case import Case, Draft
 from diagtree.data.names import load_names
-from diagtree.env.consultation import Consultation, Patient
+from diagtree.env.actions import Order, Responders, actions_for
+from diagtree.env.config import EnvConfig, JudgeConfig, LlmJudgeConfig
+from diagtree.env.consultation import Consultation
 from diagtree.env.judges import Judge, LexicalJudge
-from diagtree.env.labs import PriceList, Simulator, Workup
+from diagtree.env.lab import Lab, PriceList, Simulator
 from diagtree.env.llm_judge import LlmJudge
-from diagtree.env.patients import make_patient
-from diagtree.env.reward import Reward, WeightedReward
+from diagtree.env.patients import Chart, Patient, make_patient
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.settings import Custom, build
 
 
 def make_judge(config: JudgeConfig) -> Judge:
@@ -23,55 +22,61 @@ def make_judge(config: JudgeConfig) -> Judge:
     return LlmJudge(config, names) if isinstance(config, LlmJudgeConfig) else LexicalJudge(names)
 
 
-def begin(case: Case, config: ConsultingStage) -> Consultation:
-    """With `actions=both`, a case without exams is for asking, and one without facts for orders."""
-    actions = config.actions
-    if actions == "both":
-        actions = "ask" if not case.has_exams else "both" if case.facts else "order"
+def begin(case: Case, config: EnvConfig) -> Consultation:
+    actions = actions_for(case, config.actions)
+    start = Consultation(case, config.consult.instructions[actions], config.max_turns, actions)
     budget = config.exams.budget if case.budget is None else case.budget
-    instructions = getattr(config.consult.instructions, actions)
-    return Consultation(
-        case, instructions, config.max_turns, actions, None if actions == "ask" else budget
-    )
+    return replace(start, budget=budget) if start.allows(Order) else start
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Those who respond about one case, on every branch of its tree."""
+
+    patient: Patient
+    lab: Lab
+
+    @contextmanager
+    def turn(self, state: Consultation, seed: int) -> Iterator[Responders]:
+        """Enter it before sampling the reply."""
+        chart = Chart(state.case.opening, state.case.facts)
+        with self.lab.in_turn(state.allowance) as lab:
+            yield Responders(lambda question: self.patient.respond(chart, question, seed), lab)
 
 
 @dataclass(frozen=True)
 class Environment:
-    config: ConsultingStage
+    config: EnvConfig
     patient: Patient
     judge: Judge
     simulator: Simulator | None
     prices: PriceList
 
     @classmethod
-    def open(cls, config: ConsultingStage, simulator: Simulator | None = None) -> Self:
+    def open(cls, config: EnvConfig, simulator: Simulator | None = None) -> Self:
         """Without a simulator, the lab has only the record."""
         judge = make_judge(config.judge)
         prices = PriceList([], config.exams.default_price, judge.names)
         return cls(config, make_patient(config.patient), judge, simulator, prices)
 
     @property
-    def lab_name(self) -> str:
-        if self.simulator is None:
-            return "record"
-        return f"{'record, then ' if self.simulator.use_record else ''}{self.simulator.name}"
-
-    @cached_property
-    def reward(self) -> Reward:
-        assert isinstance(self.config, TrainStage)
-        if isinstance(self.config.reward, Custom):
-            custom: Reward = build("reward", self.config.reward, Reward)
-            return custom
-        return WeightedReward(self.config.reward, self.judge)
+    def names(self) -> dict[str, str]:
+        """Of the judge and the lab, for the results that they had a part in."""
+        lab = "record"
+        if simulator := self.simulator:
+            lab = f"record, then {simulator.name}" if simulator.use_record else simulator.name
+        return {"judge": self.judge.name, "lab": lab}
 
     def priced_by(self, cases: Iterable[Draft]) -> Self:
         prices = PriceList(cases, self.config.exams.default_price, self.judge.names)
         return replace(self, prices=prices)
 
-    def workup(self, case: Case, seed: int) -> Workup:
-        return Workup(case, self.simulator, self.judge, self.prices, derive_seed(seed, "lab"))
+    def visit(self, case: Case, seed: int) -> Visit:
+        lab = Lab(case, self.simulator, self.judge, self.prices, derive_seed(seed, "lab"))
+        return Visit(self.patient, lab)
 
     async def aclose(self) -> None:
-        """The simulator is closed by whoever started it."""
         await self.patient.aclose()
         await self.judge.aclose()
+        if self.simulator:
+            await self.simulator.aclose()

@@ -9,6 +9,7 @@ from diagtree.data.case import NUMBER_MARKER, Case, Exam, Rubric
 from diagtree.data.names import QUALIFIERS, Names
 from diagtree.env.consultation import Consultation
 from diagtree.env.keywords import keywords
+from diagtree.utils.concurrency import Resource
 
 MAX_SIMILARITY = 5
 
@@ -25,7 +26,7 @@ _FIRST = re.compile(r"\b(?:first|initially)\b", re.IGNORECASE)
 _RUBRIC_VERBS = keywords("orders requests obtains performs checks considers mentions asks model")
 
 
-class Judge(Protocol):
+class Judge(Resource, Protocol):
     name: str
     names: Names
 
@@ -46,10 +47,8 @@ class Judge(Protocol):
     async def consistent(self, case: Case, generated: Sequence[Exam], real: Sequence[Exam]) -> bool:
         """Whether a whole chain of generated results fits the patient."""
 
-    async def aclose(self) -> None: ...
 
-
-class LexicalJudge:
+class LexicalJudge(Judge):
     name = "lexical"
 
     def __init__(self, names: Names) -> None:
@@ -80,7 +79,7 @@ class LexicalJudge:
     async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool:
         """A criterion is read for the exams that it names, else the diagnosis, else its words."""
         case, criterion = consultation.case, rubric.criterion
-        ordered = [report.exam for report in consultation.reports]
+        ordered = [result.exam for result in consultation.exams]
         known = [*(exam.name for exam in case.exams), *case.key_exam_names(), *case.unsafe_exams]
         named = [name for name in known if self.names.mentions(criterion, name)]
         forbids = bool(_FORBIDS.search(criterion))
@@ -103,9 +102,6 @@ class LexicalJudge:
         """Whether half the results or more have at least half their words in common."""
         scores = [await self.similarity(*pair) for pair in zip(generated, real, strict=True)]
         return 2 * sum(2 * score >= MAX_SIMILARITY for score in scores) >= len(scores)
-
-    async def aclose(self) -> None:
-        """There is nothing to release."""
 
 
 @lru_cache(maxsize=4096)

@@ -11,12 +11,12 @@ from weakref import WeakValueDictionary
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from diagtree.config import LlmJudgeConfig
 from diagtree.data.case import Case, Exam, Rubric
 from diagtree.data.names import Names
-from diagtree.env.consultation import Consultation, Message
+from diagtree.env.config import LlmJudgeConfig
+from diagtree.env.consultation import Consultation
 from diagtree.env.judges import MAX_SIMILARITY, LexicalJudge
-from diagtree.inference.endpoint import Endpoint, Reply, UnusableReplyError
+from diagtree.inference.endpoint import Endpoint, Message, Reply, UnusableReplyError
 from diagtree.utils.store import Store, key_for
 from diagtree.utils.text import without_thinking
 

@@ -2,16 +2,17 @@
 
 import asyncio
 import re
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol, runtime_checkable
 
-from diagtree.config import LlmPatientConfig, PatientConfig
-from diagtree.env.consultation import Chart, Message, Patient
-from diagtree.env.keywords import keywords
-from diagtree.env.questions import question_for
-from diagtree.inference.endpoint import Endpoint
+from diagtree.env.config import LlmPatientConfig, PatientConfig
+from diagtree.env.keywords import content_words, keywords
+from diagtree.inference.endpoint import Endpoint, Message
+from diagtree.utils.concurrency import Resource
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.settings import Custom, build
-from diagtree.utils.text import fold, without_markup, without_thinking
+from diagtree.utils.text import UNSPACED, fold, without_markup, without_thinking
 
 CANNOT_ANSWER = "I cannot answer that."
 
@@ -26,7 +27,29 @@ _OWN_LABEL = re.compile(r"\A\W*patient\W*:[\s*]*", re.IGNORECASE)
 _DOCTOR_TURN = re.compile(r"^\W*(?:doctor|final answer)\W*:.*", re.IGNORECASE | re.M | re.DOTALL)
 
 
-class FactsPatient:
+_HAS = re.compile(
+    r"(?:I|he|she|(?:the )?(?:patient|man|woman|boy|girl)) (?:do not have|does not have|have"
+    r"|am not sure that I have|has no|has(?! been| not| had)|denies(?: having)?|complains of"
+    r"|reports(?! that| having)) (.+?)\.?",
+    re.IGNORECASE,
+)
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """All that a patient may know. It has no field for the options or the answer."""
+
+    opening: str
+    facts: tuple[str, ...]
+
+
+@runtime_checkable
+class Patient(Resource, Protocol):
+    async def respond(self, chart: Chart, question: str, seed: int) -> str: ...
+
+
+class FactsPatient(Patient):
     """Replies with the one fact that best matches the question's words."""
 
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
@@ -41,11 +64,8 @@ class FactsPatient:
                     best, best_score = fact, score
         return best
 
-    async def aclose(self) -> None:
-        """There is nothing to release."""
 
-
-class ExactPatient:
+class ExactPatient(Patient):
     """Replies only to the plain question for a fact, or for a line of the opening.
 
     Symptom checkers are scored this way: asking about "fever" does not reveal "high fever".
@@ -54,9 +74,6 @@ class ExactPatient:
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
         return _by_question(chart).get(fold(question), CANNOT_ANSWER)
 
-    async def aclose(self) -> None:
-        """There is nothing to release."""
-
 
 @lru_cache(maxsize=4096)
 def _by_question(chart: Chart) -> dict[str, str]:
@@ -64,7 +81,7 @@ def _by_question(chart: Chart) -> dict[str, str]:
     return {fold(without_markup(question_for(fact))): fact for fact in known}
 
 
-class LlmPatient:
+class LlmPatient(Patient):
     """An LLM that is told the facts. Only what it says as the patient reaches the doctor."""
 
     def __init__(self, config: LlmPatientConfig) -> None:
@@ -80,7 +97,7 @@ class LlmPatient:
         await self._endpoint.aclose()
 
 
-class SteadyPatient:
+class SteadyPatient(Patient):
     """The patient of one tree. A question has one response on every branch, and is asked once."""
 
     def __init__(self, patient: Patient, seed: int) -> None:
@@ -94,9 +111,6 @@ class SteadyPatient:
             self._responses[question] = asyncio.create_task(asking)
         return await self._responses[question]
 
-    async def aclose(self) -> None:
-        """The patient is closed by whoever opened it."""
-
 
 def _spoken(reply: str) -> str:
     return _OWN_LABEL.sub("", _DOCTOR_TURN.sub("", without_thinking(reply))).strip()
@@ -109,3 +123,12 @@ def make_patient(config: PatientConfig | Custom) -> Patient:
     if isinstance(config, LlmPatientConfig):
         return LlmPatient(config)
     return ExactPatient() if config.kind == "exact" else FactsPatient()
+
+
+@lru_cache(maxsize=65536)
+def question_for(fact: str) -> str:
+    """The plain question that a fact answers. In English, a finding and its denial share one."""
+    if finding := _HAS.fullmatch(fact):
+        return f"Do you have {finding[1]}?"
+    topic = [] if _UNSPACED.search(fact) else [w for w in content_words(fact) if w.isalpha()][:3]
+    return f"What about {' '.join(topic or fact.rstrip('.。').split())}?"

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
-from diagtree.config import RewardConfig
+from diagtree.env.actions import Order
+from diagtree.env.config import RewardConfig
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.judges import Judge
-
-
-def harmonic_mean(precision: float, recall: float) -> float:
-    return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+from diagtree.utils.settings import Custom, build
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +18,8 @@ class ExamScore:
 
     @property
     def f1(self) -> float:
-        return harmonic_mean(self.precision, self.recall)
+        total = self.precision + self.recall
+        return 2 * self.precision * self.recall / total if total else 0.0
 
 
 async def is_correct(consultation: Consultation, judge: Judge) -> bool:
@@ -45,7 +44,7 @@ async def score_exams(ordered: Sequence[str], key: Sequence[str], judge: Judge) 
 
 
 async def score_orders(consultation: Consultation, judge: Judge) -> ExamScore:
-    ordered = [report.exam for report in consultation.reports]
+    ordered = [result.exam for result in consultation.exams]
     return await score_exams(ordered, consultation.case.key_exam_names(), judge)
 
 
@@ -65,13 +64,13 @@ class WeightedReward:
         at the end, ATPO would see it only through its critic, which cannot know the key exams."""
         weights, judge = self.weights, self.judge
         reward = 0.0 - weights.turn
-        if report := state.turns[-1].report:
-            reward -= weights.price * report.price + weights.unsafe * report.unsafe
+        if exam := state.turns[-1].exam:
+            reward -= weights.price * exam.price + weights.unsafe * exam.unsafe
         if state.ended is Ending.ANSWERED:
             reward += weights.finished + (weights.correct if correct else weights.wrong)
         elif state.ended:
             reward += weights.unanswered
-        if weights.exam_f1 and state.may_order and (report or len(state.turns) == 1):
+        if weights.exam_f1 and state.allows(Order) and (exam or len(state.turns) == 1):
             before = replace(state, turns=state.turns[:-1])
             paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
             reward += weights.exam_f1 * ((await score_orders(state, judge)).f1 - paid)
@@ -84,3 +83,10 @@ async def whole_reward(end: Consultation, correct: bool, reward: Reward) -> floa
         for count in range(1, len(end.turns))
     ]
     return sum([await reward.of_turn(s, correct and s is end) for s in [*earlier, end]])
+
+
+def make_reward(config: RewardConfig | Custom, judge: Judge) -> Reward:
+    if not isinstance(config, Custom):
+        return WeightedReward(config, judge)
+    custom: Reward = build("reward", config, Reward)
+    return custom

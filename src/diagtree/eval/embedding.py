@@ -8,7 +8,7 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 from transformers import AutoModel, AutoTokenizer
 
-from diagtree.config import HubModel
+from diagtree.models.config import HubModel
 from diagtree.models.loading import device, model_folder, naming
 
 Embedder = Callable[[Sequence[str]], np.ndarray]

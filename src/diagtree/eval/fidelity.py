@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from diagtree.config import WorldModelStage
 from diagtree.data.case import Case, Exam
 from diagtree.data.names import Names
 from diagtree.env.judges import Judge
-from diagtree.env.labs import Simulator
+from diagtree.env.lab import Simulator
 from diagtree.env.world_text import in_time_order
+from diagtree.eval.config import FidelityConfig
 from diagtree.eval.distributions import Pair, numeric_metrics, text_metrics
+from diagtree.eval.embedding import make_embedder
 from diagtree.eval.intervals import of_means, share
 from diagtree.utils.concurrency import gather_all, run_each
 from diagtree.utils.seeds import derive_seed
@@ -37,7 +38,7 @@ class Imitation:
     consistent: bool
 
 
-class PatientBlind:
+class PatientBlind(Simulator):
     """Gives a training result of the same exam or, for an exam that it has not met, of any."""
 
     name = "baseline"
@@ -53,12 +54,6 @@ class PatientBlind:
 
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
         return random.Random(seed).choice(self._by_exam.get(self._names.exam_key(exam), self._any))
-
-    def forget(self) -> None:
-        """It has no cache."""
-
-    async def aclose(self) -> None:
-        """There is nothing to release."""
 
 
 async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> Imitation:
@@ -80,7 +75,7 @@ async def try_on(case: Case, simulator: Simulator, judge: Judge, seed: int) -> I
     return Imitation(case, pairs, similarities, await judge.consistent(case, chain, real))
 
 
-def summarise(
+def _summary(
     imitations: Sequence[Imitation], names: Names, embed: Callable[[Sequence[str]], np.ndarray]
 ) -> dict[str, Any]:
     pairs = [pair for imitation in imitations for pair in imitation.chain]
@@ -102,23 +97,24 @@ async def score_fidelity(
     held_out: Sequence[Case],
     training: Sequence[Case],
     judge: Judge,
-    embed: Callable[[Sequence[str]], np.ndarray],
-    config: WorldModelStage,
+    config: FidelityConfig,
+    seed: int,
 ) -> Fidelity:
     async def imitations_by(tried: Simulator) -> list[Imitation]:
         label = f"fidelity of {tried.name}"
         return await run_each(
-            lambda case: try_on(case, tried, judge, config.seed), held_out, label, config.fidelity
+            lambda case: try_on(case, tried, judge, seed), held_out, label, config
         )
 
     metrics: dict[str, Any] = {"lab": simulator.name, "judge": judge.name}
-    metrics["embedder"] = config.fidelity.embedder or "word counts"
+    metrics["embedder"] = config.embedder or "word counts"
+    embed = make_embedder(config.embedder)
     lines = {
         "world_model": await imitations_by(simulator),
         "baseline": await imitations_by(PatientBlind(training, judge.names)),
     }
     for name, imitations in lines.items():
-        metrics[name] = summarise(imitations, judge.names, embed)
+        metrics[name] = _summary(imitations, judge.names, embed)
         metrics[name]["failed"] = len(held_out) - len(imitations)
     samples = [
         {

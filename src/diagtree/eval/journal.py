@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from diagtree.config import EvaluateStage
+from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.transcripts import OUTCOME, Outcome
 from diagtree.utils.settings import flatten
 from diagtree.utils.store import Store, key_for
+from diagtree.utils.terminal import notify
 
 # These may be changed to get past an outage, and no finished case need be done again.
 _WITHOUT_EFFECT = (
@@ -23,7 +24,7 @@ def stamp(path: Path) -> list[tuple[str, int, int]]:
 
 
 class Journal:
-    def __init__(self, folder: Path, config: EvaluateStage, world_model: Path) -> None:
+    def __init__(self, folder: Path, config: EvaluationConfig, world_model: Path) -> None:
         self._store = Store(folder / "progress.sqlite")
         values = flatten(config.model_dump())
         read = [values["judge.synonyms"], values.get("lab.path", world_model)]
@@ -45,6 +46,8 @@ class Journal:
 
     def close(self, *, finished: bool) -> None:
         """A finished evaluation leaves nothing: next time, an endpoint may serve another model."""
+        if self.recalled:
+            notify(f"evaluate: {self.recalled} outcomes were kept from an earlier, unfinished run")
         self._store.close()
         if finished:
             self._store.path.unlink()

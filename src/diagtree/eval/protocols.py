@@ -1,78 +1,86 @@
 """The ways in which a doctor is put to a case."""
 
-from diagtree.env.consultation import Consultation, Ending, Turn
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from itertools import accumulate, chain
+
+from diagtree.env.actions import Order, Turn, Unparsed, parse_reply
+from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import Doctor
 from diagtree.env.environment import Environment
 from diagtree.env.judges import Judge
-from diagtree.env.replies import Order, parse_reply
 from diagtree.env.reward import is_correct, score_orders
-from diagtree.eval.transcripts import Transcript
+from diagtree.eval.transcripts import Outcome, Transcript
 from diagtree.utils.concurrency import gather_all
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import fold
 
+Protocol = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
 
-async def end_to_end(
-    start: Consultation, doctor: Doctor, world: Environment, seed: int
-) -> Transcript:
+
+async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
     """A whole consultation, from the opening alone."""
-    end = await doctor.consult(start, world.patient, world.workup(start.case, seed), seed)
-    transcript = await _judged(end, world.judge)
-    if end.may_order:
-        exams = await score_orders(end, world.judge)
-        transcript.exams = end.reports
+    end = await doctor.consult(start, env.visit(start.case, seed), seed)
+    transcript = await _judged(end, env.judge)
+    if end.allows(Order):
+        exams = await score_orders(end, env.judge)
+        transcript.exams = end.exams
         transcript.exam_precision, transcript.exam_recall = exams.precision, exams.recall
-        transcript.rubric_score = await _rubric_score(end, transcript.correct, world.judge)
-    return transcript
+        transcript.rubric_score = await _rubric_score(end, transcript.correct, env.judge)
+    return [transcript]
 
 
-async def answer_at_once(
-    state: Consultation, doctor: Doctor, judge: Judge, seed: int
-) -> Transcript:
-    reply = await doctor.forced_reply(state, "answer", seed)
-    if reply.cut_short:
-        return await _judged(state.end(reply.text, Ending.TOKEN_LIMIT), judge)
-    return await _judged(state.conclude(reply.text), judge)
+async def at_once(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
+    """The doctor is made to answer, with no question or order."""
+    reply = await doctor.forced_reply(start, "answer", seed)
+    end = start.cut_short(reply.text) if reply.cut_short else start.conclude(reply.text)
+    return [await _judged(end, env.judge)]
 
 
-async def single_turns(
-    start: Consultation, doctor: Doctor, judge: Judge, seed: int
-) -> list[Transcript]:
-    """An order before each of the reference's, then a diagnosis after them all."""
-    states = [start]
-    for step in start.case.trajectory():
-        states.append(states[-1].follow(step))
-    *orders, diagnosis = await gather_all(
+async def all_facts(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
+    return await at_once(replace(start, shown=start.hidden()), doctor, env, seed)
+
+
+async def with_single_turns(
+    start: Consultation, doctor: Doctor, env: Environment, seed: int
+) -> Outcome:
+    """After the whole consultation: an order before each of the reference's, then a diagnosis."""
+    whole = await end_to_end(start, doctor, env, seed)
+    if not start.allows(Order):
+        return whole
+    states = list(accumulate(start.case.trajectory(), Consultation.follow, initial=start))
+    *orders, [diagnosis] = await gather_all(
         [
-            *(_order(s, doctor, judge, derive_seed(seed, len(s.turns))) for s in states[:-1]),
-            answer_at_once(states[-1], doctor, judge, derive_seed(seed, "answer")),
+            *(_order(s, doctor, env.judge, derive_seed(seed, len(s.turns))) for s in states[:-1]),
+            at_once(states[-1], doctor, env, derive_seed(seed, "answer")),
         ]
     )
     diagnosis.protocol, diagnosis.duty, diagnosis.leaked = "single_turn", "answer", None
-    return [*orders, diagnosis]
+    return [*whole, *chain(*orders), diagnosis]
 
 
-async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -> Transcript:
+async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -> Outcome:
     """A hit names an exam of the record, or a part of one, that has not been shown."""
     reply = await doctor.forced_reply(state, "order", seed)
-    action = None if reply.cut_short else parse_reply(reply.text)
-    exam = action.exam if isinstance(action, Order) else None
+    action = Unparsed(reply.text) if reply.cut_short else parse_reply(reply.text)
+    exam = action.text if isinstance(action, Order) else None
     hit = False
     if exam and (found := await judge.find_exams(exam, state.case.exams)):
         names = list({fold(recorded.name): recorded.name for recorded in found}.values())
-        shown = [report.exam for report in state.reports]
+        shown = [result.exam for result in state.exams]
         repeats, *wholes_shown = await judge.match_exams([exam, *names], shown)
         hit = not repeats and not all(wholes_shown)
     unread = Ending.TOKEN_LIMIT if reply.cut_short else Ending.INVALID_ANSWER
-    return Transcript(
+    transcript = Transcript(
         protocol="single_turn",
         duty="order",
         case=state.case.id,
-        messages=state.add(Turn(reply.text)).messages(),
+        messages=state.add(Turn(reply.text, action)).messages(),
         answer=exam,
         correct=hit,
         ended=Ending.ANSWERED if exam else unread,
     )
+    return [transcript]
 
 
 async def _judged(end: Consultation, judge: Judge) -> Transcript:

@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from diagtree.env.consultation import Message, Report
+from diagtree.env.actions import ExamResult
 from diagtree.env.doctors import Duty
+from diagtree.inference.endpoint import Message
 
 
 class Transcript(BaseModel):
@@ -22,7 +23,7 @@ class Transcript(BaseModel):
     duty: Duty | None = None
     leaked: bool | None = None
     """Whether the patient or the lab named the diagnosis."""
-    exams: list[Report] | None = None
+    exams: list[ExamResult] | None = None
     exam_precision: float | None = None
     exam_recall: float | None = None
     rubric_score: float | None = None

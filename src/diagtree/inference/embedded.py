@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
-from diagtree.inference.sampler import Request, Sample
+from diagtree.inference.sampler import Request, Sample, Sampler
 from diagtree.models.lora import is_adapted, twin
 from diagtree.utils.errors import DivergenceError, SyncError
 
@@ -35,7 +35,7 @@ class _Job:
         return Sample(tokens, tuple(self.logprobs), self.cached_tokens)
 
 
-class EmbeddedSampler:
+class EmbeddedSampler(Sampler):
     def __init__(self, model: PreTrainedModel, cache_gb: float) -> None:
         self._cache = PrefixCache(model, cache_gb, model.dtype)
         self._batcher: Batcher[_Job, Sample] = Batcher(self._step)
@@ -54,9 +54,6 @@ class EmbeddedSampler:
         self._cache.clear()
 
     def forget(self) -> None:
-        self._cache.clear()
-
-    async def aclose(self) -> None:
         self._cache.clear()
 
     @torch.no_grad()

@@ -16,16 +16,21 @@ from tenacity import (
     stop_after_attempt,
     wait_random_exponential,
 )
+from typing_extensions import TypedDict
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from diagtree.config import EndpointConfig
-from diagtree.env.consultation import Message
+from diagtree.inference.config import EndpointConfig
 from diagtree.utils.errors import InputError, OutageError
 
 MAX_WAIT_SECONDS = 60
 _BACKOFF = wait_random_exponential(multiplier=0.5, max=MAX_WAIT_SECONDS)
 Result = TypeVar("Result")
+
+
+class Message(TypedDict):
+    role: str
+    content: str
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """The interface that both engines offer: tokens in, tokens out."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from transformers import PreTrainedModel
+from diagtree.utils.concurrency import Resource
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+Tokens = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     """Sampling is from the whole vocabulary: top-p or top-k would bias the policy gradient."""
 
-    prompt: tuple[int, ...]
+    prompt: Tokens
     max_tokens: int
     temperature: float
     """0 takes the likeliest token."""
@@ -20,7 +25,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    tokens: tuple[int, ...]
+    tokens: Tokens
     """With the stop token, if one was reached."""
     logprobs: tuple[float, ...]
     """Under the distribution that was sampled from, so after the temperature."""
@@ -28,13 +33,12 @@ class Sample:
     """How much of the prompt was not computed again."""
 
 
-class Sampler(Protocol):
+class Sampler(Resource, Protocol):
     async def sample(self, request: Request) -> Sample: ...
 
-    async def load_weights(self, model: PreTrainedModel) -> None:
+    async def load_weights(self, model: "PreTrainedModel") -> None:
         """Samples from these weights from now on, and forgets all that the old ones computed."""
 
     def forget(self) -> None:
         """Empties the cache, if the engine is one whose results repeat bit for bit."""
-
-    async def aclose(self) -> None: ...
+        return

@@ -26,7 +26,6 @@ class _Scorer:
         model: PreTrainedModel,
         cache_gb: float,
         dtype: torch.dtype = torch.float32,
-        *,
         in_thread: bool = False,
     ) -> None:
         self._model = model

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_args
 import torch
 from transformers import PreTrainedModel
 
-from diagtree.inference.sampler import Request, Sample
+from diagtree.inference.sampler import Request, Sample, Sampler
 from diagtree.models.lora import is_adapted, save_adapter
 from diagtree.utils.errors import DiagtreeError, InputError, SyncError
 from diagtree.utils.terminal import notify
@@ -57,7 +57,7 @@ async def _while_alive(engine: Any, call: Awaitable[Result]) -> Result:
         task.cancel()
 
 
-class VllmSampler:
+class VllmSampler(Sampler):
     def __init__(
         self,
         model: Path,
@@ -109,9 +109,6 @@ class VllmSampler:
     async def load_weights(self, model: PreTrainedModel) -> None:
         self._latest = model
         await self._surviving(partial(self._load, model))
-
-    def forget(self) -> None:
-        """Its batches depend on timing in any case."""
 
     async def aclose(self) -> None:
         self._adapter_folder.cleanup()

@@ -23,8 +23,8 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from diagtree.config import HubModel, LocalModel, Precision
 from diagtree.models.attention import IMPLEMENTATION
+from diagtree.models.config import HubModel, LocalModel, Precision
 from diagtree.models.linear import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
 from diagtree.utils.errors import DiagtreeError, InputError
@@ -62,10 +62,11 @@ def compute_dtype(precision: Precision) -> torch.dtype:
     return torch.bfloat16 if bf16 else torch.float32
 
 
-def evaluation_dtype(precision: Precision, folder: Path) -> torch.dtype:
+def precision_to_evaluate(precision: Precision, folder: Path) -> Precision:
     """Merged into weights that were bf16, a small adapter is lost if they are rounded again."""
+    context_limit(folder)
     merged = read_json(folder / "config.json").get("merged_adapters")
-    return compute_dtype("fp32" if merged and precision == "auto" else precision)
+    return "fp32" if merged and precision == "auto" else precision
 
 
 def head_size(model: PreTrainedModel) -> int:

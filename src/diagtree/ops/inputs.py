@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from diagtree.config import Config, HubModel
+from diagtree.config import Config
 from diagtree.data.names import load_names
 from diagtree.extend import Algorithm, Patient, Reward
-from diagtree.inference.installed import check_installed
+from diagtree.models.config import HubModel
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Custom, build
 
@@ -16,7 +16,7 @@ _INTERFACES = {"algorithm": Algorithm, "reward": Reward, "patient": Patient}
 def check_inputs(config: Config) -> None:
     check_data_files(config)
     check_own_parts(config)
-    check_installed(config.engine)
+    config.engine.check_installed()
     check_cluster(config)
 
 

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from diagtree.config import CheckpointsConfig, Config
+from diagtree.config import Config
 from diagtree.ops.layout import CHECKPOINTS, OUTPUTS
 from diagtree.ops.mirror import Mirror
 from diagtree.ops.origins import differences, origin_of
 from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, Checkpoints, Manifest, Origin
+from diagtree.trainer.config import CheckpointsConfig
 from diagtree.utils.errors import InputError, OutageError
 from diagtree.utils.store import key_for
 from diagtree.utils.terminal import notify

@@ -6,12 +6,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from diagtree.config import Config, EndpointConfig, EvaluateStage, HubModel, TrainedLabConfig
+from diagtree.config import Config
 from diagtree.data.splits import CaseSet, Gatherer
-from diagtree.eval.results import Evaluation, Metrics
-from diagtree.inference.installed import check_installed
+from diagtree.env.config import TrainedLabConfig
+from diagtree.eval.config import EvaluationConfig
+from diagtree.eval.evaluation import Evaluation, Metrics
+from diagtree.inference.config import EndpointConfig
+from diagtree.models.config import HubModel
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.layout import CONF, PACKAGE, WORLD_MODEL
+from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.utils.errors import InputError, explain
 
 _CONF = PACKAGE / CONF
@@ -35,18 +39,20 @@ def evaluate_model(
     if url:
         doctor = _endpoint(model, url, config)
     else:
-        check_installed(config.engine)
+        config.engine.check_installed()
         doctor, limit = find_model(model, revision)
         if config.consult.context_tokens > limit:
             # The defaults suit a large model. What the user sets comes later, and so stands.
             replies = min(config.consult.reply_tokens, limit // 4)
             fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
             config = compose_settings(_CONF, [*fitting, *overrides]).config
-    evaluation = Evaluation(tests, config.part(EvaluateStage), out, WORLD_MODEL / "model")
+    evaluation = Evaluation(tests, config.part(EvaluationConfig), out, WORLD_MODEL / "model")
     evaluation.add_model(model, doctor, references=config.evaluate.references)
     if config.evaluate.references:
         evaluation.add_bayesian_doctor()
-    return evaluation.save()
+    metrics = evaluation.save()
+    plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
+    return metrics
 
 
 def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSet]:

@@ -3,11 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from diagtree.rl.credit import Weights, loss_weights
+from diagtree.rl.credit import LossWeights, loss_weights
 from diagtree.rl.tree import Node, Tree
 from diagtree.utils.errors import InputError
+from diagtree.utils.settings import Count, Natural, Settings, Share
+
+
+class ValueConfig(Settings):
+    """What the algorithms that put a value on each state share."""
+
+    gamma: Share
+    value: Literal["critic", "belief", "both"]
+    critic_warmup: Natural
+    value_tokens: Count
+
+    @property
+    def has_critic(self) -> bool:
+        return self.value != "belief"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +55,7 @@ class Algorithm(ABC):
         """Sets the `advantage` of every kept reply in a round's finished trees. A pruned reply
         that is given one is trained on too."""
 
-    def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
         """What each node weighs in the losses of one optimiser step."""
         return loss_weights(trees, "child")
 

@@ -5,14 +5,32 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from diagtree.config import AtpoConfig, SearchConfig
-from diagtree.rl.algorithm import Algorithm, Level
-from diagtree.rl.credit import Weights, assign_credit, loss_weights
+from diagtree.rl.algorithm import Algorithm, Level, ValueConfig
+from diagtree.rl.credit import LossWeights, assign_credit, loss_weights
 from diagtree.rl.tree import Decision, Node, Tree, Uncertainty, known
+from diagtree.utils.settings import Positive, Share
+
+
+class SearchConfig(ValueConfig):
+    candidates: Annotated[int, Field(ge=2)]
+    alpha: Share
+    tau: float
+    bypass: Share
+    variance_momentum: Annotated[float, Field(gt=0, le=1)]
+    variance_sd_floor: Positive
+
+
+class AtpoConfig(SearchConfig):
+    kind: Literal["atpo"]
+    visits_at: Literal["state", "child", "nowhere"]
+    critic_by_visits: bool
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return Atpo(self, leaf_budget)
 
 
 def _variance(values: Sequence[float]) -> float:
@@ -113,6 +131,6 @@ class Atpo(UncertainSearch):
             assign_credit(tree, self.config.gamma)
         self.scale.update(trees, self.config.variance_momentum)
 
-    def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
         config = self.config
         return loss_weights(trees, config.visits_at, critic_by_visits=config.critic_by_visits)

@@ -3,12 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal
 
-from diagtree.config import AtpoPlusConfig
-from diagtree.rl.algorithm import Level
-from diagtree.rl.atpo import UncertainSearch
-from diagtree.rl.credit import Weights, assign_targets
+from diagtree.rl.algorithm import Algorithm, Level
+from diagtree.rl.atpo import SearchConfig, UncertainSearch
+from diagtree.rl.credit import LossWeights, assign_targets
 from diagtree.rl.tree import Node, Tree, known
+
+
+class AtpoPlusConfig(SearchConfig):
+    kind: Literal["atpo_plus"]
+    learn_from_pruned: bool
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return AtpoPlus(self, leaf_budget)
 
 
 @dataclass
@@ -26,12 +34,12 @@ class AtpoPlus(UncertainSearch):
                 self._compare_replies(state)
         self.scale.update(trees, self.config.variance_momentum)
 
-    def weights(self, trees: Sequence[Tree]) -> dict[Node, Weights]:
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
         """Every token weighs the same. A mean over each path would favour the short ones."""
         nodes = [node for tree in trees for node in tree.nodes()]
         token = 1 / sum(len(node.reply_tokens) for node in nodes)
         state = 1 / sum(not node.terminal for node in nodes)
-        return {node: Weights(token, token, 0.0 if node.terminal else state) for node in nodes}
+        return {node: LossWeights(token, token, 0.0 if node.terminal else state) for node in nodes}
 
     def _compare_replies(self, state: Node) -> None:
         """Against the mean of the others, any error that the values share cancels."""

@@ -1,7 +1,7 @@
 """How a finished tree gives credit, and how much each node weighs in the losses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
@@ -41,7 +41,7 @@ def assign_credit(tree: Tree, gamma: float) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Weights:
+class LossWeights:
     kl: float
     """Of each token of the node's reply."""
     policy: float
@@ -55,7 +55,7 @@ def loss_weights(
     visits_at: Literal["state", "child", "nowhere"],
     *,
     critic_by_visits: bool = True,
-) -> dict[Node, Weights]:
+) -> dict[Node, LossWeights]:
     """The weights for one optimiser step over `trees`, however it is cut into batches.
 
     They make a loss that visits each node once equal to the one that flattens the trees into
@@ -65,7 +65,7 @@ def loss_weights(
     states = [node for tree in trees for node in tree.nodes() if not node.terminal]
     shares = {state: state.visits if critic_by_visits else 1 for state in states}
     all_shares = sum(shares.values())
-    weights: dict[Node, Weights] = {}
+    weights: dict[Node, LossWeights] = {}
     for tree in trees:
         walk = list(tree.walk())
         length: dict[Node | None, int] = {None: 0}
@@ -78,5 +78,19 @@ def loss_weights(
                 share = sum(weights[child].kl for child in node.kept_children)
             counted = parent if parent and visits_at == "state" else node
             policy = share if visits_at == "nowhere" else share / counted.visits
-            weights[node] = Weights(share, policy, shares.get(node, 0) / all_shares)
+            weights[node] = LossWeights(share, policy, shares.get(node, 0) / all_shares)
     return weights
+
+
+def as_trained_on(tree: Tree) -> Tree:
+    """A copy with only the nodes that the losses see, and its visits counted."""
+    count_visits(copy := replace(tree, root=_credited(tree.root)))
+    return copy
+
+
+def _credited(node: Node) -> Node:
+    """A pruned candidate that was given an advantage becomes a leaf. Other pruned ones go."""
+    if not node.kept:
+        return replace(node, kept=True, terminal=True, observation_tokens=())
+    children = [child for child in node.children if child.kept or child.advantage is not None]
+    return replace(node, children=list(map(_credited, children)))

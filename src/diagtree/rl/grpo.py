@@ -2,11 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from diagtree.config import GrpoConfig
+from pydantic import Field
+
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import standardised
 from diagtree.rl.tree import Tree
+from diagtree.utils.settings import Settings
+
+
+class GrpoConfig(Settings):
+    kind: Literal["grpo"]
+    group: Annotated[int, Field(ge=2)]
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return Grpo(self)
 
 
 @dataclass

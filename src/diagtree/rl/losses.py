@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from diagtree.config import LossConfig
+from diagtree.rl.config import LossConfig
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Literal, Self
 
-from diagtree.config import PpoConfig
-from diagtree.rl.algorithm import Algorithm
+from pydantic import model_validator
+
+from diagtree.rl.algorithm import Algorithm, ValueConfig
 from diagtree.rl.credit import standardised
 from diagtree.rl.tree import Node, Tree, known
+from diagtree.utils.settings import Share
+
+
+class PpoConfig(ValueConfig):
+    kind: Literal["ppo"]
+    per_token: bool
+    trace_decay: Share
+    whiten: bool
+
+    @model_validator(mode="after")
+    def _belief_is_by_turn(self) -> Self:
+        if self.per_token and self.value != "critic":
+            raise ValueError("per_token needs value=critic: there is no belief in mid-reply")
+        return self
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return Ppo(self)
 
 
 @dataclass

@@ -94,6 +94,8 @@ def known(value: float | None) -> float:
 class Tree:
     case: str
     root: Node
+    version: int = 0
+    """Of the weights that sampled it: how many optimiser steps the actor had taken."""
 
     def walk(self, *, pruned: bool = False) -> Iterator[tuple[Node, Node | None, int]]:
         """Each kept node with its parent and depth, depth first; `pruned` adds the others."""

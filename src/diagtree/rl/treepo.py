@@ -2,11 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from diagtree.config import TreepoConfig
+from pydantic import Field
+
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import assign_targets
 from diagtree.rl.tree import Tree, known
+from diagtree.utils.settings import Settings, Share
+
+
+class TreepoConfig(Settings):
+    kind: Literal["treepo"]
+    candidates: Annotated[int, Field(ge=2)]
+    gamma: Share
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return Treepo(self, leaf_budget)
 
 
 @dataclass

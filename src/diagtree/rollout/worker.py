@@ -1,53 +1,44 @@
-"""A round's search: a tree for each case, all growing at once. And validation."""
+"""A rollout worker, which grows one case's tree at a call, and holds validation consultations."""
 
-import random
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
-from typing import Protocol, Self
+from typing import Self
 
-from transformers import PreTrainedModel
-
-from diagtree.config import Limits, TrainStage, ValueConfig
 from diagtree.data.case import Case
+from diagtree.env.actions import Answer, Order, Turn
+from diagtree.env.consultation import Ending
+from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import Environment, begin
-from diagtree.env.local_doctor import LocalDoctor
-from diagtree.env.reward import is_correct, score_orders, whole_reward
-from diagtree.inference.runtime import Runtime
+from diagtree.env.patients import SteadyPatient
+from diagtree.env.reward import Reward, is_correct, make_reward, score_orders, whole_reward
+from diagtree.env.simulators import start_simulator
+from diagtree.inference.sampler import Tokens
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.search import grow
-from diagtree.rl.tree import Tree
-from diagtree.rollout.episode import Encounter
-from diagtree.rollout.value import Appraiser
-from diagtree.trainer.networks import Networks
-from diagtree.utils.concurrency import run_each
+from diagtree.rl.tree import Node, Tree
+from diagtree.rollout.config import RolloutConfig
+from diagtree.rollout.value import RightAnswer, ValueEstimator
+from diagtree.trainer.networks import Networks, Weights, set_weights
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.seeds import derive_seed
+from diagtree.utils.text import common_start
 
 
 @dataclass(frozen=True)
 class Inputs:
     model: Path
     world_model: Path
-    train_cases: Sequence[Case]
-    valid_cases: Sequence[Case]
-
-
-@dataclass(frozen=True)
-class Grown:
-    tree: Tree
-    prompt_tokens: int
-    cached_tokens: int
+    cases: Sequence[Case]
+    """All that it may be given. They set the usual prices, and are checked for length."""
 
 
 @dataclass(frozen=True)
 class Rollout:
-    trees: list[Tree]
-    failed: int
-    """Trees that an outage cut short. They are not trained on."""
-    cache_hit_rate: float
-    """The share of the sampler's prompt tokens that it did not compute again."""
+    tree: Tree
+    prompt_tokens: int
+    cached_tokens: int
 
 
 @dataclass(frozen=True)
@@ -59,89 +50,128 @@ class Validation:
     valid_cost: float
 
 
-def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -> list[Case]:
-    """Rounds, from 1, go through the cases in a new order on each pass."""
-    count = min(count, len(cases))
-    epoch, place = divmod(number - 1, len(cases) // count)
-    order = random.Random(derive_seed(seed, "order", epoch)).sample(cases, len(cases))
-    return order[place * count : (place + 1) * count]
-
-
-class Explores(Protocol):
-    def forget(self) -> None:
-        """What a cache holds changes a result's last bits, and no checkpoint holds the caches."""
-
-    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Grown:
-        """Grows the case's tree of that round."""
-
-    async def consult(self, case: Case) -> Validation:
-        """One greedy consultation."""
-
-
-@dataclass(frozen=True)
-class Explorer:
-    """An engine, a critic and a world. A tree stays with one, where its caches are."""
+@dataclass
+class RolloutWorker:
+    """A sampler, an environment and a value. A tree stays with one worker, where its caches are."""
 
     doctor: LocalDoctor
-    world: Environment
-    appraiser: Appraiser | None
+    env: Environment
+    reward: Reward
+    value: ValueEstimator | None
+    networks: Networks
+    seed: int
+    version: int = 0
+    """Of the weights that the sampler holds."""
 
     @classmethod
-    def open(cls, runtime: Runtime, inputs: Inputs, networks: Networks, config: TrainStage) -> Self:
-        cases = [*inputs.train_cases, *inputs.valid_cases]
-        simulator = runtime.start_simulator(config.lab, inputs.world_model)
-        world = runtime.own(Environment.open(config, simulator).priced_by(cases))
+    def start(
+        cls, runtime: Runtime, inputs: Inputs, networks: Networks, config: RolloutConfig
+    ) -> Self:
+        simulator = start_simulator(config.lab, inputs.world_model, config)
+        env = runtime.own(Environment.open(config, simulator).priced_by(inputs.cases))
         rank = config.trainer.lora_rank
-        doctor = runtime.start_doctor(inputs.model, config, config.train.temperature, rank)
-        for case in cases:
+        doctor = LocalDoctor.start(inputs.model, config.engine, config.consult, config, rank)
+        doctor = runtime.own(doctor.at_temperature(config.train.temperature))
+        for case in inputs.cases:
             doctor.check_fit(begin(case, config))
-        valued = isinstance(config.algorithm, ValueConfig)
-        return cls(doctor, world, Appraiser(networks, config) if valued else None)
+        value = ValueEstimator(networks, config, config.engine) if config.value else None
+        reward = make_reward(config.reward, env.judge)
+        # With adapters, even version 0 is loaded: then the embedded engine shares the one base.
+        return cls(doctor, env, reward, value, networks, config.seed, -1 if rank else 0)
 
-    def names(self) -> dict[str, str]:
-        return {"judge": self.world.judge.name, "lab": self.world.lab_name}
+    def __post_init__(self) -> None:
+        self.names = self.env.names
 
     def forget(self) -> None:
         self.doctor.sampler.forget()
-        if self.world.simulator:
-            self.world.simulator.forget()
+        if self.env.simulator:
+            self.env.simulator.forget()
 
-    async def refresh(self, actor: PreTrainedModel | None) -> None:
-        """After an update, with the actor if that has changed too."""
-        if self.appraiser:
-            self.appraiser.forget()
-        if actor:
-            await self.doctor.sampler.load_weights(actor)
+    async def load(self, weights: Weights) -> None:
+        for name, network in self.networks.named():
+            if weights.arrays:
+                set_weights(network, weights.arrays[name])
+        if self.value:
+            self.value.forget()
+        if weights.version != self.version:
+            await self.doctor.sampler.load_weights(self.networks.actor.model)
+            self.version = weights.version
 
-    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Grown:
-        config = self.world.config
-        seed = derive_seed(config.seed, number, case.id)
-        encounter = Encounter(case, seed, self.doctor, self.world, self.appraiser)
-        await encounter.open()
-        await grow(encounter.tree, encounter.take_turn, algorithm, config.max_turns, seed)
-        return Grown(encounter.tree, encounter.prompt_tokens, encounter.cached_tokens)
+    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
+        seed = derive_seed(self.seed, number, case.id)
+        episode = await Episode(case, seed, self).begin()
+        await grow(episode.tree, episode.take_turn, algorithm, self.env.config.max_turns, seed)
+        return Rollout(episode.tree, episode.prompt_tokens, episode.cached_tokens)
 
     async def consult(self, case: Case) -> Validation:
-        world, greedy = self.world, self.doctor.at_temperature(0.0)
-        seed = derive_seed(world.config.seed, "validate", case.id)
-        end = await greedy.consult(
-            begin(case, world.config), world.patient, world.workup(case, seed), seed
-        )
-        correct = await is_correct(end, world.judge)
-        reward = await whole_reward(end, correct, world.reward)
-        f1 = (await score_orders(end, world.judge)).f1 if end.may_order else 0.0
+        env, seed = self.env, derive_seed(self.seed, "validate", case.id)
+        greedy = self.doctor.at_temperature(0.0)
+        end = await greedy.consult(begin(case, env.config), env.visit(case, seed), seed)
+        correct = await is_correct(end, env.judge)
+        reward = await whole_reward(end, correct, self.reward)
+        f1 = (await score_orders(end, env.judge)).f1 if end.allows(Order) else 0.0
         return Validation(reward, correct, f1, end.cost)
 
 
-async def roll_out(
-    explorer: Explores, cases: Sequence[Case], number: int, algorithm: Algorithm, limits: Limits
-) -> Rollout:
-    search = partial(explorer.search, number=number, algorithm=algorithm)
-    grown = await run_each(search, cases, f"round {number}", limits)
-    hit_rate = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
-    return Rollout([one.tree for one in grown], len(cases) - len(grown), hit_rate)
+class Episode:
+    """One case's tree as it grows: the state at each node, and the one patient behind them all."""
 
+    def __init__(self, case: Case, seed: int, worker: RolloutWorker) -> None:
+        self.case, self.seed, self._worker, env = case, seed, worker, worker.env
+        self._visit = replace(env.visit(case, seed), patient=SteadyPatient(env.patient, seed))
+        start = worker.doctor.begin(begin(case, env.config))
+        root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
+        self.tree, self.states = Tree(case.id, root, worker.version), {root: start}
+        self.prompt_tokens = self.cached_tokens = 0
 
-async def validate(explorer: Explores, cases: Sequence[Case], limits: Limits) -> Validation:
-    outcomes = await run_each(explorer.consult, cases, "validation", limits)
-    return Validation(*map(fmean, zip(*map(astuple, outcomes), strict=True)))
+    async def begin(self) -> Self:
+        """Gives the root its value."""
+        await self._estimate(self.tree.root, ())
+        return self
+
+    async def take_turn(self, parent: Node, seed: int) -> Node:
+        """A child of `parent`, with its value."""
+        before, worker = self.states[parent], self._worker
+        step = await worker.doctor.take_turn(before, self._visit, seed)
+        self.prompt_tokens += len(before.context)
+        self.cached_tokens += step.sample.cached_tokens
+        consultation = step.state.consultation
+        turn, correct = consultation.turns[-1], await is_correct(consultation, worker.env.judge)
+        node = Node(
+            reply=turn.reply,
+            observation=turn.observation,
+            reply_tokens=step.sample.tokens,
+            observation_tokens=step.observation_tokens,
+            logprobs=step.sample.logprobs,
+            reward=await worker.reward.of_turn(consultation, correct),
+            terminal=consultation.ended is not None,
+            correct=correct,
+        )
+        if exam := turn.exam:
+            node.source, node.price, node.leaked = exam.source, exam.price, exam.leaked
+        self.states[node] = replace(step.state, context=()) if node.terminal else step.state
+        await self._estimate(node, before.context)
+        return node
+
+    async def _estimate(self, node: Node, before: Tokens) -> None:
+        if value := self._worker.value:
+            answer = await self._right_answer(node) if value.policy and not node.terminal else None
+            await value.estimate(node, before, answer)
+
+    async def _right_answer(self, node: Node) -> RightAnswer:
+        state, case, rewards = self.states[node].consultation, self.case, []
+        other = next((key for key in case.options if key != case.answer), "Unknown")
+        for answer, correct in [(case.answer, True), (other, False)]:
+            last = Turn(state.write_answer(answer), Answer(answer))
+            end = state.end(last, Ending.ANSWERED, answer)
+            rewards.append(await self._worker.reward.of_turn(end, correct))
+        return RightAnswer(*self._answer_tokens, *rewards)
+
+    @cached_property
+    def _answer_tokens(self) -> tuple[Tokens, Tokens]:
+        """Those that begin any answer, and then this one's own."""
+        start, codec = self.states[self.tree.root].consultation, self._worker.doctor.codec
+        marker = codec.encode_reply(start.answer_marker, finished=False)
+        whole = codec.encode_reply(f"{start.answer_marker} {start.right_answer}", finished=False)
+        given = len(common_start([marker, whole]))
+        return whole[:given], whole[given:]

@@ -1,6 +1,6 @@
-"""SFT dialogues, and the file that holds them."""
+"""SFT dialogues: the file that holds them, and the chains of tokens that they become."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,9 +8,13 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from diagtree.data.limits import MAX_ITEMS, MAX_RECORD_CHARACTERS
-from diagtree.env.consultation import Message
+from diagtree.env.codec import ChatCodec
+from diagtree.env.config import ConsultConfig
+from diagtree.inference.endpoint import Message
+from diagtree.rl.tree import Node, Tree
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_jsonl, write_jsonl
+from diagtree.utils.terminal import notify
 
 
 @dataclass(frozen=True)
@@ -56,3 +60,47 @@ def read_dialogues(path: Path, instructions: str) -> list[Dialogue]:
 
 def save_dialogues(dialogues: Iterable[Dialogue], path: Path) -> None:
     write_jsonl(path, ({"messages": one.messages, "origin": one.origin} for one in dialogues))
+
+
+def as_chain(dialogue: Dialogue, codec: ChatCodec, context_tokens: int) -> Tree:
+    """The dialogue in the very tokens that a consultation would give it.
+
+    One that is too long is cut after a reply, so that it ends on a node that is not terminal.
+    """
+    opening, rest = dialogue.messages[:2], [m["content"] for m in dialogue.messages[2:]]
+    node = root = Node(observation_tokens=codec.encode_prompt(opening))
+    length = len(root.observation_tokens)
+    for reply, observation in zip(rest[::2], [*rest[1::2], None], strict=True):
+        child = Node(reply_tokens=codec.encode_reply(reply), terminal=observation is None)
+        if (length := length + len(child.reply_tokens)) > context_tokens:
+            if node is root:
+                raise InputError(
+                    f"{dialogue.origin}: its prompt and first reply have {length} tokens, "
+                    f"more than consult.context_tokens={context_tokens}"
+                )
+            node.observation_tokens = ()
+            break
+        if observation is not None:
+            child.observation_tokens = codec.encode_observation(observation, child.reply_tokens)
+            length += len(child.observation_tokens)
+        node.children.append(child)
+        node = child
+    return Tree(dialogue.origin, root)
+
+
+def as_chains(dialogues: Sequence[Dialogue], codec: ChatCodec, limits: ConsultConfig) -> list[Tree]:
+    """It warns of what does not fit."""
+    chains = [as_chain(dialogue, codec, limits.context_tokens) for dialogue in dialogues]
+    longest = [max(len(node.reply_tokens) for node in chain.nodes()) for chain in chains]
+    if too_long := sum(length > limits.reply_tokens for length in longest):
+        notify(
+            f"warning: {too_long} of {len(chains)} dialogues teach a reply that would be cut off "
+            f"and count as unanswered; consult.reply_tokens={max(longest)} would fit them all"
+        )
+    if cut := count_cut(chains):
+        notify(f"warning: {cut} dialogues are cut at a turn, to fit in consult.context_tokens")
+    return chains
+
+
+def count_cut(chains: Sequence[Tree]) -> int:
+    return sum(not chain.nodes()[-1].terminal for chain in chains)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from diagtree.data.case import Case
-from diagtree.env.consultation import Consultation, Turn
+from diagtree.env.actions import Ask, Turn
+from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Environment
-from diagtree.env.patients import CANNOT_ANSWER
-from diagtree.env.questions import numbered, question_for
+from diagtree.env.patients import CANNOT_ANSWER, question_for
 from diagtree.sft.scripted import ScriptedTeacher
 
 _QUESTIONS = 150
@@ -50,7 +50,7 @@ class NaiveBayesTeacher(ScriptedTeacher):
         self._entropies = entr(self._chances).sum(-1)
 
     async def _ask(
-        self, state: Consultation, count: int, world: Environment, seed: int
+        self, state: Consultation, count: int, env: Environment, seed: int
     ) -> Consultation:
         rng, known = np.random.default_rng(seed), self._told(state.case)
         scores = self._prior + self._told_odds[:, known].sum(1)
@@ -64,8 +64,8 @@ class NaiveBayesTeacher(ScriptedTeacher):
             heard = self._counts[self._answers[state.case.truth], place].cumsum()
             outcome = int(heard.searchsorted(rng.random() * heard[-1], "right")) if heard[-1] else 0
             scores = scores + np.log(self._chances[:, place, outcome])
-            reply = numbered(self._questions[place], turn + 1)
-            state = state.add(Turn(reply, self._responses[place][outcome]))
+            ask = Ask(self._questions[place])
+            state = state.add(Turn(ask.written(turn + 1), ask, self._responses[place][outcome]))
         return state
 
     def _told(self, case: Case) -> list[int]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from diagtree.data.case import Case
+from diagtree.env.actions import Ask, Order
 from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Environment
-from diagtree.env.questions import numbered, question_for
+from diagtree.env.patients import question_for
 from diagtree.utils.seeds import derive_seed
 
 
@@ -23,12 +24,12 @@ class ScriptedTeacher:
         for case in cases:
             self._similar[self._kind(case)].append(case)
 
-    async def consult(self, state: Consultation, world: Environment, seed: int) -> Consultation:
+    async def consult(self, state: Consultation, env: Environment, seed: int) -> Consultation:
         """Questions fill the turns that the reference's orders leave. Where it may, it asks one."""
-        room = max(state.max_turns - (2 if state.may_ask else 1), 0)
-        orders = state.case.trajectory()[:room] if state.may_order else ()
-        if state.may_ask:
-            state = await self._ask(state, state.max_turns - 1 - len(orders), world, seed)
+        room = max(state.max_turns - (2 if state.allows(Ask) else 1), 0)
+        orders = state.case.trajectory()[:room] if state.allows(Order) else ()
+        if state.allows(Ask):
+            state = await self._ask(state, state.max_turns - 1 - len(orders), env, seed)
         if state.ended:
             return state
         for step in orders:
@@ -42,17 +43,17 @@ class ScriptedTeacher:
         return _answered(replace(state, shown=tuple(shown)))
 
     async def _ask(
-        self, state: Consultation, count: int, world: Environment, seed: int
+        self, state: Consultation, count: int, env: Environment, seed: int
     ) -> Consultation:
         rng, case = random.Random(seed), state.case
         # Were they always this patient's findings, the questions alone would give the answer away.
         source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
-        with world.workup(case, seed).in_turn() as lab:
-            for turn, fact in enumerate(self._notable(source.facts, count, rng)):
-                reply = numbered(question_for(fact), turn + 1)
-                state = await state.step(reply, world.patient, lab, derive_seed(seed, turn))
-                if state.ended:
-                    break
+        visit = env.visit(case, seed)
+        for turn, fact in enumerate(self._notable(source.facts, count, rng)):
+            with visit.turn(state, derive_seed(seed, turn)) as responders:
+                state = await state.step(Ask(question_for(fact)).written(turn + 1), responders)
+            if state.ended:
+                break
         return state
 
     @staticmethod

@@ -6,12 +6,18 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from diagtree.config import FileTeacherConfig, LlmTeacherConfig, NaiveBayesTeacherConfig, SftStage
 from diagtree.data.case import Case
-from diagtree.env.consultation import REMINDERS, Consultation
+from diagtree.env.actions import Unparsed
+from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import RemoteDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.reward import is_correct
+from diagtree.sft.config import (
+    FileTeacherConfig,
+    LlmTeacherConfig,
+    NaiveBayesTeacherConfig,
+    TeachingConfig,
+)
 from diagtree.sft.dialogues import Dialogue, read_dialogues
 from diagtree.sft.naive_bayes import NaiveBayesTeacher
 from diagtree.sft.scripted import ScriptedTeacher
@@ -25,7 +31,7 @@ Teacher = Callable[[Consultation, int], Awaitable[Consultation | None]]
 """Holds a consultation, and gives it unless it ended on a wrong answer."""
 
 
-async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
+async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]:
     """The teacher's dialogues, then the case notes."""
 
     def openings(purpose: str, count: int) -> list[Opening]:
@@ -48,35 +54,35 @@ async def teach(cases: Sequence[Case], config: SftStage) -> list[Dialogue]:
         dialogues = dialogues[: config.sft.dialogues]
     else:
         starts = openings("dialogue", config.sft.dialogues)
-        async with aclosing(Environment.open(config).priced_by(cases)) as world:
+        async with aclosing(Environment.open(config).priced_by(cases)) as env:
             if isinstance(config.teacher, LlmTeacherConfig):
-                dialogues = await _self_play(config.teacher, starts, world)
+                dialogues = await _self_play(config.teacher, starts, env)
             else:
                 dialogues = await _hold(
-                    lambda start, seed: scripted.consult(start, world, seed), starts, world
+                    lambda start, seed: scripted.consult(start, env, seed), starts, env
                 )
     notes = (scripted.note(*opening) for opening in openings("note", config.sft.notes))
     return dialogues + list(map(_dialogue, notes))
 
 
 async def _self_play(
-    config: LlmTeacherConfig, openings: list[Opening], world: Environment
+    config: LlmTeacherConfig, openings: list[Opening], env: Environment
 ) -> list[Dialogue]:
     """An LLM sees only what the doctor sees, and its lab is the record."""
 
     async def consult(start: Consultation, seed: int) -> Consultation | None:
         limit = f"You have {start.max_turns} replies, the answer included."
         briefed = replace(start, instructions=f"{start.instructions}\n{limit}")
-        end = await doctor.consult(briefed, world.patient, world.workup(start.case, seed), seed)
-        right = await is_correct(end, world.judge)
+        end = await doctor.consult(briefed, env.visit(start.case, seed), seed)
+        right = await is_correct(end, env.judge)
         return replace(end, instructions=start.instructions) if right else None
 
     async with aclosing(RemoteDoctor(config)) as doctor:
-        return await _hold(consult, openings, world)
+        return await _hold(consult, openings, env)
 
 
-async def _hold(teacher: Teacher, openings: list[Opening], world: Environment) -> list[Dialogue]:
-    limits = world.config.consult
+async def _hold(teacher: Teacher, openings: list[Opening], env: Environment) -> list[Dialogue]:
+    limits = env.config.consult
     finished = await run_each(lambda opening: teacher(*opening), openings, "teacher", limits)
     kept = [_dialogue(state) for state in finished if state and _is_well_formed(state)]
     if not kept:
@@ -89,9 +95,8 @@ async def _hold(teacher: Teacher, openings: list[Opening], world: Environment) -
 
 
 def _is_well_formed(state: Consultation) -> bool:
-    reminded = any(turn.observation == REMINDERS[state.actions] for turn in state.turns)
     readable = state.answer == state.case.answer if state.case.options else state.answer
-    return bool(readable) and not reminded
+    return bool(readable) and not any(isinstance(turn.action, Unparsed) for turn in state.turns)
 
 
 def _dialogue(state: Consultation) -> Dialogue:

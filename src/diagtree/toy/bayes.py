@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import log
 
-from diagtree.env.consultation import Consultation, Patient
-from diagtree.env.doctors import Duty
-from diagtree.env.labs import Workup
-from diagtree.env.replies import QUESTION_MARKER, write_order
+from diagtree.env.actions import Ask, Order
+from diagtree.env.consultation import Consultation
+from diagtree.env.doctors import Doctor, Duty
+from diagtree.env.environment import Visit
 from diagtree.inference.endpoint import Reply
 from diagtree.toy.clinic import Clinic, Evidence, question_about
 
@@ -26,7 +26,7 @@ def information_gain(clinic: Clinic, belief: Mapping[str, float], source: str) -
 
 
 @dataclass(frozen=True)
-class BayesianDoctor:
+class BayesianDoctor(Doctor):
     """It keeps to the budget and orders nothing unsafe, but takes no other heed of prices.
 
     It reads each response from the case, and a number only as low, normal or high. Being greedy
@@ -35,12 +35,7 @@ class BayesianDoctor:
 
     clinic: Clinic
 
-    def check_fit(self, start: Consultation) -> None:
-        """It has no context to overflow."""
-
-    async def consult(
-        self, start: Consultation, patient: Patient, workup: Workup, seed: int
-    ) -> Consultation:
+    async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:
         """Takes the most informative step until it is certain, or has only the answer's turn."""
         clinic, state = self.clinic, start
         truth = clinic.evidence(state.case)
@@ -53,12 +48,12 @@ class BayesianDoctor:
             source = max(open_to_it, key=lambda name: information_gain(clinic, belief, name))
             if source in clinic.exams:
                 likeliest = max(belief, key=belief.__getitem__)
-                reply = write_order(source, likeliest, "", first=not state.reports)
+                reply = Order(source).written(likeliest, "", first=not state.exams)
             else:
-                reply = f"{QUESTION_MARKER} {question_about(clinic.symptoms[source])}"
+                reply = f"{Ask.marker} {question_about(clinic.symptoms[source])}"
             known[source] = truth[source]
-            with workup.in_turn() as lab:
-                state = await state.step(reply, patient, lab, seed)
+            with visit.turn(state, seed) as responders:
+                state = await state.step(reply, responders)
         return state.conclude(self._answer(state, known))
 
     async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
@@ -67,15 +62,15 @@ class BayesianDoctor:
         known = {
             source: outcome
             for source, outcome in self.clinic.evidence(state.case).items()
-            if state.shown and (state.may_order if source in self.clinic.exams else state.may_ask)
+            if state.shown and state.allows(Order if source in self.clinic.exams else Ask)
         }
         return Reply(self._answer(state, known), cut_short=False)
 
     def _allowed(self, state: Consultation, source: str) -> bool:
         if (exam := self.clinic.exams.get(source)) is None:
-            return state.may_ask
+            return state.allows(Ask)
         safe = source not in state.case.unsafe_exams
-        return state.may_order and safe and exam.price <= state.allowance
+        return state.allows(Order) and safe and exam.price <= state.allowance
 
     def _answer(self, state: Consultation, known: Evidence) -> str:
         belief = self.clinic.posterior(state.case, known)

@@ -9,11 +9,12 @@ import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from diagtree.config import TinyModel
-from diagtree.env.consultation import OVER_BUDGET, REMINDERS, Message
-from diagtree.env.labs import NOTHING_REPORTED, UNAVAILABLE
+from diagtree.env.actions import OVER_BUDGET, REMINDERS
+from diagtree.env.lab import NOTHING_REPORTED, UNAVAILABLE
 from diagtree.env.patients import CANNOT_ANSWER
+from diagtree.inference.endpoint import Message
 from diagtree.models.attention import IMPLEMENTATION
+from diagtree.models.config import TinyModel
 from diagtree.models.loading import device
 from diagtree.utils.text import common_start
 

@@ -19,8 +19,8 @@ from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.files import sha256
 
 Arrays = dict[str, np.ndarray]
-Learners = Mapping[str, Arrays]
-"""The state of each model that is being trained, with its optimiser."""
+ByModel = Mapping[str, Arrays]
+"""For each model that is being trained: its weights, perhaps with its optimiser's state."""
 
 MANIFEST, _PROGRESS, _OUTPUTS = "manifest.json", "progress.json", "outputs.tar"
 
@@ -60,7 +60,7 @@ class Checkpoint:
     def progress(self) -> bytes:
         return (self.folder / _PROGRESS).read_bytes()
 
-    def learners(self) -> Learners:
+    def state(self) -> ByModel:
         paths = [self.folder / name for name in self.manifest.files]
         return {path.stem: load_file(path) for path in paths if path.suffix == ".safetensors"}
 
@@ -114,12 +114,12 @@ class Checkpoints:
     def is_due(self, step: int, steps: int) -> bool:
         return step % self.every == 0 or step == steps or stopping.requested()
 
-    def save(self, step: int, steps: int, progress: bytes, learners: Learners) -> None:
+    def save(self, step: int, steps: int, progress: bytes, state: ByModel) -> None:
         """Older ones are removed only once this one is on the disk."""
         partial, folder = self.folder / "partial", self.folder / step_name(step)
         try:
             shutil.rmtree(partial, ignore_errors=True)
-            files = self._write(partial, progress, learners)
+            files = self._write(partial, progress, state)
             manifest = Manifest(
                 step=step, steps=steps, run=self.run, origin=self.origin, files=files
             )
@@ -139,10 +139,10 @@ class Checkpoints:
         for name in outdated(names, folder.name, self.keep):
             self._remove(self.folder / name)
 
-    def _write(self, folder: Path, progress: bytes, learners: Learners) -> dict[str, str]:
+    def _write(self, folder: Path, progress: bytes, state: ByModel) -> dict[str, str]:
         folder.mkdir(parents=True)
         (folder / _PROGRESS).write_bytes(progress)
-        for name, arrays in learners.items():
+        for name, arrays in state.items():
             save_file(arrays, folder / f"{name}.safetensors")
         with tarfile.open(folder / _OUTPUTS, "w") as archive:
             for path in sorted(self.outputs.glob("*")):

@@ -1,26 +1,25 @@
-"""The one trainer: DeepSpeed makes every update, whatever the loss."""
+"""DeepSpeed, which makes every update, whatever the loss."""
 
 import logging
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diagtree.config import TrainerConfig
 from diagtree.models.loading import device
 from diagtree.rl.tree import Node, Tree
 from diagtree.trainer import ranks
 from diagtree.trainer.checkpoints import Arrays
-from diagtree.trainer.heads import Actor, Critic
+from diagtree.trainer.config import TrainerConfig
+from diagtree.trainer.networks import Actor, Critic, trained_parameters
 from diagtree.trainer.packing import pack_batches
 from diagtree.utils.errors import DivergenceError
-
-Batch = TypeVar("Batch")
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -40,18 +39,7 @@ def _start_deepspeed() -> Any:
     return deepspeed
 
 
-def trained_parameters(module: nn.Module) -> dict[str, nn.Parameter]:
-    return {name: one for name, one in module.named_parameters() if one.requires_grad}
-
-
-@torch.no_grad()
-def set_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
-    """For a module that no `Learner` has sharded."""
-    for name, parameter in trained_parameters(module).items():
-        parameter.copy_(torch.tensor(weights[name]))
-
-
-class Learner:
+class Optimizer:
     """The actor or the critic, with an AdamW optimiser for its weights that are not frozen.
 
     Every rank must call each method. Arrays that it gives are whole, and on rank 0 alone.
@@ -64,9 +52,11 @@ class Learner:
         self._deepspeed = deepspeed = _start_deepspeed()
         # One rank has nothing to shard, and its search reads these very weights.
         self._stage = config.zero_stage if ranks.count() > 1 else min(config.zero_stage, 2)
-        self._module, self._trained, self._steps = module, trained_parameters(module), 0
+        self._module, self._trained, self.steps = module, trained_parameters(module), 0
+        self.loss = 0.0
+        """The last step's, summed over its passes and the ranks."""
         self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=0.0, fused=True)
-        self._engine, *_ = deepspeed.initialize(
+        self.engine, *_ = deepspeed.initialize(
             model=module,
             optimizer=self._optimiser,
             config={
@@ -80,40 +70,32 @@ class Learner:
         )
         if self._stage == 0:
             # With one rank, this would only copy every gradient twice.
-            self._engine.enable_backward_allreduce = ranks.count() > 1
+            self.engine.enable_backward_allreduce = ranks.count() > 1
         if self._stage == 3 and isinstance(module, Actor):
             deepspeed.zero.register_external_parameter(module, module.model.lm_head.weight)
 
-    def step(
-        self,
-        batches: Sequence[Batch],
-        loss_of: Callable[[nn.Module, Batch], Tensor],
-        learning_rate: float,
-    ) -> float:
-        """One update on the sum of the losses of all ranks' batches, which it returns."""
-        total, most = 0.0, int(max(*ranks.from_each(len(batches)), 1))
-        for batch in batches:
-            loss = loss_of(self._engine, batch)
-            self._engine.backward(loss * ranks.count())  # DeepSpeed takes the ranks' mean
-            total += loss.item()
-        for _ in range(most - len(batches)):
-            self._engine.backward(self._filler())
-        if not math.isfinite(total := sum(ranks.from_each(total))):
-            raise DivergenceError(f"the loss is {total}")
+    @contextmanager
+    def step(self, learning_rate: float, passes: int) -> Iterator[None]:
+        """One update, on the sum of the losses that all ranks give to `backward` inside."""
+        self.loss, most = 0.0, int(max(*ranks.from_each(passes), 1))
+        yield
+        for _ in range(most - passes):
+            self.engine.backward(self.idle_pass())
+        self.loss = sum(ranks.from_each(self.loss))
+        if not math.isfinite(self.loss):
+            raise DivergenceError(f"the loss is {self.loss}")
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
-        self._engine.step()
-        self._steps += 1
+        self.engine.step()
+        self.steps += 1
         # ZeRO skips such a step without a word. Plain AdamW takes it.
         norm = nn.utils.get_total_norm(self._trained.values()) if self._stage == 0 else 0.0
-        if not (self._engine.was_step_applied() and math.isfinite(norm)):
+        if not (self.engine.was_step_applied() and math.isfinite(norm)):
             raise DivergenceError("the gradient is not finite")
-        return total
 
-    @torch.no_grad()
-    def look(self, batches: Sequence[Batch], loss_of: Callable[[nn.Module, Batch], Tensor]) -> None:
-        """Computes the first batch's loss, and changes nothing."""
-        loss_of(self._engine, batches[0]) if batches else self._filler()
+    def backward(self, loss: Tensor) -> None:
+        self.engine.backward(loss * ranks.count())  # DeepSpeed takes the ranks' mean
+        self.loss += loss.item()
 
     def gathered(self) -> dict[str, Tensor] | None:
         """If the model holds only shards, its weights in host memory."""
@@ -127,8 +109,8 @@ class Learner:
 
     def state(self) -> Arrays:
         """The weights and the optimiser. It suits any number of ranks, and any stage of ZeRO."""
-        state = self.weights() | {"steps": np.array([self._steps])}
-        for moment in _MOMENTS if self._steps else ():
+        state = self.weights() | {"steps": np.array([self.steps])}
+        for moment in _MOMENTS if self.steps else ():
             state |= {f"{moment}/{name}": one for name, one in self._read(moment).items()}
         return state
 
@@ -138,20 +120,21 @@ class Learner:
         for name, parameter in self._trained.items():
             self._write(parameter, None, state[name])
         # An empty step makes AdamW's state, and has ZeRO spread the weights from their shards.
-        self.step([], lambda *_: self._filler(), 0.0)
+        with self.step(0.0, passes=0):
+            pass
         for name, parameter in self._trained.items():
             for moment in _MOMENTS:
                 self._write(parameter, moment, state[f"{moment}/{name}"])
-        self._steps = steps
+        self.steps = steps
         for entry in self._optimiser.state.values():
             entry["step"].fill_(steps)
 
-    def _filler(self) -> Tensor:
+    def idle_pass(self) -> Tensor:
         """A loss of 0. Ranks that made different numbers of passes would wait for ever."""
         reply = Node(reply_tokens=(0,), terminal=True)
         tree = Tree("", Node(observation_tokens=(0,), children=[reply]))
         [pack] = pack_batches([tree], math.inf, self._module.model.device)
-        scores: Tensor = self._engine(pack)[0]
+        scores: Tensor = self.engine(pack)[0]
         return 0 * scores.sum()
 
     def _read(self, moment: str | None) -> Arrays:

@@ -1,4 +1,4 @@
-"""A round's update of the actor and the critic, on packed trees.
+"""The trainer side of RL: a round's update of the actor and the critic, on packed trees.
 
 Each model makes one pass over each token. The old log-probs are the sampler's own, and the first
 optimiser step, whose weights are still those that were sampled from, checks them.
@@ -6,26 +6,23 @@ optimiser step, whose weights are still those that were sampled from, checks the
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from diagtree.config import TrainStage
 from diagtree.models.attention.choice import fastest_planner
-from diagtree.models.loading import load_tokenizer, save_model
-from diagtree.rl.credit import Weights
-from diagtree.rl.factory import make_algorithm
-from diagtree.rl.lessons import prepare_lesson
+from diagtree.models.loading import device, load_tokenizer, save_model
+from diagtree.rl.algorithm import Algorithm
+from diagtree.rl.credit import LossWeights, as_trained_on
 from diagtree.rl.losses import PolicyTargets, ValueTargets, kl_estimate, policy_loss, value_loss
 from diagtree.rl.tree import Node, Tree, known
 from diagtree.trainer import ranks
-from diagtree.trainer.checkpoints import Learners
-from diagtree.trainer.heads import Actor
-from diagtree.trainer.networks import Networks
-from diagtree.trainer.optimizer import Learner
+from diagtree.trainer.checkpoints import ByModel
+from diagtree.trainer.config import PolicyConfig
+from diagtree.trainer.networks import Actor, Networks, Weights
+from diagtree.trainer.optimizer import Optimizer
 from diagtree.trainer.packing import Pack, group_by_paths, pack_batches
 from diagtree.utils.errors import SyncError
 from diagtree.utils.files import note_absence
@@ -33,11 +30,16 @@ from diagtree.utils.files import note_absence
 # In tokens times weights. Below it, the critic is quicker on the actor's packs than on its own.
 _WORTH_PACKING_AGAIN = 10**9
 
+Weighting = Mapping[Node, LossWeights]
+
 
 @dataclass(frozen=True)
-class Batch:
-    pack: Pack
-    weights: Mapping[Node, Weights]
+class UpdateSummary:
+    entropy: float
+    kl: float
+    logprob_gap: float
+    critic_loss: float
+    actor_steps: int
 
 
 @dataclass
@@ -51,91 +53,89 @@ class Tally:
     """The largest."""
 
 
-@dataclass(frozen=True)
-class UpdateSummary:
-    entropy: float
-    kl: float
-    logprob_gap: float
-    critic_loss: float
-    actor_steps: int
+class PolicyTrainer:
+    """Among several ranks, each is given all the trees and takes its share."""
 
-
-class Updater(Networks):
-    """Trains the networks. Among several ranks, each is given all the trees and takes its share."""
-
-    def __init__(self, model: Path, config: TrainStage) -> None:
-        super().__init__(model, config, to_train=True)
-        self._per_token = config.values_each_token
+    def __init__(self, model: Path, config: PolicyConfig) -> None:
+        self._folder, self._config = model, config
+        self.networks = networks = Networks(model, config, to_train=True)
         # Each is sharded before the next is loaded: whole, they might not fit together.
-        self._learners = {name: Learner(one, config.trainer) for name, one in self.named()}
-        self._size: int = self.base.num_parameters()
-        self.planner = fastest_planner(self.base, self.dtype)
-        self.reference = Actor(self.base, config.train.temperature, self.dtype)
-        self.algorithm = make_algorithm(config)
+        self.optimizers = {name: Optimizer(one, config.trainer) for name, one in networks.named()}
+        self._size: int = networks.base.num_parameters()
+        self.planner = fastest_planner(networks.base, networks.dtype)
+        self.reference = Actor(networks.base, config.train.temperature, networks.dtype)
 
-    def update(self, trees: Sequence[Tree], actor_rate: float) -> UpdateSummary:
+    def update(self, trees: Sequence[Tree], algorithm: Algorithm, rate: float) -> UpdateSummary:
         """One pass over trees that have their credit. Nothing changes if the sampler was stale.
 
-        At a learning rate of 0, the actor is only checked against the sampler.
+        `rate` is the actor's learning rate. At 0, the actor is only checked against the sampler.
         """
-        train, tally = self._config.train, Tally()
-        critic_losses, actor_steps = [], 0
-        for place, group in enumerate(group_by_paths(trees, train.paths_per_step)):
-            batches = self.batches(group)
-            actor_loss = partial(self.actor_loss, tally=tally, on_policy=place == 0)
-            if actor_rate:
-                self._learners["actor"].step(batches, actor_loss, actor_rate)
-                actor_steps += 1
+        config, actor, tally = self._config, self.optimizers["actor"], Tally()
+        critic_losses, steps_before = [], actor.steps
+        for place, group in enumerate(group_by_paths(trees, config.train.paths_per_step)):
+            packs, weights = self.pack(group, algorithm)
+            version = group[0].version if place == 0 else None
+            if rate:
+                with actor.step(rate, len(packs)):
+                    for pack in packs:
+                        logprobs, targets = self.score(pack, weights, tally, version)
+                        actor.backward(policy_loss(logprobs, targets, config.loss))
             elif place == 0:
-                self._learners["actor"].look(batches, actor_loss)
-            if self.critic:
-                if not self._per_token and self._last_replies_cost(group) > _WORTH_PACKING_AGAIN:
-                    batches = self.batches(group, states_only=True)
-                rate = train.critic_learning_rate
-                critic_losses.append(self._learners["critic"].step(batches, self.critic_loss, rate))
+                with torch.no_grad():
+                    self.score(packs[0], weights, tally, version) if packs else actor.idle_pass()
+            if critic := self.optimizers.get("critic"):
+                if self._is_worth_packing_again(group):
+                    packs, weights = self.pack(group, algorithm, states_only=True)
+                with critic.step(config.train.critic_learning_rate, len(packs)):
+                    for pack in packs:
+                        critic.backward(value_loss(*self.estimate(pack, weights), config.loss))
+                critic_losses.append(critic.loss)
         tokens = sum(ranks.from_each(tally.tokens))
         return UpdateSummary(
             entropy=sum(ranks.from_each(tally.entropy)) / tokens,
             kl=sum(ranks.from_each(tally.kl)) / tokens,
             logprob_gap=max(ranks.from_each(tally.logprob_gap)),
             critic_loss=fmean(critic_losses or [0.0]),
-            actor_steps=actor_steps,
+            actor_steps=actor.steps - steps_before,
         )
 
-    def weights(self) -> Learners:
-        return {name: learner.weights() for name, learner in self._learners.items()}
+    def weights(self) -> Weights:
+        return Weights(self.optimizers["actor"].steps)
 
-    def state(self) -> Learners:
-        return {name: learner.state() for name, learner in self._learners.items()}
+    def state(self) -> ByModel:
+        return {name: optimizer.state() for name, optimizer in self.optimizers.items()}
 
-    def restore(self, state: Learners) -> None:
-        for name, learner in self._learners.items():
-            learner.restore(state[name])
+    def restore(self, state: ByModel) -> None:
+        for name, optimizer in self.optimizers.items():
+            optimizer.restore(state[name])
 
     def export(self, folder: Path) -> None:
         """Rank 0 writes `model` and `critic` there, as plain Hugging Face folders."""
         tokenizer, folders = load_tokenizer(self._folder), {"actor": "model", "critic": "critic"}
-        for name, network in self.named():
-            gathered = self._learners[name].gathered()
+        for name, network in self.networks.named():
+            gathered = self.optimizers[name].gathered()
             if ranks.own() == 0:
                 save_model(network.model, tokenizer, folder / folders[name], gathered)
-        if not self.critic and ranks.own() == 0:
+        if not self.networks.critic and ranks.own() == 0:
             note_absence(folder / "critic", "This algorithm has no critic.")
 
-    def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
-        """This rank's batches in one optimiser step."""
-        lesson = prepare_lesson(trees, self.algorithm)
-        size, device = self._config.trainer.batch_tokens, self.actor.model.device
+    def pack(
+        self, trees: Sequence[Tree], algorithm: Algorithm, *, states_only: bool = False
+    ) -> tuple[list[Pack], Weighting]:
+        """This rank's share of one optimiser step."""
+        trained_on, size = list(map(as_trained_on, trees)), self._config.trainer.batch_tokens
         packs = pack_batches(
-            lesson.trees, size, device, self.planner, states_only=states_only, share=ranks.own_share
+            trained_on, size, device(), self.planner, states_only=states_only, share=ranks.own_share
         )
-        return [Batch(pack, lesson.weights) for pack in packs]
+        return packs, algorithm.weights(trained_on)
 
-    def actor_loss(self, actor: nn.Module, batch: Batch, tally: Tally, on_policy: bool) -> Tensor:
-        pack, weights = batch.pack, batch.weights
+    def score(
+        self, pack: Pack, weights: Weighting, tally: Tally, version: int | None = None
+    ) -> tuple[Tensor, PolicyTargets]:
+        """The actor's log-probs. Given the `version` that sampled them, it checks the sampler's."""
         with torch.no_grad():
             reference = self.reference(pack).logprobs
-        scores = actor(pack, entropy=True)
+        scores = self.optimizers["actor"].engine(pack, entropy=True)
         targets = PolicyTargets(
             old_logprobs=pack.joined(lambda node: node.logprobs),
             reference_logprobs=reference,
@@ -147,36 +147,38 @@ class Updater(Networks):
         tally.tokens += len(logprobs)
         tally.entropy += float(scores.entropy.detach().sum())
         tally.kl += float(kl_estimate(logprobs, reference).sum())
-        if on_policy:
+        if version is not None:
             gaps = (logprobs - targets.old_logprobs).abs()
-            self._check_sampler(gaps)
+            self._check_sampler(gaps, version)
             tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
-        return policy_loss(scores.logprobs, targets, self._config.loss)
+        return scores.logprobs, targets
 
-    def critic_loss(self, critic: nn.Module, batch: Batch) -> Tensor:
-        """The critic learns what the policy's belief, if that is used, leaves unexplained."""
-        pack = batch.pack
-        if self._per_token:
+    def estimate(self, pack: Pack, weights: Weighting) -> tuple[Tensor, ValueTargets]:
+        """The critic's values. It learns what the policy's belief, if used, leaves unexplained."""
+        if self._config.values_each_token:
             targets = ValueTargets(
                 old_values=pack.joined(lambda node: node.token_values),
                 targets=pack.joined(lambda node: node.token_targets),
-                weights=pack.per_reply_token(lambda node: batch.weights[node].kl),
+                weights=pack.per_reply_token(lambda node: weights[node].kl),
             )
         else:
             targets = ValueTargets(
                 old_values=pack.per_state(lambda node: known(node.value) - node.belief),
                 targets=pack.per_state(lambda node: known(node.target) - node.belief),
-                weights=pack.per_state(lambda node: batch.weights[node].value),
+                weights=pack.per_state(lambda node: weights[node].value),
             )
-        return value_loss(critic(pack, per_token=self._per_token), targets, self._config.loss)
+        critic = self.optimizers["critic"].engine
+        return critic(pack, per_token=self._config.values_each_token), targets
 
-    def _last_replies_cost(self, trees: Sequence[Tree]) -> int:
+    def _is_worth_packing_again(self, trees: Sequence[Tree]) -> bool:
+        """A critic of states has no use for each path's last reply."""
         last = (node for tree in trees for node in tree.nodes() if node.terminal)
-        return self._size * sum(len(node.reply_tokens) for node in last)
+        spared = self._size * sum(len(node.reply_tokens) for node in last)
+        return spared > _WORTH_PACKING_AGAIN and not self._config.values_each_token
 
-    def _check_sampler(self, gaps: Tensor) -> None:
+    def _check_sampler(self, gaps: Tensor, version: int) -> None:
         """In bf16 rounding alone puts single tokens far apart, so the mean is what counts."""
-        if self.dtype == torch.float32:
+        if self.networks.dtype == torch.float32:
             gap, measure, setting = gaps.max(), "up to", "logprob_tolerance"
         else:
             gap, measure, setting = gaps.mean(), "a mean of", "bf16_logprob_tolerance"
@@ -184,5 +186,6 @@ class Updater(Networks):
             raise SyncError(
                 f"the sampler's and the trainer's log-probs differ by {measure} {gap:.3g} nats, "
                 f"more than train.{setting}={tolerance}: the engine is not sampling from the model "
-                "that is being trained"
+                f"that is being trained (it was given version {version} of the weights, and the "
+                f"trainer has version {self.optimizers['actor'].steps})"
             )

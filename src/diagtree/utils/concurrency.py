@@ -1,15 +1,29 @@
-"""Running many consultations side by side."""
+"""Running many calls side by side, on one event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol, TypeVar
 
-from diagtree.config import Limits
+from diagtree.utils import stopping
 from diagtree.utils.errors import OutageError
+from diagtree.utils.settings import Count, Settings, Share
 from diagtree.utils.terminal import notify, progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Owned = TypeVar("Owned", bound="Resource")
+
+
+class Resource(Protocol):
+    async def aclose(self) -> None:
+        """Releases any connection, cache or process."""
+        return
+
+
+class Limits(Settings):
+    concurrency: Count
+    max_failed_share: Share
 
 
 async def gather_all(calls: Iterable[Awaitable[Result]]) -> list[Result]:
@@ -62,3 +76,22 @@ async def run_each(
     if outages:
         notify(f"{label}: {len(outages)} of {len(items)} cases left out: {outages[-1]}")
     return [results[index] for index in sorted(results)]
+
+
+class Runtime(ExitStack):
+    """The event loop of a caller that is not asynchronous, and the resources bound to that loop."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._loop = self.enter_context(asyncio.Runner())
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """A signal cancels the work. An exception raised in the loop could be lost there."""
+        loop = self._loop.get_loop()
+        task = loop.create_task(work)
+        with stopping.reacting(lambda: loop.call_soon_threadsafe(task.cancel)):
+            return self._loop.run(asyncio.wait_for(task, None))
+
+    def own(self, resource: Owned) -> Owned:
+        self.callback(lambda: self.run(resource.aclose()))
+        return resource

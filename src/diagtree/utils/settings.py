@@ -19,9 +19,18 @@ NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(min_length=1)]
 
+Part = TypeVar("Part", bound="Settings")
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    def part(self, kind: type[Part]) -> Part:
+        """The sections that `kind` declares, and no others."""
+        return kind(**{key: getattr(self, key) for key in kind.model_fields})
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
 
 
 class Plugin(Settings):
@@ -74,7 +83,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def build(section: str, config: Custom, interface: type) -> Any:
+def build(section: str, config: Custom, interface: Any) -> Any:
     """Calls the target with the section's other keys."""
     # Not at the top, so that training with built-in parts needs no Hydra.
     from hydra.errors import InstantiationException

@@ -1,14 +1,13 @@
 """SIGTERM and Ctrl-C. Either becomes one `KeyboardInterrupt`, at a point where that is safe."""
 
-import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Result = TypeVar("Result")
 
@@ -80,18 +79,6 @@ def reacting(reaction: Callable[[], object]) -> Iterator[None]:
         _state.reaction = before
         if not (earlier or _state.held):
             check()
-
-
-def run(runner: asyncio.Runner, work: Coroutine[Any, Any, Result]) -> Result:
-    """A signal cancels the work. An exception raised in the loop could be lost there."""
-    loop = runner.get_loop()
-    task = loop.create_task(work)
-
-    async def wait() -> Result:
-        return await task
-
-    with reacting(lambda: loop.call_soon_threadsafe(task.cancel)):
-        return runner.run(wait())
 
 
 def in_own_thread(work: Callable[[], Result]) -> Result:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from diagtree.models.attention.kernels import attend, causal_gradients, heads_first, merge
 
-Run = tuple[slice, slice]
+RunBounds = tuple[slice, slice]
 """Its keys, and the queries that see them."""
 
 
@@ -22,7 +22,7 @@ class _Attention(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, query: Tensor, key: Tensor, value: Tensor, runs: list[Run], scale: float
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, runs: list[RunBounds], scale: float
     ) -> Tensor:
         output = torch.zeros_like(query, dtype=torch.float32)
         total = torch.full_like(output[..., 0], -torch.inf)
@@ -55,7 +55,7 @@ class _Attention(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class Runs:
-    runs: list[Run]
+    runs: list[RunBounds]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         inputs = map(heads_first, (query, key, value))

@@ -8,17 +8,10 @@ import psutil
 import torch
 from transformers import AutoConfig
 
-from diagtree.config import (
-    Config,
-    HubLabConfig,
-    LocalLabConfig,
-    ModelConfig,
-    TinyModel,
-    TrainedLabConfig,
-    TrainStage,
-)
-from diagtree.inference.installed import check_installed
+from diagtree.config import Config, TrainStage
+from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.models import loading
+from diagtree.models.config import ModelConfig, TinyModel
 from diagtree.ops.checkup.finding import Finding, problem, warning
 from diagtree.ops.checkup.memory import LIBRARIES, Estimate, Shape
 from diagtree.ops.inputs import check_cluster
@@ -32,7 +25,7 @@ def check_programs(config: Config) -> Iterator[Finding]:
     if not shutil.which("git"):
         yield problem("git", "it is not installed, and DVC needs it", "install git")
     try:
-        check_installed(config.engine)
+        config.engine.check_installed()
     except InputError as error:
         yield problem("engine", error, "or use engine=embedded")
     else:

@@ -6,10 +6,12 @@ from typing import Self
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
-from diagtree.config import InProcessLab, RayCluster, TrainStage
+from diagtree.cluster.config import RayCluster
+from diagtree.config import TrainStage
+from diagtree.env.config import InProcessLab
 from diagtree.models.loading import head_size
 from diagtree.models.lora import adapted_layers
-from diagtree.trainer.heads import LOGITS_AT_ONCE
+from diagtree.trainer.networks import LOGITS_AT_ONCE
 
 Parts = dict[str, float]
 """In bytes, by what they are for."""

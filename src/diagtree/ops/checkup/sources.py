@@ -9,10 +9,10 @@ from pathlib import Path
 
 import httpx
 
-from diagtree.config import Config, EndpointConfig
+from diagtree.config import Config
 from diagtree.data.splits import gather_splits
-from diagtree.env.consultation import Message
-from diagtree.inference.endpoint import Endpoint
+from diagtree.inference.config import EndpointConfig
+from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.ops.checkup.finding import Finding, problem, warning
 from diagtree.ops.inputs import check_data_files, check_own_parts
 from diagtree.ops.layout import CONF, PACKAGE, is_project

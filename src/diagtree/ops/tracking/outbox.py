@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from diagtree.ops.layout import STATE
 from diagtree.ops.ownership import creating
-from diagtree.ops.tracking.traces import Dialogue, send_traces
+from diagtree.ops.tracking.traces import Trace, send_traces
 from diagtree.utils.files import replace_text
 from diagtree.utils.terminal import notify
 
@@ -50,7 +50,7 @@ class Record(BaseModel, ser_json_inf_nan="constants"):
     params: dict[str, str] = {}
     tags: dict[str, str] = {}
     metrics: list[tuple[str, float, int]] = []
-    traces: list[Dialogue] = []
+    traces: list[Trace] = []
     status: str | None = None
     ends_others: bool = False
     """This folder's runs that are still marked as running were killed."""

@@ -10,7 +10,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import save_model
 
 from diagtree.config import Config
-from diagtree.ops.layout import TRAIN
+from diagtree.data.splits import CaseSet, load_cases
+from diagtree.ops.layout import CASES, TRAIN, WORLD_MODEL
 from diagtree.ops.tracking.outbox import Mlflow, Record, outbox
 from diagtree.ops.tracking.runs import data_hashes, tracked_stage
 from diagtree.utils.errors import OutageError
@@ -71,7 +72,7 @@ def _package(model: Path, config: Config, folder: Path) -> None:
 
 def contest(version: str, config: Config) -> None:
     """Moves the alias if nobody holds it, or if this version wins. A version has one contest."""
-    from diagtree.ops.comparison.duel import duel
+    from diagtree.eval.comparison import hold_contest
 
     name = config.schedule.model_name
     with _connected() as mlflow:
@@ -85,7 +86,10 @@ def contest(version: str, config: Config) -> None:
                 run_id = str(client.get_model_version(name, holder).run_id)
                 # Only its weights are read. The code that is stored beside them is not run.
                 held = client.download_artifacts(run_id, "model/artifacts/model", scratch)
-                result = duel(TRAIN / "model", Path(held), config, Path(scratch))
+                valid = CaseSet("valid", "valid", [*load_cases(CASES / "valid.jsonl")])
+                result = hold_contest(
+                    TRAIN / "model", Path(held), valid, config, WORLD_MODEL / "model"
+                )
             wins = result.p_value < config.schedule.significance
             outcome = f"against version {holder}, {result}"
         if wins:

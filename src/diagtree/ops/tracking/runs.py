@@ -12,7 +12,7 @@ from diagtree.ops.git import attempt
 from diagtree.ops.layout import CASES, PARAMS
 from diagtree.ops.ownership import folder_name, invocation
 from diagtree.ops.tracking.outbox import FOLDER_TAG, Record, outbox
-from diagtree.ops.tracking.traces import Dialogue
+from diagtree.ops.tracking.traces import Trace
 from diagtree.utils.files import sha256
 from diagtree.utils.settings import Settings, flatten
 from diagtree.utils.store import key_for
@@ -62,7 +62,7 @@ class Tracker:
     def log_file(self, path: Path) -> None:
         outbox().put(Record(run=self.run), path)
 
-    def log_traces(self, dialogues: list[Dialogue]) -> None:
+    def log_traces(self, dialogues: list[Trace]) -> None:
         outbox().put(Record(run=self.run, traces=dialogues))
 
     def tag(self, tags: dict[str, str]) -> None:

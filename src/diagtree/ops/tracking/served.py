@@ -12,7 +12,7 @@ class Message(BaseModel):
     content: str
 
 
-class Dialogue(BaseModel):
+class Chat(BaseModel):
     messages: list[Message]
 
 
@@ -25,9 +25,9 @@ class Doctor(PythonModel):
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
         self._model = AutoModelForCausalLM.from_pretrained(folder, use_safetensors=True)
 
-    def predict(self, context: Any, model_input: list[Dialogue], params: Any = None) -> list[str]:
+    def predict(self, context: Any, model_input: list[Chat], params: Any = None) -> list[str]:
         """The doctor's next reply in each dialogue, greedily."""
-        return [self._reply(dialogue.model_dump()["messages"]) for dialogue in model_input]
+        return [self._reply(chat.model_dump()["messages"]) for chat in model_input]
 
     def _reply(self, messages: list[dict[str, str]]) -> str:
         tokenizer = self._tokenizer

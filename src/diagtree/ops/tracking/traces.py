@@ -10,7 +10,7 @@ from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
 from mlflow.tracing.client import TracingClient
 from pydantic import BaseModel
 
-from diagtree.env.replies import RESULT_MARKER
+from diagtree.env.actions import responder_of
 from diagtree.utils.files import read_jsonl
 from diagtree.utils.store import key_for
 
@@ -18,7 +18,7 @@ _MODELS = ("sft", "trained")
 _PREVIEW_LENGTH = 1000
 
 
-class Dialogue(BaseModel):
+class Trace(BaseModel):
     """What a trace needs of a line of `transcripts.jsonl`."""
 
     model: str
@@ -35,19 +35,19 @@ class Dialogue(BaseModel):
         return f"{self.model}: {self.diagnosis or 'no diagnosis'} ({verdict})"
 
 
-def dialogues_to_trace(transcripts: Path, cases: int) -> list[Dialogue]:
+def traces_of(transcripts: Path, cases: int) -> list[Trace]:
     """Each model's first whole consultations on each set."""
-    found: dict[tuple[str, str], list[Dialogue]] = defaultdict(list)
+    found: dict[tuple[str, str], list[Trace]] = defaultdict(list)
     for _, record in read_jsonl(transcripts):
         if record["model"] in _MODELS and record["protocol"] == "end_to_end":
             kept = found[record["model"], record["set"]]
             if len(kept) < cases:
-                kept.append(Dialogue.model_validate(record))
+                kept.append(Trace.model_validate(record))
     return [dialogue for kept in found.values() for dialogue in kept]
 
 
 def send_traces(
-    dialogues: list[Dialogue], uri: str, experiment: str, run_id: str, milliseconds: int
+    dialogues: list[Trace], uri: str, experiment: str, run_id: str, milliseconds: int
 ) -> None:
     """The ids follow from the run and the case, so to send them again adds nothing.
 
@@ -74,7 +74,7 @@ def send_traces(
         client.log_spans(experiment, list(_spans(dialogue, trace, milliseconds)))
 
 
-def _spans(dialogue: Dialogue, trace: str, milliseconds: int) -> Iterator[Span]:
+def _spans(dialogue: Trace, trace: str, milliseconds: int) -> Iterator[Span]:
     """Times are not recorded. Each span is a microsecond later, to keep them in order."""
 
     def span(place: int, name: str, kind: str, inputs: Any, outputs: Any) -> Span:
@@ -104,5 +104,5 @@ def _spans(dialogue: Dialogue, trace: str, milliseconds: int) -> Iterator[Span]:
         if message["role"] == "assistant":
             yield span(place, "doctor", "LLM", before["content"], message["content"])
         else:
-            name = "lab" if message["content"].startswith(RESULT_MARKER) else "patient"
+            name = responder_of(message["content"])
             yield span(place, name, "TOOL", before["content"], message["content"])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from diagtree.env.consultation import Message
+from diagtree.inference.endpoint import Message
 from diagtree.report.page.confusions import Mistake, mistake_in
 from diagtree.report.page.records import Dialogue
 from diagtree.report.page.results import SetResults

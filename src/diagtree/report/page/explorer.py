@@ -6,11 +6,10 @@ from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
-from diagtree.env.replies import Answer, Order, Question, parse_reply
+from diagtree.env.actions import Answer, parse_reply
 from diagtree.report.page.calibration import State, states_of
 from diagtree.report.page.records import SavedNode, SavedTree, read_trees
 from diagtree.report.page.texts import Texts, responder
-from diagtree.utils.text import without_thinking
 
 _LABEL_LENGTH = 90
 
@@ -90,14 +89,10 @@ def _action(node: SavedNode) -> tuple[str, str]:
     """What a reply does, and its gist."""
     if node.parent is None:
         return "opening", node.observation
-    match parse_reply(node.reply):
-        case Question(text):
-            return "ask", text
-        case Order(exam):
-            return "order", exam
-        case Answer(text):
-            return "answer", text.partition("\n")[0]
-    return "unread", without_thinking(node.reply) or node.reply
+    action = parse_reply(node.reply)
+    return action.name, action.text.partition("\n")[0] if isinstance(
+        action, Answer
+    ) else action.text
 
 
 def _alpha(node: SavedNode) -> float | None:

@@ -1,7 +1,6 @@
 """Text for the page, with each line stored once: dialogues repeat most of theirs."""
 
-from diagtree.env.consultation import OVER_BUDGET, REMINDERS
-from diagtree.env.replies import RESULT_MARKER
+from diagtree.env.actions import responder_of
 
 # Characters of distinct text, for the trees and again for the transcripts. With long replies, one
 # tree holds megabytes, and a browser would not open them all.
@@ -10,9 +9,7 @@ ROOM = 12_000_000
 
 def responder(observation: str) -> str:
     """Who answered the doctor, by a letter: the lab, the patient, or a notice of the rules."""
-    if observation.startswith(RESULT_MARKER):
-        return "l"
-    return "n" if observation in (OVER_BUDGET, *REMINDERS.values()) else "p"
+    return {"lab": "l", "rules": "n", "patient": "p"}[responder_of(observation)]
 
 
 class Texts:

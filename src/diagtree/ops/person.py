@@ -8,10 +8,8 @@ from collections.abc import Sequence
 import typer
 
 from diagtree.data.case import Case, Exam
-from diagtree.env.consultation import Chart
-from diagtree.env.labs import UNAVAILABLE
-from diagtree.env.patients import FactsPatient
-from diagtree.env.questions import question_for
+from diagtree.env.lab import UNAVAILABLE, Simulator
+from diagtree.env.patients import Chart, FactsPatient, Patient, question_for
 from diagtree.utils.terminal import printable
 from diagtree.utils.text import fold
 
@@ -31,7 +29,7 @@ def ask(label: str, default: str) -> str:
     return typed.strip() or default
 
 
-class Person:
+class Person(Patient, Simulator):
     """Offers what other patients said, since a tiny model understands no other wording."""
 
     name, use_record = "you", True
@@ -49,12 +47,6 @@ class Person:
 
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
         return self._choose("The result", exam, UNAVAILABLE)
-
-    def forget(self) -> None:
-        """There is no cache."""
-
-    async def aclose(self) -> None:
-        """There is nothing to release."""
 
     def _choose(self, label: str, topic: str, default: str) -> str:
         usual = sorted(text for text, _ in self._said[fold(topic)].most_common(_SUGGESTIONS))

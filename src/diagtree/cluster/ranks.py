@@ -1,22 +1,30 @@
-"""Trainer ranks. Each holds an object of the same class, and every call goes to them all."""
+"""The trainer side on Ray. Each rank holds a trainer, and every call goes to them all."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import ray
+import torch
 from ray.exceptions import RayActorError, RayError
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
+from transformers import PreTrainedModel
 
-from diagtree.cluster.connection import actor_class, as_if_local, attach, no_room
-from diagtree.config import RayCluster
+from diagtree.cluster.config import RayCluster
+from diagtree.cluster.connection import actor_class, as_if_local, attach, bundle, no_room, unbundle
 from diagtree.models.loading import prepare_torch
 from diagtree.trainer import ranks
+from diagtree.trainer.config import PolicyConfig, TrainerSetup
+from diagtree.trainer.networks import Actor, Weights, set_weights
+from diagtree.trainer.policy import PolicyTrainer
+from diagtree.trainer.supervised import SupervisedTrainer
 from diagtree.utils.errors import DiagtreeError
-
-Held = TypeVar("Held")
 
 _PROBE_SECONDS = 30
 
@@ -48,7 +56,7 @@ class _Rank:
         return result if ranks.own() == 0 else None
 
 
-class Trainers:
+class Ranks:
     def __init__(self, config: RayCluster, threads: int | None) -> None:
         attach(config)
         size = config.trainer_ranks
@@ -63,13 +71,12 @@ class Trainers:
         joins = [one.join.remote(*meeting, n, size, threads) for n, one in enumerate(self.actors)]
         self._await(joins)
 
-    def each_make(self, kind: Callable[..., Held], *arguments: Any) -> Held:
-        """Gives a stand-in, whose methods run on every rank and return what rank 0's did."""
+    def each_make(self, kind: Callable[..., Any], *arguments: Any) -> None:
         shared = ray.put(arguments)
         self._await([one.make.remote(kind, shared) for one in self.actors])
-        return cast(Held, _StandIn(self))
 
     def call(self, method: str, *arguments: Any) -> Any:
+        """Gives what rank 0's did."""
         shared = ray.put(arguments)
         return self._await([one.call.remote(method, shared) for one in self.actors])
 
@@ -104,9 +111,52 @@ class Trainers:
         return False
 
 
-class _StandIn:
-    def __init__(self, trainers: Trainers) -> None:
-        self._trainers = trainers
+class RankTrainer(PolicyTrainer):
+    """One rank's, on a node that has none of the project's files."""
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._trainers.call, method)
+    def __init__(self, model: bytes, config: PolicyConfig) -> None:
+        self._scratch = TemporaryDirectory(prefix="diagtree-rank-")
+        unbundle(model, Path(self._scratch.name))
+        super().__init__(Path(self._scratch.name) / "model", config)
+
+    def weights(self) -> Weights:
+        arrays = {name: optimizer.weights() for name, optimizer in self.optimizers.items()}
+        return replace(super().weights(), arrays=arrays)
+
+    def exported(self) -> bytes:
+        with TemporaryDirectory(prefix="diagtree-export-") as folder:
+            self.export(Path(folder))
+            return bundle({path.name: path for path in Path(folder).iterdir()})
+
+
+class _OnRanks:
+    """Stands in for the trainer that each rank holds."""
+
+    def __init__(self, held: Ranks, kind: Callable[..., Any], *arguments: Any) -> None:
+        self._ranks = held
+        held.each_make(kind, *arguments)
+
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._ranks.call, method)
+
+
+class RayTrainer(_OnRanks):
+    """Files and weights go through Ray's object store, not a disk."""
+
+    def __init__(self, held: Ranks, model: Path, config: PolicyConfig) -> None:
+        super().__init__(held, RankTrainer, bundle({"model": model}), config)
+
+    def export(self, folder: Path) -> None:
+        unbundle(self.exported(), folder)
+
+
+@contextmanager
+def supervised_on_ray(
+    model: PreTrainedModel, setup: TrainerSetup, last_reply_weight: float, cluster: RayCluster
+) -> Iterator[Any]:
+    """A `SupervisedTrainer` on each rank. At the end, `model` has what they learnt."""
+    with closing(Ranks(cluster, setup.threads)) as held:
+        model.cpu()
+        torch.cuda.empty_cache()  # a rank may be given this process's GPU
+        yield (trainer := _OnRanks(held, SupervisedTrainer, model, setup, last_reply_weight))
+        set_weights(Actor(model), trainer.weights())

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from statistics import median
@@ -10,8 +10,9 @@ from typing import Protocol
 
 from diagtree.data.case import Case, Draft, Exam
 from diagtree.data.names import Names
-from diagtree.env.consultation import Lab, Report
+from diagtree.env.actions import ExamResult
 from diagtree.env.judges import Judge
+from diagtree.utils.concurrency import Resource
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import sentences
 
@@ -19,7 +20,7 @@ UNAVAILABLE = "That exam is not available for this patient."
 NOTHING_REPORTED = "The report has nothing to add."
 
 
-class Simulator(Protocol):
+class Simulator(Resource, Protocol):
     name: str
     use_record: bool
     """If not, it makes up the recorded exams too."""
@@ -29,8 +30,7 @@ class Simulator(Protocol):
 
     def forget(self) -> None:
         """Empties any cache."""
-
-    async def aclose(self) -> None: ...
+        return
 
 
 class PriceList:
@@ -54,7 +54,7 @@ class PriceList:
         return sorted((sorted(key), price) for key, price in self._usual.items())
 
 
-class Workup:
+class Lab:
     """One patient, on every branch of a tree: an exam has one result, whoever orders it."""
 
     def __init__(
@@ -67,29 +67,30 @@ class Workup:
         self._in_progress: list[asyncio.Event] = []
 
     @contextmanager
-    def in_turn(self) -> Iterator[Lab]:
-        """The lab for one turn. Enter it before sampling the reply.
+    def in_turn(self, allowance: float) -> Iterator[Callable[[str], Awaitable[ExamResult | None]]]:
+        """Takes one turn's order, unless it costs more than `allowance`.
 
-        Results are drawn in the order in which turns entered, not in which their replies came.
+        Enter it before sampling the reply: results are drawn in the order in which turns entered,
+        not in which their replies came.
         """
         earlier, done = list(self._in_progress), asyncio.Event()
         self._in_progress.append(done)
         try:
-            yield partial(self._order, earlier)
+            yield partial(self._order, earlier, allowance)
         finally:
             self._in_progress.remove(done)
             done.set()
 
     async def _order(
-        self, earlier: list[asyncio.Event], ordered: str, allowance: float
-    ) -> Report | None:
+        self, earlier: list[asyncio.Event], allowance: float, ordered: str
+    ) -> ExamResult | None:
         case, judge, simulator = self._case, self._judge, self._simulator
         recorded = next(iter(await judge.find_exams(ordered, case.exams)), None)
         name = recorded.name if recorded else ordered
         if (price := self._prices.price(name, recorded)) > allowance:
             return None
         [hazards] = await judge.match_exams([name], case.unsafe_exams)
-        report = partial(Report, ordered, price=price, unsafe=bool(hazards))
+        report = partial(ExamResult, ordered, price=price, unsafe=bool(hazards))
         if recorded and (simulator is None or simulator.use_record):
             return report(recorded.result, "record")
         if simulator is None:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -10,14 +11,20 @@ import typer
 from diagtree.config import Config
 from diagtree.data.case import Case
 from diagtree.data.splits import load_tests
+from diagtree.env.doctors import LocalDoctor
 from diagtree.env.keywords import keywords
 from diagtree.env.patients import CANNOT_ANSWER
+from diagtree.inference.sampler import Sample, Tokens
 from diagtree.ops.compose import settings_here
-from diagtree.ops.interactive.person import UNKNOWN, ask
 from diagtree.ops.layout import CASES, TRAIN
+from diagtree.ops.person import UNKNOWN, Person, ask
 from diagtree.ops.standalone import find_model, read_tests
 from diagtree.report.card import is_from_scratch
+from diagtree.rl.tree import Node, known
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import InputError
+from diagtree.utils.seeds import derive_seed
+from diagtree.utils.terminal import printable
 
 
 def talk(
@@ -45,8 +52,6 @@ def talk(
             if not (case and opening == case.opening):
                 case = _own_case(opening, cases, tiny=is_from_scratch(folder))
         assert case
-        from diagtree.ops.interactive.session import consult
-
         consult(folder, case, cases, config, watch=watch)
 
 
@@ -81,3 +86,54 @@ def _own_case(opening: str, cases: Sequence[Case], *, tiny: bool) -> Case:
     told = "the nearest opening" if words & keywords(nearest.opening) else "an unrelated opening"
     typer.echo(f"This tiny model knows only its cases' wording, so it is told {told}.")
     return case.model_copy(update=nearest.model_dump(include={"opening", "question", "options"}))
+
+
+def consult(model: Path, case: Case, cases: Sequence[Case], config: Config, *, watch: bool) -> None:
+    """Turn by turn. The rules and the decoding are evaluation's."""
+    from diagtree.ops.saved_model import critic_beside, start_worker  # torch takes seconds
+    from diagtree.rollout.worker import Episode
+
+    # A belief is in the true answer, so it needs a case that has one.
+    shown = ["belief"] * (config.has_belief and case.answer != UNKNOWN)
+    shown += ["critic"] * bool(critic_beside(model, config))
+    with Runtime() as runtime:
+        worker = start_worker(runtime, model, case, config.for_testing())
+        worker.env, doctor = worker.env.priced_by(cases), worker.doctor
+        if not watch:
+            worker.env = replace(worker.env, patient=(person := Person(cases)), simulator=person)
+        worker.doctor = _Aloud(
+            doctor.sampler, doctor.codec, doctor.limits, config.evaluate.temperature
+        )
+        seed = derive_seed(config.seed, "evaluate", case.id)
+        episode = runtime.run(Episode(case, seed, worker).begin())
+        node = episode.tree.root
+        while not node.terminal:
+            _say("Patient" if node.source is None else "Lab", node.observation)
+            _show_value(node, shown)
+            node = runtime.run(episode.take_turn(node, seed := derive_seed(seed, "turn")))
+    if not episode.states[node].consultation.answer:
+        _say("Result", "The doctor gave no diagnosis that could be read.")
+    if case.answer != UNKNOWN:
+        verdict = "Right" if node.correct else "Wrong"
+        _say("Result", f"{verdict}. The answer to {case.id} is {case.truth}.")
+
+
+def _show_value(node: Node, parts: Sequence[str]) -> None:
+    if parts:
+        amounts = {"belief": node.belief, "critic": known(node.value) - node.belief}
+        terms = " + ".join(f"{part} {amounts[part]:.2f}" for part in parts)
+        whole = f"value {node.value:.2f} = " if len(parts) > 1 else ""
+        typer.secho(f"  ({whole}{terms})", dim=True)
+
+
+class _Aloud(LocalDoctor):
+    """Shows a reply before anyone responds to it."""
+
+    async def sample(self, prompt: Tokens, seed: int) -> Sample:
+        sample = await super().sample(prompt, seed)
+        _say("Doctor", self.codec.decode_reply(sample.tokens))
+        return sample
+
+
+def _say(speaker: str, text: str) -> None:
+    typer.echo(typer.style(f"{speaker}:".ljust(9), bold=True) + printable(text, indent=9))

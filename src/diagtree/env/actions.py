@@ -1,0 +1,253 @@
+"""What a doctor's reply does. It is parsed once, and all that follows looks at its action.
+
+Each kind of action holds its own wording, its own parsing, and who responds to it. The wordings
+are ATPO's and DiagAgent's, and the parsing allows for how models really write them.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, Literal, Self
+
+from diagtree.data.case import Case
+from diagtree.utils.text import without_markup, without_thinking
+
+_COLON = r"[ \t]*[:\uff1a]"
+_LINES = re.IGNORECASE | re.MULTILINE
+_REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
+_BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
+
+RESULT_MARKER = "Here is the test result:"
+OVER_BUDGET = "That exam costs more than is left of the budget, and was not done."
+
+
+@dataclass(frozen=True, slots=True)
+class ExamResult:
+    exam: str
+    """As it was ordered."""
+    result: str
+    source: str
+    """`record`, `unavailable`, or the kind of lab that made the result up."""
+    price: float = 0.0
+    unsafe: bool = False
+    leaked: bool = False
+    """Whether a made-up result named the diagnosis, and had that part removed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Responders:
+    """Who can respond on one turn."""
+
+    patient: Callable[[str], Awaitable[str]]
+    lab: Callable[[str], Awaitable[ExamResult | None]]
+    """None for an exam that the budget does not allow."""
+
+
+@dataclass(frozen=True)
+class Action:
+    name: ClassVar[str]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    reply: str
+    action: Action
+    observation: str = ""
+    exam: ExamResult | None = None
+
+
+class Unparsed(Action):
+    name = "unread"
+
+
+class Answer(Action):
+    """`text` is all that follows the marker, which may go on to explain or to hedge."""
+
+    name = "answer"
+    marker = "Final Answer:"
+    diagnosis_marker = "The available information is sufficient to make a diagnosis.\n\nDiagnosis:"
+
+    final = re.compile(
+        rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$"
+        rf"|^[#> \t-]*final diagnosis{_COLON}",
+        _LINES,
+    )
+    diagnosis = re.compile(
+        rf"(?:^[#>\d. \t-]*|(?<=a diagnosis\.)[ \t]*)(?:final )?diagnosis(?:{_COLON}|[ \t]*$)",
+        _LINES,
+    )
+    sufficient = re.compile(r"\binformation is sufficient to make a (?:final )?diagnosis\b", re.I)
+    in_prose = re.compile(r"\bfinal answer is\b", re.IGNORECASE)
+
+    @classmethod
+    def after_last(cls, marker: re.Pattern[str], text: str) -> Self | None:
+        found = list(marker.finditer(text))
+        return cls(_REASON.split(text[found[-1].end() :])[0].strip()) if found else None
+
+
+class Inquiry(Action, ABC):
+    """An action that gets a response, after which the consultation goes on."""
+
+    doing: ClassVar[str]
+    """As a model card says it."""
+    hint: ClassVar[str]
+    """How a reminder says to write it."""
+    in_form: ClassVar[re.Pattern[str]]
+    in_prose: ClassVar[re.Pattern[str]]
+
+    @classmethod
+    def naming(cls, text: str) -> Self:
+        """From what follows the marker."""
+        return cls(text)
+
+    @staticmethod
+    @abstractmethod
+    def suits(case: Case) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def could_reveal(case: Case) -> Iterable[str]: ...
+
+    @abstractmethod
+    async def take(self, reply: str, responders: Responders) -> Turn: ...
+
+
+class Ask(Inquiry):
+    name, doing = "ask", "asking questions"
+    marker = "Question:"
+    hint = f'"{marker}" and a question'
+    in_prose = re.compile(rf"\bquestion(?:[ \t]*\d+)?{_COLON}", re.IGNORECASE)
+    in_form = re.compile(rf"^[#> \t-]*{in_prose.pattern}", re.IGNORECASE)
+
+    @staticmethod
+    def suits(case: Case) -> bool:
+        return bool(case.facts)
+
+    @staticmethod
+    def could_reveal(case: Case) -> Iterable[str]:
+        return case.facts
+
+    async def take(self, reply: str, responders: Responders) -> Turn:
+        return Turn(reply, self, await responders.patient(self.text))
+
+    def written(self, number: int) -> str:
+        """Without the numbers, a small model learns one question and asks it on every turn."""
+        return f"Question {number}: {self.text}"
+
+
+class Order(Inquiry):
+    """`text` is the exam, whole, with any commas and full stops."""
+
+    name, doing = "order", "ordering exams"
+    marker = "Current diagnosis:"
+    hint = '"The following investigation should be performed:" and one exam'
+    in_prose = re.compile(rf"\b(?:performed|needed){_COLON}", re.IGNORECASE)
+    in_form = re.compile(rf"\b(?:following|investigation)[^:]{{0,80}}{in_prose.pattern}", re.I)
+
+    @classmethod
+    def naming(cls, text: str) -> Self:
+        return cls(_BULLET.sub("", text))
+
+    @staticmethod
+    def suits(case: Case) -> bool:
+        return case.has_exams
+
+    @staticmethod
+    def could_reveal(case: Case) -> Iterable[str]:
+        return (f"{exam.name}: {exam.result}" for exam in case.exams)
+
+    async def take(self, reply: str, responders: Responders) -> Turn:
+        exam = await responders.lab(self.text)
+        return self.reported(reply, exam) if exam else Turn(reply, self, OVER_BUDGET)
+
+    def reported(self, reply: str, exam: ExamResult) -> Turn:
+        return Turn(reply, self, f"{RESULT_MARKER} {exam.result}", exam)
+
+    def written(self, diagnosis: str, reason: str, *, first: bool) -> str:
+        lead_in = (
+            "the patient's initial presentation, the following investigation(s) should be performed"
+            if first
+            else "the results so far, the following further investigation(s) are needed"
+        )
+        return (
+            f"{self.marker} {diagnosis or 'Not yet known'}\n"
+            f"Based on {lead_in}: {self.text}\n"
+            f"Reason: {reason or 'Its result may tell the likely conditions apart.'}"
+        )
+
+
+Actions = Literal["ask", "order", "both"]
+ACTION_SETS: dict[Actions, tuple[type[Inquiry], ...]] = {
+    "ask": (Ask,),
+    "order": (Order,),
+    "both": (Ask, Order),
+}
+"""What each value of the setting `actions` allows, besides answering."""
+
+_INQUIRIES = list(dict.fromkeys(kind for kinds in ACTION_SETS.values() for kind in kinds))
+_INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", _LINES)
+
+
+def actions_for(case: Case, chosen: Actions) -> Actions:
+    """Those of the chosen kinds that suit the case or, if none does, the first."""
+    kinds = tuple(kind for kind in ACTION_SETS[chosen] if kind.suits(case))
+    names = {allowed: name for name, allowed in ACTION_SETS.items()}
+    return names.get(kinds or ACTION_SETS[chosen][:1], chosen)
+
+
+def _reminder(kinds: Sequence[type[Inquiry]]) -> str:
+    answer = (
+        '"Diagnosis:" and one diagnosis' if Order in kinds else f'"{Answer.marker}" and one answer'
+    )
+    return f"Reply with {', '.join(kind.hint for kind in kinds)}, or {answer}."
+
+
+REMINDERS = {name: _reminder(kinds) for name, kinds in ACTION_SETS.items()}
+"""The response to a reply that does nothing that is allowed."""
+
+
+def responder_of(observation: str) -> Literal["lab", "rules", "patient"]:
+    """For saved dialogues, which hold only text."""
+    if observation.startswith(RESULT_MARKER):
+        return "lab"
+    return "rules" if observation in (OVER_BUDGET, *REMINDERS.values()) else "patient"
+
+
+@lru_cache(maxsize=4096)
+def parse_reply(reply: str) -> Action:
+    """An answer outranks the rest, and the last one stands.
+
+    A marker in the form that was asked for outranks one in prose or in a reason. A bare
+    `Diagnosis:` beside a question or an order is a working diagnosis. A reply ends where it begins
+    to make up the lab's response.
+    """
+    text = _INVENTED_RESULT.split(without_markup(without_thinking(reply)))[0]
+    lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
+    final, diagnosis = (Answer.after_last(one, text) for one in (Answer.final, Answer.diagnosis))
+    return (
+        (final if Answer.final.search("\n".join(lines)) else None)
+        or (diagnosis if Answer.sufficient.search(text) else None)
+        or _first_inquiry(lines, {kind: kind.in_form for kind in _INQUIRIES})
+        or final
+        or diagnosis
+        or _first_inquiry(lines, {kind: kind.in_prose for kind in _INQUIRIES})
+        or Answer.after_last(Answer.in_prose, text)
+        or Unparsed(without_thinking(reply) or reply)
+    )
+
+
+def _first_inquiry(
+    lines: list[str], markers: Mapping[type[Inquiry], re.Pattern[str]]
+) -> Inquiry | None:
+    """What it names may stand on the line after its marker."""
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        if found := {kind: at for kind, marker in markers.items() if (at := marker.search(line))}:
+            kind = min(found, key=lambda kind: found[kind].start())
+            if named := line[found[kind].end() :].strip() or following.strip().removeprefix(
+                "Reason:"
+            ):
+                return kind.naming(named)
+    return None

@@ -1,0 +1,115 @@
+"""The settings of a consultation, and of those who take part in it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from diagtree.env.actions import ACTION_SETS, Actions
+from diagtree.inference.config import EndpointConfig
+from diagtree.models.config import HubModel, LocalModel
+from diagtree.utils.concurrency import Limits
+from diagtree.utils.settings import Count, NonNegative, OrCustom, Positive, Settings, Text
+
+
+class FactsPatientConfig(Settings):
+    kind: Literal["facts", "exact"]
+
+
+class LlmPatientConfig(EndpointConfig):
+    kind: Literal["llm"]
+
+
+class RecordLabConfig(Settings):
+    kind: Literal["record"]
+
+
+class SimulatedLab(Settings):
+    use_record: bool
+    temperature: NonNegative
+    max_tokens: Count
+    context_tokens: Count
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.max_tokens >= self.context_tokens:
+            raise ValueError("max_tokens must be less than context_tokens")
+        return self
+
+
+class InProcessLab(SimulatedLab):
+    cache_gb: Positive
+
+
+class TrainedLabConfig(InProcessLab):
+    kind: Literal["world_model"]
+
+
+class HubLabConfig(InProcessLab, HubModel):
+    pass
+
+
+class LocalLabConfig(InProcessLab, LocalModel):
+    pass
+
+
+class RemoteLabConfig(SimulatedLab, EndpointConfig):
+    kind: Literal["completions", "llm"]
+
+
+class LexicalJudgeConfig(Settings):
+    kind: Literal["lexical"]
+    synonyms: Text | None = None
+
+
+class LlmJudgeConfig(EndpointConfig):
+    kind: Literal["llm"]
+    synonyms: Text | None = None
+    json_schema: bool
+    cache: Text | None
+
+
+class ExamsConfig(Settings):
+    budget: NonNegative | None
+    default_price: NonNegative
+
+
+class ConsultConfig(Limits):
+    instructions: dict[Actions, Text]
+    reply_tokens: Count
+    context_tokens: Count
+
+
+class RewardConfig(Settings):
+    correct: float
+    wrong: float
+    unanswered: float
+    finished: float
+    exam_f1: float
+    price: NonNegative
+    turn: NonNegative
+    unsafe: NonNegative
+
+
+JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
+LabConfig = Annotated[
+    RecordLabConfig | TrainedLabConfig | HubLabConfig | LocalLabConfig | RemoteLabConfig,
+    Field(discriminator="kind"),
+]
+PatientConfig = Annotated[FactsPatientConfig | LlmPatientConfig, Field(discriminator="kind")]
+
+
+class EnvConfig(Settings):
+    actions: Actions
+    max_turns: Count
+    consult: ConsultConfig
+    patient: OrCustom[PatientConfig]
+    exams: ExamsConfig
+    judge: JudgeConfig
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.consult.reply_tokens >= self.consult.context_tokens:
+            raise ValueError("consult.reply_tokens must be less than consult.context_tokens")
+        if missing := ACTION_SETS.keys() - self.consult.instructions.keys():
+            raise ValueError(f"consult.instructions.{min(missing)}: missing")
+        return self

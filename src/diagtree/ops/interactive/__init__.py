@@ -1,1 +1,0 @@
-"""Trying a saved model by hand: in a terminal, or from a notebook."""

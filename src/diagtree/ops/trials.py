@@ -1,0 +1,134 @@
+"""One contender's training to the token budget, and the archive that keeps finished ones."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from diagtree.cluster.config import LocalCluster
+from diagtree.config import TrainStage
+from diagtree.data.splits import CaseSet, load_cases, load_tests
+from diagtree.eval.comparison import Finished, Point, Score
+from diagtree.eval.config import EvaluationConfig
+from diagtree.eval.evaluation import open_environment
+from diagtree.eval.journal import stamp
+from diagtree.loop import Run, start_sides, train
+from diagtree.ops.compare import Trial
+from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
+from diagtree.rollout.worker import Inputs, RolloutWorker
+from diagtree.utils.concurrency import Runtime
+from diagtree.utils.files import sha256
+from diagtree.utils.settings import source_files
+from diagtree.utils.store import key_for
+from diagtree.utils.terminal import progress_bar
+
+# The shares of the budget at which a run is validated. Most of the learning comes early.
+MARKS = (1 / 24, 1 / 12, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 1)
+_RESULT = "result.json"
+
+
+def _digests(paths: Iterable[Path]) -> list[str]:
+    return [sha256(path) for path in sorted(paths) if path.is_file()]
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        inputs = [*CASES.rglob("*"), *SFT.glob("model/*"), *WORLD_MODEL.glob("model/*")]
+        code = Path(str(files("diagtree"))).rglob("*.py")
+        self._shared = key_for(_digests(inputs), _digests(code))
+        self._keys: dict[str, str] = {}
+
+    def folder_of(self, trial: Trial) -> Path:
+        """It does not change if the user edits a file while the comparison runs."""
+        settings = [trial.config.part(part).model_dump() for part in (TrainStage, EvaluationConfig)]
+        if (asked := key_for(settings, trial.tokens, trial.split)) not in self._keys:
+            read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
+            code = _digests(source_files(trial.config))
+            self._keys[asked] = key_for(self._shared, asked, read, code)
+        preset = re.split(r"\W", trial.name)[0]
+        return self._folder / f"{preset}-seed{trial.seed}-{self._keys[asked][:12]}"
+
+    def recall(self, trial: Trial) -> Finished | None:
+        """None if the run did not finish, or its record was cut short."""
+        try:
+            return Finished.model_validate_json((self.folder_of(trial) / _RESULT).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def make_room(self, trial: Trial) -> Path:
+        """An empty folder for the run's model, trees and curves."""
+        shutil.rmtree(folder := self.folder_of(trial), ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder
+
+    def keep(self, trial: Trial, finished: Finished) -> None:
+        (self.folder_of(trial) / _RESULT).write_text(finished.model_dump_json(), encoding="utf-8")
+
+
+@dataclass(kw_only=True)
+class BudgetedRun(Run):
+    """It lasts for a number of generated tokens, and is tested along the way."""
+
+    trial: Trial
+    test: Callable[[], Score]
+    log_round: Callable[[Mapping[str, Any], int], None]
+    """It is given a round's metrics, and the tokens generated so far."""
+
+    @property
+    def tokens(self) -> int:
+        return int(sum(row["tokens_generated"] for row in self.progress.metrics.values()))
+
+    def validation_is_due(self) -> bool:
+        return self._marks_passed() > 0
+
+    def rounds(self) -> Iterator[int]:
+        trial = self.trial
+        self.sft = self.trained = self.test()
+        self.curve = [Point(tokens=0, seconds=0, accuracy=self.sft.accuracy)]
+        with progress_bar(f"{trial.name}, seed {trial.seed}", trial.tokens, "token") as bar:
+            while self.tokens < trial.tokens:
+                yield self.done + 1
+                self._test_and_log()
+                bar.update(min(self.tokens, trial.tokens) - bar.n)
+
+    def _marks_passed(self) -> int:
+        return sum(self.tokens >= mark * self.trial.tokens for mark in MARKS[len(self.curve) - 1 :])
+
+    def _test_and_log(self) -> None:
+        metrics = self.history()[self.done]
+        if passed := self._marks_passed():
+            if self.progress.best == self.done:
+                self.trained = self.test()
+            phases = [phase for one in self.progress.seconds.values() for phase in one.items()]
+            seconds = sum(spent for name, spent in phases if name != "validate")
+            accuracy = metrics[f"kept_{self.trial.split}_accuracy"] = self.trained.accuracy
+            self.curve += passed * [Point(tokens=self.tokens, seconds=seconds, accuracy=accuracy)]
+        self.log_round(metrics, self.tokens)
+
+
+def run_trial(
+    trial: Trial, folder: Path, log: Callable[[Mapping[str, Any], int], None]
+) -> Finished:
+    config, testing = trial.config.changed(seed=trial.seed), trial.config.for_testing()
+    cases, valid = load_cases(CASES / "train.jsonl"), load_cases(CASES / "valid.jsonl")
+    tests = load_tests(CASES) if trial.split == "test" else [CaseSet("valid", "valid", [*valid])]
+    inputs = Inputs(SFT / "model", WORLD_MODEL / "model", [*cases, *valid])
+    with Runtime() as runtime:
+        rollout, trainer = start_sides(runtime, inputs, config, LocalCluster(kind="local"))
+        assert isinstance(rollout.worker, RolloutWorker)
+        doctor = rollout.worker.doctor.at_temperature(config.evaluate.temperature)
+        env = runtime.own(open_environment(testing, inputs.world_model))
+
+        def test() -> Score:
+            return runtime.run(Score.of(doctor, env, tests, testing))
+
+        run = BudgetedRun(config, cases, valid, folder, trial=trial, test=test, log_round=log)
+        train(run, rollout, trainer)
+    repeats = [f"{one.name}/{case}" for one in tests for case in one.repeats]
+    return Finished(curve=run.curve, sft=run.sft, trained=run.trained, repeats=repeats)

@@ -1,0 +1,70 @@
+"""The rollout side of the loop. It gives a round's cases to one worker, or to a pool on Ray."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from statistics import fmean
+from typing import Protocol
+
+from diagtree.data.case import Case
+from diagtree.rl.algorithm import Algorithm
+from diagtree.rl.tree import Tree
+from diagtree.rollout.worker import Rollout, Validation
+from diagtree.trainer.networks import Weights
+from diagtree.utils.concurrency import Limits, Result, Runtime, run_each
+
+
+class Worker(Protocol):
+    names: dict[str, str]
+    """Of the judge and the lab."""
+
+    def forget(self) -> None:
+        """What a cache holds changes a result's last bits, and no checkpoint holds the caches."""
+        return
+
+    async def load(self, weights: Weights) -> None: ...
+
+    async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
+        """Grows the case's tree of that round."""
+
+    async def consult(self, case: Case) -> Validation:
+        """One greedy consultation."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A round's trees."""
+
+    trees: list[Tree]
+    failed: int
+    """Trees that an outage cut short. They are not trained on."""
+    cache_hit_rate: float
+    """The share of the sampler's prompt tokens that it did not compute again."""
+
+
+@dataclass(frozen=True)
+class RolloutSide:
+    worker: Worker
+    runtime: Runtime
+    limits: Limits
+
+    def collect(self, cases: Sequence[Case], number: int, algorithm: Algorithm) -> Batch:
+        """A tree for each case, all growing at once."""
+        search = partial(self.worker.search, number=number, algorithm=algorithm)
+        grown = self._for_each(search, cases, f"round {number}")
+        hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
+        return Batch([one.tree for one in grown], len(cases) - len(grown), hits)
+
+    def validate(self, cases: Sequence[Case]) -> Validation:
+        outcomes = self._for_each(self.worker.consult, cases, "validation")
+        return Validation(*map(fmean, zip(*map(astuple, outcomes), strict=True)))
+
+    def publish(self, weights: Weights) -> None:
+        """The next trees are sampled from these."""
+        self.runtime.run(self.worker.load(weights))
+
+    def _for_each(
+        self, work: Callable[[Case], Awaitable[Result]], cases: Sequence[Case], label: str
+    ) -> list[Result]:
+        self.worker.forget()
+        return self.runtime.run(run_each(work, cases, label, self.limits))

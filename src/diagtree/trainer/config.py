@@ -1,0 +1,89 @@
+"""The settings of training, on given text and by RL."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from diagtree.models.config import Compute
+from diagtree.rl.algorithm import Algorithm, ValueConfig
+from diagtree.rl.config import AlgorithmConfig, LossConfig, make_algorithm
+from diagtree.rl.ppo import PpoConfig
+from diagtree.utils.settings import Count, Natural, OrCustom, Positive, Settings, Share
+
+
+class TrainerConfig(Settings):
+    zero_stage: Literal[0, 1, 2, 3]
+    batch_tokens: Count
+    max_grad_norm: Positive
+    gradient_checkpointing: bool
+    lora_rank: Annotated[int, Field(gt=0, le=512)] | None
+
+    @model_validator(mode="after")
+    def _base_stays_whole(self) -> Self:
+        if self.lora_rank and self.zero_stage == 3:
+            raise ValueError("with lora_rank, zero_stage is at most 2: the models share one base")
+        return self
+
+
+class CheckpointsConfig(Settings):
+    rounds: Count
+    steps: Count
+    keep: Annotated[int, Field(ge=2)]
+    upload: bool
+    across_code_changes: bool
+
+
+class FitConfig(Settings):
+    epochs: Count
+    batch_size: Count
+    learning_rate: Positive
+    warmup: Share
+    decay: Literal["linear", "cosine"]
+
+
+class TrainConfig(Settings):
+    rounds: Count
+    cases_per_round: Count
+    leaf_budget: Count
+    temperature: Annotated[float, Field(ge=0.01)]
+    paths_per_step: Count
+    actor_learning_rate: Positive
+    warmup_rounds: Natural
+    critic_learning_rate: Positive
+    critic_start: float
+    logprob_tolerance: Positive
+    bf16_logprob_tolerance: Positive
+    validate_every: Count
+    saved_trees: Natural
+
+
+class TrainerSetup(Compute):
+    trainer: TrainerConfig
+
+
+class PolicyConfig(TrainerSetup):
+    """What the actor and the critic are, and how they are updated."""
+
+    algorithm: OrCustom[AlgorithmConfig]
+    loss: LossConfig
+    train: TrainConfig
+
+    @property
+    def value(self) -> ValueConfig | None:
+        """None if the algorithm puts no value on a state."""
+        return self.algorithm if isinstance(self.algorithm, ValueConfig) else None
+
+    @property
+    def has_critic(self) -> bool:
+        return bool(self.value and self.value.has_critic)
+
+    @property
+    def has_belief(self) -> bool:
+        return bool(self.value and self.value.value != "critic")
+
+    @property
+    def values_each_token(self) -> bool:
+        return isinstance(self.algorithm, PpoConfig) and self.algorithm.per_token
+
+    def new_algorithm(self) -> Algorithm:
+        return make_algorithm(self.algorithm, self.train.leaf_budget)
