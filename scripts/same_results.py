@@ -99,7 +99,9 @@ def main(
         (folder := Path(work or scratch).resolve()).mkdir(parents=True, exist_ok=True)
         for variant in variants:
             own = [*(overrides or []), *variant]
-            settings = ["profile=quick", *SHORT, *own]
+            other_lab = any(text.startswith(("profile=", "actions=", "lab=")) for text in own)
+            sizes = [text for text in SHORT if not (other_lab and text.startswith("lab."))]
+            settings = ["profile=quick", *sizes, *own]
             before, after = (results_of(commit, settings, folder) for commit in commits)
             found = differences(before, after)
             counts = ", ".join(f"{len(files)} files of {kind}" for kind, files in after.items())
