@@ -13,9 +13,9 @@ from diagtree.data.splits import CaseSet
 from diagtree.ops.compose import settings_here
 from diagtree.ops.standalone import evaluate_model, find_model
 from diagtree.rl.tree import Tree
-from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.guest import in_callers_process
 
 __all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
 
@@ -46,7 +46,7 @@ def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:
         algorithm.give_credit([tree])
         return tree
 
-    return stopping.in_own_thread(grow)
+    return in_callers_process(grow)
 
 
 def evaluate(
@@ -68,6 +68,6 @@ def evaluate(
         raise TypeError("cases must be a file's path, or a list of Case")
     with ExitStack() as scratch:
         folder = Path(out or scratch.enter_context(TemporaryDirectory()))
-        return stopping.in_own_thread(
+        return in_callers_process(
             lambda: evaluate_model(fspath(model), url, "main", [given], folder, overrides)
         )

@@ -27,6 +27,7 @@ from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.config import HubModel, LocalModel, Precision
 from diagtree.models.linear import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
+from diagtree.utils import guest
 from diagtree.utils.errors import DiagtreeError, InputError
 from diagtree.utils.files import read_json
 
@@ -40,15 +41,22 @@ PLAIN_TEMPLATE = (
 
 
 def prepare_torch(threads: int | None) -> None:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    os.environ.setdefault("DS_ACCELERATOR", device().type)  # saving a model imports DeepSpeed
-    if threads:
-        torch.set_num_threads(threads)
-    if device().type == "cpu" and platform.libc_ver()[0] == "glibc":
+    """The allocator's settings cannot be read back, so they are changed only in our own process."""
+    logging = transformers.logging
+    if undo := guest.to_restore():
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        undo.callback(logging.set_verbosity, logging.get_verbosity())
+        if logging.is_progress_bar_enabled():
+            undo.callback(logging.enable_progress_bar)
+    elif device().type == "cpu" and platform.libc_ver()[0] == "glibc":
         # Or each large tensor is handed back to the system, and its pages are faulted in anew.
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    os.environ.setdefault("DS_ACCELERATOR", device().type)  # saving a model imports DeepSpeed
+    if threads:
+        torch.set_num_threads(threads)
 
 
 def device() -> torch.device:

@@ -2,14 +2,9 @@
 
 import os
 import signal
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -81,15 +76,8 @@ def reacting(reaction: Callable[[], object]) -> Iterator[None]:
             check()
 
 
-def in_own_thread(work: Callable[[], Result]) -> Result:
-    """For a caller whose thread may have an event loop running, as a notebook's does."""
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(work)
-        try:
-            return future.result()
-        except KeyboardInterrupt:
-            while not (cancel := _state.reaction) and not future.done():
-                time.sleep(0.01)
-            if cancel:
-                cancel()
-            raise
+def cancel() -> bool:
+    """From another thread, ends any block of `reacting`. Gives whether there was one."""
+    if reaction := _state.reaction:
+        reaction()
+    return reaction is not None
