@@ -3,8 +3,8 @@
 from diagtree.eval.evaluation import Evaluation
 from diagtree.ops.layout import EVALUATE
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.report.headline import results_as_markdown
 from diagtree.report.plots import plot_accuracy_against_cost
+from diagtree.report.table import results_as_markdown
 from diagtree.tasks import task
 from diagtree.utils.files import write_csv
 

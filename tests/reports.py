@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 from diagtree.data.case import Case
-from diagtree.env.consultation import Consultation, Report, Turn
-from diagtree.env.replies import RESULT_MARKER, write_order
+from diagtree.env.actions import RESULT_MARKER, Turn
+from diagtree.env.consultation import Consultation
 from diagtree.eval.metrics import gain, score
 from diagtree.eval.transcripts import Transcript
 from diagtree.report.config import ReportConfig
 from diagtree.report.page import write_report
-from diagtree.rl.factory import make_algorithm
+from diagtree.rl.config import make_algorithm
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.utils.files import write_csv, write_json, write_jsonl

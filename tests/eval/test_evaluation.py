@@ -9,8 +9,7 @@ from diagtree.eval.intervals import mean, paired_difference, wilson_interval
 from diagtree.eval.metrics import gain, score
 from diagtree.eval.protocols import end_to_end
 from diagtree.eval.results import Evaluation
-from diagtree.report.reference import compare_with_reference
-from diagtree.report.table import print_results
+from diagtree.report.table import compare_with_reference, print_results
 from helpers import CASE, ROOT, ScriptedDoctor, in_world, make_config, read_lines
 
 

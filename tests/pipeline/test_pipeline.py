@@ -201,7 +201,7 @@ def test_a_project_from_the_wheel_on_the_users_servers_gives_the_same_outputs(
     for stage in set(STAGES) - {"validate"}:
         assert project.read("dvc.lock")["stages"][stage]["outs"] == first.lock[stage]["outs"]
 
-    with (site / "diagtree/report/page/assets/page.css").open("a") as upgraded:
+    with (site / "diagtree/report/assets/page.css").open("a") as upgraded:
         upgraded.write("\n")
     output = project.call("diagtree", "run", "--until", "evaluate")
     assert "has changed, which makes stale: report\n" in output

@@ -8,10 +8,10 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from diagtree.report.page.calibration import State, calibrate, states_of
-from diagtree.report.page.confusions import Confusion, commonest
-from diagtree.report.page.explorer import read_forest
-from diagtree.report.page.records import SavedTree, read_dialogues
+from diagtree.report.calibration import State, calibrate
+from diagtree.report.records import SavedTree, read_evaluation
+from diagtree.report.results import Confusion, commonest
+from diagtree.report.samples import sample_trees
 from diagtree.rl.tree import Decision, Node, Tree
 from diagtree.utils.errors import InputError
 from reports import (
@@ -84,6 +84,7 @@ def no_plots(monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, f, **__: f.write("<svg/>"))
 
 
+@pytest.mark.slow
 def test_the_explorer_shows_each_decision_and_dialogue(run, trees):
     every = [(number, tree) for number, own in trees.items() for tree in own]
     with browsing(run / "index.html") as page:
@@ -139,6 +140,7 @@ def test_the_explorer_shows_each_decision_and_dialogue(run, trees):
         assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
+@pytest.mark.slow
 def test_transcripts_are_searched_filtered_and_compared(run):
     with browsing(run / "index.html") as page:
 
@@ -176,6 +178,7 @@ def test_transcripts_are_searched_filtered_and_compared(run):
         expect(page.locator("#results .note:visible")).to_contain_text("quiz has 1 case.")
 
 
+@pytest.mark.slow
 def test_markup_stays_text_in_a_sandboxed_frame(tmp_path):
     outcomes = [
         outcome(case, MARKUP, f"No {MARKUP}", words=MARKUP) for case in (MARKUP, "__proto__")
@@ -221,8 +224,8 @@ def test_results_have_intervals_references_and_repeats(run):
 
 
 def test_confusions_count_whole_consultations_however_the_answer_is_written(run):
-    dialogues = read_dialogues(run / "evaluate/transcripts.jsonl")
-    assert list(commonest(dialogues, ["sft", "trained"]).values()) == [
+    _, transcripts = read_evaluation(run / "evaluate")
+    assert list(commonest(transcripts, ["sft", "trained"]).values()) == [
         Confusion("Asthma", "Flu", {"sft": 0, "trained": 2}),
         Confusion("Flu", "Cold", {"sft": 2, "trained": 0}),
         Confusion("Asthma", None, {"sft": 1, "trained": 0}),
@@ -230,15 +233,15 @@ def test_confusions_count_whole_consultations_however_the_answer_is_written(run)
     ]
 
 
-def test_a_return_is_made_of_rewards_alone(trees):
+def test_a_return_is_made_of_rewards_alone(trees, tmp_path):
     ends = [Node(terminal=True, reward=reward) for reward in (1.0, 0.0)]
     pruned = [Node(kept=False, value=9.0), Node(kept=False, terminal=True, reward=9.0)]
     middle = Node(reward=0.25, value=0.4, belief=0.1, target=7.0, children=ends)
     root = Node(value=0.6, children=[*pruned, middle, Node(terminal=True, reward=-1.0)])
-    assert states_of(saved(Tree("c", root)), 3) == [
-        State(3, 1, 0.6, 0.0, (0.75 - 1) / 2),
-        State(3, 1, 0.4, 0.1, 0.5),
-    ]
+    write_trees(tmp_path, 3, [Tree("c", root), Tree("d", root)])
+    _, states = sample_trees(tmp_path / "train", 1)
+    expected = [(0.6, 0.0, (0.75 - 1) / 2), (0.4, 0.1, 0.5)]
+    assert states == [State(tree, 3, *figures) for tree in (0, 1) for figures in expected]
     for tree in trees[1]:
         targets = [node.target for node in tree.nodes(pruned=True)]
         assert saved(tree).returns() == pytest.approx(targets)
@@ -248,15 +251,15 @@ def test_calibration_measures_each_half_of_the_run():
     early = [State(n, 1, n % 2 + 0.5, 0.25, n % 2) for n in range(40)]
     late = [State(n // 10, 2, 0.5, 0.25, n // 10) for n in range(20)]
     first, second = calibrate(early + late).periods
-    value, belief = first.fits
-    assert (value.predicted, value.found, value.error, value.explained) == (1, 0.5, 0.5, 0)
-    assert [(one.predicted, one.found) for one in value.bins] == [(0.5, 0), (1.5, 1)]
-    assert belief.explained == pytest.approx(-0.25)
+    value, belief = first.fits["value"], first.fits["belief alone"]
+    assert (value.bias, value.rmse, value.r_squared) == (0.5, 0.5, 0)
+    assert value.bins == [(0.5, 0, 0), (1.5, 1, 0)]
+    assert (belief.bias, belief.r_squared) == pytest.approx((-0.25, -0.25))
     # Twenty states of two trees are only two observations, so t has one degree of freedom.
-    assert second.fits[0].bins[0].margin == pytest.approx(12.706 * 0.5, abs=1e-3)
+    assert second.fits["value"].bins == [pytest.approx((0.5, 0.5, 12.706 * 0.5), abs=1e-3)]
     no_critic = calibrate([State(0, 1, 0.5, 0.5, 1.0)])
     assert not no_critic.has_critic
-    assert [fit.explained for fit in no_critic.periods[0].fits] == [None]
+    assert [fit.r_squared for fit in no_critic.periods[0].fits.values()] == [None]
 
 
 @pytest.mark.parametrize(
@@ -264,9 +267,9 @@ def test_calibration_measures_each_half_of_the_run():
     [(1, [9]), (2, [1, 9]), (5, [1, 3, 5, 7, 9]), (11, [1, *range(1, 10), 9])],
 )
 def test_a_sample_of_trees_spans_the_run(run, limit, rounds):
-    forest = read_forest(run / "train/trees", limit)
-    assert [tree["round"] for tree in forest.record()["trees"]] == rounds
-    assert forest.states == read_forest(run / "train/trees", 100).states
+    sample, states = sample_trees(run / "train", limit)
+    assert [tree["round"] for tree in sample.data["trees"]] == rounds
+    assert states == sample_trees(run / "train", 100)[1]
 
 
 @pytest.mark.usefixtures("no_plots")
@@ -279,20 +282,21 @@ def test_a_sample_is_declared_and_changes_no_figure(run, tmp_path, monkeypatch):
     assert trees in text_of(out)
     assert text.partition(cases)[0] == text_of(run / "index.html").partition("Every test case")[0]
 
-    monkeypatch.setattr("diagtree.report.page.texts.ROOM", 1)
+    monkeypatch.setattr("diagtree.report.samples.ROOM", 1)
     out = build(run, out)
     assert [tree["round"] for tree in embedded(out)["explorer"]["trees"]] == [1, 9]
     assert "A sample: 2 of the 7 cases" in text_of(out)
 
 
 def test_long_text_is_shared_among_the_rounds(run, monkeypatch):
-    whole = read_forest(run / "train/trees", 100).record()
-    monkeypatch.setattr("diagtree.report.page.texts.ROOM", sum(map(len, whole["lines"])) * 0.6)
-    shown = read_forest(run / "train/trees", 100).shown
+    whole = sample_trees(run / "train", 100)[0].data
+    monkeypatch.setattr("diagtree.report.samples.ROOM", sum(map(len, whole["lines"])) * 0.6)
+    shown = sample_trees(run / "train", 100)[0].data["trees"]
     assert len(shown) < len(whole["trees"])
     assert {tree["round"] for tree in shown} == set(range(1, 10))
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_bytes_without_heavy_imports(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "elsewhere", ignore=shutil.ignore_patterns("*.html"))
     (copy / "matplotlibrc").write_text("lines.linewidth: 9\naxes.facecolor: red")
@@ -307,6 +311,16 @@ assert not {"torch", "prefect", "mlflow", "diagtree.ops"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=copy, check=True)
     assert (copy / "index.html").read_bytes() == (run / "index.html").read_bytes()
+
+
+@pytest.mark.slow
+def test_the_terminal_tables_import_nothing_slow():
+    script = """
+import sys
+import diagtree.report.config, diagtree.report.table
+assert not {"matplotlib", "numpy", "scipy"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.usefixtures("no_plots")

@@ -21,8 +21,7 @@ from diagtree.ops.layout import (
 from diagtree.ops.ownership import owning_folder
 from diagtree.ops.prefect_server import prefect_server
 from diagtree.ops.stage import quieten
-from diagtree.report.reference import compare_with_reference
-from diagtree.report.table import print_fidelity, print_results
+from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json, replace_text
 from diagtree.utils.terminal import notify

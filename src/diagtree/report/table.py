@@ -1,6 +1,11 @@
-"""The tables of results that end a run."""
+"""Results as text, for the terminal and in Markdown.
 
+A run with nothing to do prints these, so this module must stay quick to import.
+"""
+
+import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -8,8 +13,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-Scores = Mapping[str, Any]
+from diagtree.utils.files import read_json
+from diagtree.utils.settings import flatten
 
+Scores = Mapping[str, Any]
+ByName = Mapping[str, Scores]
 _DIAGBENCH = {
     "hit_ratio": "single turn: hit ratio %",
     "single_turn_accuracy": "single turn: accuracy %",
@@ -49,9 +57,7 @@ def _table(title: str, first: str, *headings: str) -> Table:
     return Table(Column(first, overflow="fold"), *columns, title=Text(title), box=box.SIMPLE_HEAD)
 
 
-def _by_metric(
-    title: str, lines: Mapping[str, Scores], metrics: Mapping[str, str], digits: int
-) -> Table:
+def _by_metric(title: str, lines: ByName, metrics: Mapping[str, str], digits: int) -> Table:
     table = _table(title, "", *lines)
     for name, heading in metrics.items():
         table.add_row(heading, *(_figure(one, name, heading, digits) for one in lines.values()))
@@ -64,7 +70,7 @@ def print_fidelity(metrics: Scores) -> None:
         Console().print(_by_metric(title, lines, _FIDELITY, digits=2))
 
 
-def print_results(metrics: Mapping[str, Mapping[str, Scores]]) -> None:
+def print_results(metrics: Mapping[str, ByName]) -> None:
     """Brackets hold 95% intervals."""
     console = Console(highlight=False, markup=False)
     for name, first in next(iter(metrics.values())).items():
@@ -72,27 +78,49 @@ def print_results(metrics: Mapping[str, Mapping[str, Scores]]) -> None:
         title = f"{name}: {first['cases'] + first['failed']} cases, with 95% intervals"
         table = _table(title, "model", "accuracy %", "turns", "unparsed %", "failed")
         for model, scores in lines.items():
-            table.add_row(
-                Text(model),
-                _figure(scores, "accuracy", "%"),
-                f"{scores['turns']:.1f}",
-                f"{100 * scores['unparsed']:.1f}",
-                str(scores["failed"]),
-            )
+            accuracy, turns = _figure(scores, "accuracy", "%"), f"{scores['turns']:.1f}"
+            unparsed = f"{100 * scores['unparsed']:.1f}"
+            table.add_row(Text(model), accuracy, turns, unparsed, str(scores["failed"]))
         console.print(table)
         if "cost" in first:
             models = {m: scores for m, scores in lines.items() if "cost" in scores and m != "bayes"}
             console.print(_by_metric(f"DiagBench protocols on {name}", models, _DIAGBENCH, 1))
         console.print(f"  judge: {first['judge']}; lab: {first['lab']}")
         if "gain_over_sft" in (trained := lines.get("trained", {})):
-            console.print(
-                f"  trained - sft: {_figure(trained, 'gain_over_sft', '%')} points, paired"
-            )
+            gain = _figure(trained, "gain_over_sft", "%")
+            console.print(f"  trained - sft: {gain} points, paired")
 
 
-def _standings_rows(standings: Mapping[str, Scores]) -> list[list[str]]:
+def results_as_markdown(metrics: Mapping[str, ByName]) -> str:
+    """The few figures that head a run's page in MLflow."""
+    lines = ["Test accuracy, with 95% intervals. The report is the artifact `index.html`.", ""]
+    for model in ("sft", "trained"):
+        for name, scores in metrics[model].items():
+            plain, (low, high) = re.sub(r"[^\w.-]", "_", name), scores["accuracy_ci"]
+            figure = f"**{scores['accuracy']:.1%}** ({low:.1%} to {high:.1%})"
+            lines.append(f"- {model} on `{plain}`: {figure}")
+    return "\n".join(lines)
+
+
+def compare_with_reference(reference: Path, results: Mapping[str, Any]) -> list[str]:
+    """Lines for the user. `results` has each stage's metrics under its name."""
+    figures, found = read_json(reference)["figures"], flatten(results)
+    outside = [
+        f"  {name} is {found.get(name)}, not within {one['tolerance']} of {one['value']}"
+        for name, one in figures.items()
+        if found.get(name) is None or abs(found[name] - one["value"]) > one["tolerance"]
+    ]
+    within = len(figures) - len(outside)
+    return [f"  {within} of {len(figures)} figures agree with {reference}", *outside]
+
+
+def best_first(standings: ByName) -> list[str]:
+    return sorted(standings, key=lambda name: -standings[name]["accuracy"])
+
+
+def _standings_rows(standings: ByName) -> list[list[str]]:
     """The headings, then the contenders from the best down."""
-    best, *_ = ranked = sorted(standings, key=lambda name: -standings[name]["accuracy"])
+    best, *_ = ranked = best_first(standings)
     columns: dict[str, Callable[[Scores], str]] = {
         "accuracy %": lambda one: _figure(one, "accuracy", "%"),
         "without repeats": lambda one: _figure(one, "accuracy_without_repeats", "%"),
@@ -107,7 +135,7 @@ def _standings_rows(standings: Mapping[str, Scores]) -> list[list[str]]:
     return [["algorithm", *columns], *rows]
 
 
-def print_standings(standings: Mapping[str, Scores], split: str) -> None:
+def print_standings(standings: ByName, split: str) -> None:
     headings, *rows = _standings_rows(standings)
     seeds = len(next(iter(standings.values()))["seeds"])
     cases = "Test" if split == "test" else "Validation"
@@ -117,7 +145,7 @@ def print_standings(standings: Mapping[str, Scores], split: str) -> None:
     Console(highlight=False).print(table)
 
 
-def standings_as_markdown(standings: Mapping[str, Scores]) -> str:
+def standings_as_markdown(standings: ByName) -> str:
     headings, *rows = _standings_rows(standings)
     named = [[f"`{name}`", *figures] for name, *figures in rows]
     lines = [headings, ["---"] * len(headings), *named]

@@ -3,29 +3,21 @@
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    Field,
-    FiniteFloat,
-    TypeAdapter,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, field_validator, model_validator
 
 from diagtree.eval.transcripts import Transcript
 from diagtree.rl.tree import FORMAT_VERSION, Decision
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json, read_text
 
-R = TypeVar("R", bound=BaseModel)
 T = TypeVar("T")
+Record = TypeVar("Record", bound=BaseModel)
 Number = FiniteFloat | None
-Columns = dict[str, list[float]]
+Curves = dict[str, dict[float, float]]
+"""Each column of training's and validation's figures, by round."""
 
 
 class SavedNode(BaseModel):
@@ -95,18 +87,18 @@ class SavedTree(BaseModel):
         return found[::-1]
 
 
-class Dialogue(Transcript):
+class SavedTranscript(Transcript):
     model: str
     set: str
 
-
-class Estimate(BaseModel):
-    value: FiniteFloat
-    interval: tuple[FiniteFloat, FiniteFloat] | None
-
     @property
-    def bounds(self) -> tuple[float, float]:
-        return self.interval or (self.value, self.value)
+    def said(self) -> str | None:
+        return self.diagnosis or self.answer
+
+
+class Estimate(NamedTuple):
+    value: FiniteFloat
+    bounds: tuple[FiniteFloat, FiniteFloat]
 
 
 class Scores(BaseModel):
@@ -118,7 +110,7 @@ class Scores(BaseModel):
     judge: str | None = None
     lab: str | None = None
     figures: dict[str, Estimate]
-    """Without those that are null."""
+    """Without those that are null. One that has no interval is its own bounds."""
 
     @model_validator(mode="before")
     @classmethod
@@ -126,7 +118,7 @@ class Scores(BaseModel):
         if not isinstance(saved, dict):
             return saved
         figures = {
-            name: {"value": value, "interval": saved.get(f"{name}_ci")}
+            name: {"value": value, "bounds": saved.get(f"{name}_ci") or (value, value)}
             for name, value in saved.items()
             if value is not None and (f"{name}_ci" in saved or isinstance(value, int | float))
         }
@@ -143,73 +135,50 @@ class Summary(BaseModel):
     total_tokens_generated: int | None = None
 
 
-@dataclass(frozen=True)
-class Curves:
-    rounds: Columns
-    validation: Columns
-    summary: Summary | None
+def read_evaluation(folder: Path) -> tuple[Metrics, list[SavedTranscript]]:
+    metrics, path = _read_whole(folder / "metrics.json", Metrics), folder / "transcripts.jsonl"
+    return metrics or {}, list(read_records(path, SavedTranscript)) if path.exists() else []
 
 
-def read_metrics(path: Path) -> Metrics:
-    return _read_whole(path, TypeAdapter(Metrics)) or {}
+def read_training(folder: Path) -> tuple[Curves, Summary | None]:
+    curves = _read_curves(folder / "rounds.csv") | _read_curves(folder / "validation.csv")
+    return curves, _read_whole(folder / "metrics.json", Summary)
 
 
-def read_dialogues(path: Path) -> list[Dialogue]:
-    return list(_read_lines(path, Dialogue)) if path.exists() else []
-
-
-def read_trees(path: Path, *, growing: bool) -> Iterator[SavedTree]:
-    """A file that is `growing` may stop in the middle of a tree."""
-    return _read_lines(path, SavedTree, growing=growing)
-
-
-def read_curves(folder: Path) -> Curves:
-    summary = _read_whole(folder / "metrics.json", TypeAdapter(Summary))
-    rounds, validation = (
-        _read_columns(folder / f"{name}.csv") for name in ("rounds", "validation")
-    )
-    return Curves(rounds, validation, summary)
-
-
-def _read_whole(path: Path, kind: TypeAdapter[T]) -> T | None:
-    try:
-        return kind.validate_python(read_json(path)) if path.exists() else None
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from None
-
-
-def _read_lines(path: Path, kind: type[R], *, growing: bool = False) -> Iterator[R]:
-    """A line at a time, as one tree with its tokens can take tens of megabytes."""
+def read_records(path: Path, kind: type[Record], *, growing: bool = False) -> Iterator[Record]:
+    """A line at a time, as one tree with its tokens can take tens of megabytes. A file that is
+    `growing` may stop in the middle of a record."""
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, start=1):
                 try:
                     if line.strip():
                         yield kind.model_validate_json(line)
-                except ValidationError as error:
+                except ValueError as error:
                     if not growing or line.endswith(b"\n"):
                         cause = explain(error).replace(" at line 1 column ", " at column ")
                         raise InputError(f"{path}:{number}: {cause}") from None
-                    return
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _read_columns(path: Path) -> Columns:
-    if not path.exists():
-        return {}
-    reader = csv.reader(io.StringIO(read_text(path)))
+def _read_whole(path: Path, kind: type[T]) -> T | None:
     try:
-        names = next(reader, ["round"])
+        return TypeAdapter(kind).validate_python(read_json(path)) if path.exists() else None
+    except ValueError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+
+
+def _read_curves(path: Path) -> Curves:
+    reader = csv.reader(io.StringIO(read_text(path) if path.exists() else ""))
+    try:
+        names, rows = next(reader, ["round"]), []
         if "round" not in names:
             raise ValueError("no column is named round")
-        rows = [_numbers(row, len(names)) for row in reader if row]
+        for row in filter(None, reader):
+            if len(row) != len(names):
+                raise ValueError(f"expected {len(names)} values, and found {len(row)}")
+            rows.append({name: float(cell or "nan") for name, cell in zip(names, row, strict=True)})
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}:{reader.line_num}: {error}") from None
-    return {name: [row[place] for row in rows] for place, name in enumerate(names) if rows}
-
-
-def _numbers(row: list[str], count: int) -> list[float]:
-    if len(row) != count:
-        raise ValueError(f"expected {count} values, and found {len(row)}")
-    return [float(cell or "nan") for cell in row]
+    return {name: {row["round"]: row[name] for row in rows} for name in names if rows}
