@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from diagtree.cli import app
 from diagtree.config import TrainStage
-from diagtree.ops.checkup import machine, sources
-from diagtree.ops.checkup.memory import Estimate, Shape
-from diagtree.trainer.policy import PolicyTrainer
+from diagtree.ops.checkup import checks
+from diagtree.ops.checkup.memory import empty_model, memory_needed
+from diagtree.trainer.policy import Updater
 from helpers import RECORD, make_config, write_lines
 
 FEW_CASES = ["data.clinic_train_cases=9", "data.clinic_test_cases=8", "data.valid_cases=7"]
@@ -29,7 +29,7 @@ QWEN3_8B = Qwen3Config(
 def outside_a_project_with_no_servers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    monkeypatch.setattr(sources, "users_server", lambda: None)
+    monkeypatch.setattr(checks, "users_server", lambda: None)
 
 
 def problems(findings):
@@ -49,7 +49,7 @@ def test_every_problem_is_listed_with_its_remedy_though_settings_are_missing(tmp
     write_lines(tmp_path / "mine.jsonl", [RECORD | {"answer": "C"}])
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=16e9))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("diagtree.inference.installed.find_spec", lambda name: None)
+    monkeypatch.setattr("diagtree.inference.engines.find_spec", lambda name: None)
     settings = ["model=local", "model.path=large", "data.test=mine.jsonl", "engine=vllm"]
     result = CliRunner().invoke(app, ["doctor", *FEW_CASES, *settings, "patient=llm"])
     assert result.exit_code == 1
@@ -68,7 +68,7 @@ def test_an_endpoint_is_asked_once_and_its_key_is_not_shown(server, monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-canary")
     server.reply = lambda request: "Hi." if request["model"] == "good" else (503, "sk-canary", {})
     config = make_config(*server.overrides("patient", model="good"), *server.overrides("judge"))
-    found = list(sources.check_endpoints(config, []))
+    found = list(checks.check_endpoints(config, []))
     assert sorted(one.topic for one in found) == ["judge", "patient"]
     [(topic, said)] = problems(found).items()
     assert (topic, len(server.requests)) == ("judge", 2)
@@ -79,28 +79,28 @@ def test_an_endpoint_is_asked_once_and_its_key_is_not_shown(server, monkeypatch)
 
 def test_a_server_that_does_not_answer_is_named_without_its_password(server, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url.replace("//", "//me:canary@"))
-    [(topic, said)] = problems(sources.check_servers()).items()
+    [(topic, said)] = problems(checks.check_servers()).items()
     assert topic == "MLflow"
     assert "unset MLFLOW_TRACKING_URI" in said
     assert "canary" not in said
 
 
+@pytest.mark.slow
 def test_a_context_that_the_model_lacks_and_a_full_disk_are_problems(sft_folder, monkeypatch):
     local = ["model=local", f"model.path={sft_folder}"]
-    found = problems(machine.check_room(make_config(*local, "consult.context_tokens=2000"), []))
+    found = problems(checks.check_room(make_config(*local, "consult.context_tokens=2000"), []))
     assert "at most its limit, 1024" in found["model"]
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
-    assert "make room" in problems(machine.check_room(make_config(*local), []))["disk"]
+    assert "make room" in problems(checks.check_room(make_config(*local), []))["disk"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", ["null", 4])
 def test_the_estimate_counts_the_weights_that_training_holds(sft_folder, rank):
     config = make_config(f"trainer.lora_rank={rank}")
-    actor = PolicyTrainer(sft_folder, config).actor.model
+    actor = Updater(sft_folder, config).actor.model
     trained = sum(one.numel() for one in actor.parameters() if one.requires_grad)
-    [parts] = (
-        Estimate(config.part(TrainStage), Shape.of(actor.config), None, 4).processes().values()
-    )
+    [parts] = memory_needed(config.part(TrainStage), empty_model(actor.config), None, 4).values()
     assert parts["trained weights, with gradients and optimiser"] == 2 * 16 * trained
 
 
@@ -118,7 +118,8 @@ def test_the_estimate_counts_the_weights_that_training_holds(sft_folder, rank):
 )
 def test_each_saving_lowers_the_estimate(saving):
     def largest(*overrides):
-        estimate = Estimate(make_config(*overrides).part(TrainStage), Shape.of(QWEN3_8B), None, 2)
-        return max(sum(parts.values()) for parts in estimate.processes().values())
+        config = make_config(*overrides).part(TrainStage)
+        processes = memory_needed(config, empty_model(QWEN3_8B), None, 2)
+        return max(sum(parts.values()) for parts in processes.values())
 
     assert largest(*saving.split()) < largest(*saving.split()[:-1])

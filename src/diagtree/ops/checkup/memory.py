@@ -1,10 +1,7 @@
 """An estimate of what RL holds in memory and on disk, which is more than any other stage does."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedConfig
+from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from diagtree.cluster.config import RayCluster
 from diagtree.config import TrainStage
@@ -21,103 +18,71 @@ LIBRARIES = 1.1e9
 _SHARDED_BY_STAGE = {0: 0, 1: 8, 2: 12, 3: 16}
 
 
-@dataclass(frozen=True)
-class Shape:
-    weights: int
-    adapter_weights: int
-    """For each unit of LoRA's rank."""
-    layers: int
-    width: int
-    inner_width: int
-    vocabulary: int
-    cached: int
-    """The numbers that a cache keeps for each token."""
-
-    @classmethod
-    def of(cls, config: PreTrainedConfig) -> Self:
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-        names, layers = tuple(adapted_layers(model)), config.num_hidden_layers
-        return cls(
-            weights=model.num_parameters(),
-            adapter_weights=sum(
-                sum(layer.weight.shape) for n, layer in model.named_modules() if n.endswith(names)
-            ),
-            layers=layers,
-            width=config.hidden_size,
-            inner_width=config.intermediate_size,
-            vocabulary=config.vocab_size,
-            cached=2 * layers * config.num_key_value_heads * head_size(model) + config.hidden_size,
-        )
+def empty_model(architecture: PreTrainedConfig) -> PreTrainedModel:
+    """It has its weights' shapes, and takes no memory."""
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(architecture, trust_remote_code=False)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    config: TrainStage
-    model: Shape
-    world_model: Shape | None
-    number_bytes: int
+def memory_needed(
+    config: TrainStage, model: PreTrainedModel, lab: PreTrainedModel | None, number_bytes: int
+) -> dict[str, Parts]:
+    """For the one process or, on Ray, for each kind."""
+    trainer, search = _trainer(config, model, number_bytes), _search(config, model, number_bytes)
+    if lab and isinstance(config.lab, InProcessLab):
+        cache = config.lab.cache_gb * 2**30
+        search["the world model"] = number_bytes * lab.num_parameters() + cache
+    if not isinstance(config.cluster, RayCluster):
+        return {"training": trainer | search}
+    copies = 1 if config.trainer.lora_rank else 1 + config.has_critic
+    models = {"the actor and the critic": copies * number_bytes * model.num_parameters()}
+    return {"each trainer rank": trainer, "each rollout worker": models | search}
 
-    def processes(self) -> dict[str, Parts]:
-        """For the one process or, on Ray, for each kind."""
-        config = self.config
-        if not isinstance(config.cluster, RayCluster):
-            return {"training": self._trainer(ranks=1) | self._search()}
-        copies = 1 if config.trainer.lora_rank else 1 + config.has_critic
-        return {
-            "each trainer rank": self._trainer(config.cluster.trainer_ranks),
-            "each rollout worker": {
-                "the actor and the critic": copies * self._copy,
-                **self._search(),
-            },
-        }
 
-    def disk(self, checkpoints: int) -> float:
-        """Checkpoints of SFT and of RL, and the saved models, in the outputs and in DVC's cache."""
-        saved = 4 * self.model.weights * (1 + self.config.has_critic)
-        one_learner = 12 * self._trained_weights
-        each = one_learner * (2 + self.config.has_critic) + saved
-        return checkpoints * each + 2 * (saved + 4 * self.model.weights)
+def disk_needed(config: TrainStage, model: PreTrainedModel, checkpoints: int) -> float:
+    """Checkpoints of SFT and of RL, and the saved models, in the outputs and in DVC's cache."""
+    one_model, one_learner = 4 * model.num_parameters(), 12 * _trained_weights(config, model)
+    saved = one_model * (1 + config.has_critic)
+    each = one_learner * (2 + config.has_critic) + saved
+    return float(checkpoints * each + 2 * (saved + one_model))
 
-    @property
-    def _copy(self) -> int:
-        return self.number_bytes * self.model.weights
 
-    @property
-    def _trained_weights(self) -> int:
-        rank = self.config.trainer.lora_rank
-        return rank * self.model.adapter_weights if rank else self.model.weights
+def _trained_weights(config: TrainStage, model: PreTrainedModel) -> int:
+    if not (rank := config.trainer.lora_rank):
+        return int(model.num_parameters())
+    names = tuple(adapted_layers(model))
+    adapted = [layer for name, layer in model.named_modules() if name.endswith(names)]
+    return rank * sum(sum(layer.weight.shape) for layer in adapted)
 
-    def _trainer(self, ranks: int) -> Parts:
-        trainer, model = self.config.trainer, self.model
-        sharded = _SHARDED_BY_STAGE[trainer.zero_stage]
-        each_weight = 16 - sharded + sharded / ranks
-        layer = self.number_bytes * (12 * model.width + 4 * model.inner_width)
-        each_token = model.layers * layer
-        if trainer.gradient_checkpointing:
-            each_token = model.layers * 4 * model.width + layer
-        logits = 12 * min(LOGITS_AT_ONCE, trainer.batch_tokens * model.vocabulary)
-        return {
-            "trained weights, with gradients and optimiser": (
-                each_weight * self._trained_weights * (1 + self.config.has_critic)
-            ),
-            "the frozen model": self._copy,
-            "activations": trainer.batch_tokens * each_token + logits,
-        }
 
-    def _search(self) -> Parts:
-        config, consult = self.config, self.config.consult
-        replies = config.train.leaf_budget * config.max_turns * consult.reply_tokens
-        tokens = config.train.cases_per_round * (consult.context_tokens / 4 + replies)
-        whole = config.engine.cache_gb * 2**30
-        # vLLM takes all of its cache at once. Ours is touched only as it fills.
-        used = min(whole, tokens * self.model.cached * self.number_bytes)
-        on_vllm = config.engine.kind == "vllm"
-        parts: Parts = {
-            "the sampler's weights": self._copy if on_vllm or not config.trainer.lora_rank else 0,
-            "caches": (whole if on_vllm else used) + used * (config.has_critic + config.has_belief),
-        }
-        if self.world_model and isinstance(config.lab, InProcessLab):
-            weights = self.number_bytes * self.world_model.weights
-            parts["the world model"] = weights + config.lab.cache_gb * 2**30
-        return parts
+def _trainer(config: TrainStage, model: PreTrainedModel, number_bytes: int) -> Parts:
+    trainer, shape = config.trainer, model.config
+    ranks = config.cluster.trainer_ranks if isinstance(config.cluster, RayCluster) else 1
+    sharded = _SHARDED_BY_STAGE[trainer.zero_stage]
+    trained = _trained_weights(config, model) * (1 + config.has_critic)
+    layer = number_bytes * (12 * shape.hidden_size + 4 * shape.intermediate_size)
+    each_token = shape.num_hidden_layers * layer
+    if trainer.gradient_checkpointing:
+        each_token = shape.num_hidden_layers * 4 * shape.hidden_size + layer
+    logits = 12 * min(LOGITS_AT_ONCE, trainer.batch_tokens * shape.vocab_size)
+    return {
+        "trained weights, with gradients and optimiser": trained * (16 - sharded + sharded / ranks),
+        "the frozen model": number_bytes * model.num_parameters(),
+        "activations": trainer.batch_tokens * each_token + logits,
+    }
+
+
+def _search(config: TrainStage, model: PreTrainedModel, number_bytes: int) -> Parts:
+    consult, shape = config.consult, model.config
+    replies = config.train.leaf_budget * config.max_turns * consult.reply_tokens
+    tokens = config.train.cases_per_round * (consult.context_tokens / 4 + replies)
+    keys = shape.num_hidden_layers * shape.num_key_value_heads * head_size(model)
+    whole = config.engine.cache_gb * 2**30
+    # vLLM takes all of its cache at once. Ours is touched only as it fills.
+    used = min(whole, tokens * (2 * keys + shape.hidden_size) * number_bytes)
+    on_vllm = config.engine.kind == "vllm"
+    has_own_copy = on_vllm or not config.trainer.lora_rank
+    return {
+        "the sampler's weights": number_bytes * model.num_parameters() if has_own_copy else 0,
+        "caches": (whole if on_vllm else used) + used * (config.has_critic + config.has_belief),
+    }
