@@ -3,17 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import wasserstein_distance
+import scipy
 
 from diagtree.data.case import NUMBER_MARKER, Exam
 from diagtree.eval.intervals import mean, share
 from diagtree.utils.text import fold
 
+Embedder = Callable[[Sequence[str]], np.ndarray]
+"""Gives a row of length 1 for each text."""
+ByDiagnosis = dict[str, list[float]]
 MIN_VALUES = 30
 """Of an analyte, among the real results."""
 MIN_GROUP = 5
@@ -24,8 +26,7 @@ _NUMBER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     diagnosis: str
     real: Exam
     generated: Exam
@@ -59,42 +60,34 @@ def diversity(rows: np.ndarray) -> float:
     return float(1 - cosines / (len(rows) * (len(rows) - 1)))
 
 
-class _Analyte:
-    def __init__(self) -> None:
-        self.real: dict[str, list[float]] = defaultdict(list)
-        self.generated: dict[str, list[float]] = defaultdict(list)
+def _pooled(values: ByDiagnosis) -> list[float]:
+    return [value for group in values.values() for value in group]
 
 
-def _pooled(by_diagnosis: dict[str, list[float]]) -> list[float]:
-    return [value for values in by_diagnosis.values() for value in values]
-
-
-def _normalised_variances(samples: Iterable[list[float]]) -> list[float]:
-    usable = (values for values in samples if len(values) > 1 and fmean(values))
+def _normalised_variances(analytes: Iterable[ByDiagnosis]) -> list[float]:
+    usable = (values for values in map(_pooled, analytes) if len(values) > 1 and fmean(values))
     return [float(np.var(values, ddof=1)) / fmean(values) ** 2 for values in usable]
 
 
 def numeric_metrics(pairs: Sequence[Pair]) -> dict[str, Any]:
     """Distances are in standard deviations of all an analyte's real values."""
-    found: dict[str, _Analyte] = defaultdict(_Analyte)
+    found: dict[str, list[ByDiagnosis]] = defaultdict(lambda: [{}, {}])  # real, then generated
     missing = []
     for pair in pairs:
-        real, generated = list(numbers(pair.real)), list(numbers(pair.generated))
-        for name, value in real:
-            found[name].real[fold(pair.diagnosis)].append(value)
-            missing.append(name not in dict(generated))
-        for name, value in generated:
-            found[name].generated[fold(pair.diagnosis)].append(value)
-    analytes = [a for a in found.values() if len(_pooled(a.real)) >= MIN_VALUES and a.generated]
-    overall, given = [], []
-    for analyte in analytes:
-        if not (sd := float(np.std(_pooled(analyte.real)))):
+        for side, exam in enumerate([pair.real, pair.generated]):
+            for name, value in numbers(exam):
+                found[name][side].setdefault(fold(pair.diagnosis), []).append(value)
+        missing += [name not in dict(numbers(pair.generated)) for name, _ in numbers(pair.real)]
+    analytes = [(r, g) for r, g in found.values() if len(_pooled(r)) >= MIN_VALUES and g]
+    distance, overall, given = scipy.stats.wasserstein_distance, [], []
+    for real, generated in analytes:
+        if not (sd := float(np.std(_pooled(real)))):
             continue
-        overall.append(wasserstein_distance(_pooled(analyte.real), _pooled(analyte.generated)) / sd)
+        overall.append(distance(_pooled(real), _pooled(generated)) / sd)
         groups = [
-            (wasserstein_distance(values, analyte.generated[diagnosis]) / sd, len(values))
-            for diagnosis, values in analyte.real.items()
-            if len(values) >= MIN_GROUP and diagnosis in analyte.generated
+            (distance(values, generated[diagnosis]) / sd, len(values))
+            for diagnosis, values in real.items()
+            if len(values) >= MIN_GROUP and diagnosis in generated
         ]
         if groups:
             given.append(fmean(*zip(*groups, strict=True)))
@@ -103,18 +96,12 @@ def numeric_metrics(pairs: Sequence[Pair]) -> dict[str, Any]:
         **share("missing_numbers", missing),
         **mean("wasserstein", overall),
         **mean("wasserstein_given_diagnosis", given),
-        **mean(
-            "normalised_variance", _normalised_variances(_pooled(a.generated) for a in analytes)
-        ),
-        **mean(
-            "real_normalised_variance", _normalised_variances(_pooled(a.real) for a in analytes)
-        ),
+        **mean("normalised_variance", _normalised_variances(values for _, values in analytes)),
+        **mean("real_normalised_variance", _normalised_variances(values for values, _ in analytes)),
     }
 
 
-def text_metrics(
-    pairs: Sequence[Pair], embed: Callable[[Sequence[str]], np.ndarray]
-) -> dict[str, Any]:
+def text_metrics(pairs: Sequence[Pair], embed: Embedder) -> dict[str, Any]:
     """Of the exams whose real result has no marked number."""
     by_exam = defaultdict(list)
     for pair in pairs:

@@ -1,6 +1,5 @@
 """Reports as vectors, for the world model's text metrics."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,10 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 from transformers import AutoModel, AutoTokenizer
 
+from diagtree.eval.distributions import Embedder
 from diagtree.models.config import HubModel
 from diagtree.models.loading import device, model_folder, naming
 
-Embedder = Callable[[Sequence[str]], np.ndarray]
-"""Gives a row of length 1 for each text."""
 _HASHED_WORDS = 256
 _MAX_TOKENS = 512
 

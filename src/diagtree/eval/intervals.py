@@ -1,17 +1,18 @@
 """95% intervals."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, bootstrap, t
+import scipy  # it loads scipy.stats, which takes a second, only when that is used
 
 Interval = tuple[float, float]
 _RESAMPLES = 1000
 
 
 def wilson_interval(successes: int, trials: int) -> Interval:
-    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    low, high = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
     return float(low), float(high)
 
 
@@ -20,9 +21,7 @@ def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> tuple[float, Interv
 
     Unlike the normal approximation, it does not shrink to a point when the two always agree.
     """
-    both, only_first, only_second, neither = (
-        pairs.count(pair) for pair in [(True, True), (True, False), (False, True), (False, False)]
-    )
+    both, only_first, only_second, neither = map(pairs.count, product([True, False], repeat=2))
     count = len(pairs)
     hits = both + only_first, both + only_second
     first, second = hits[0] / count, hits[1] / count
@@ -37,10 +36,9 @@ def paired_difference(pairs: Sequence[tuple[bool, bool]]) -> tuple[float, Interv
         return float(max(one**2 - 2 * correlation * one * other + other**2, 0) ** 0.5)
 
     difference = first - second
-    return difference, (
-        difference - reach(first - first_low, second_high - second),
-        difference + reach(first_high - first, second - second_low),
-    )
+    low = difference - reach(first - first_low, second_high - second)
+    high = difference + reach(first_high - first, second - second_low)
+    return difference, (low, high)
 
 
 def over_seeds(table: Sequence[Sequence[float]]) -> tuple[float, Interval]:
@@ -58,7 +56,7 @@ def over_seeds(table: Sequence[Sequence[float]]) -> tuple[float, Interval]:
     mean, variance, reach = float(values.mean()), sum(part for part, _ in parts), 0.0
     if variance:
         freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-        reach = float(t.ppf(0.975, freedom) * variance**0.5)
+        reach = float(scipy.special.stdtrit(freedom, 0.975) * variance**0.5)
     return mean, (mean - reach, mean + reach)
 
 
@@ -86,7 +84,7 @@ def of_means(name: str, combine: Callable[..., Any], *columns: Sequence[float]) 
     value = float(statistic(*arrays)) if len(columns[0]) else None
     interval = None
     if len(columns[0]) > 1:
-        found = bootstrap(
+        found = scipy.stats.bootstrap(
             arrays, statistic, paired=True, method="percentile", n_resamples=_RESAMPLES, rng=0
         )
         interval = float(found.confidence_interval.low), float(found.confidence_interval.high)
