@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 from diagtree.data.case import Case
-from diagtree.env.actions import RESULT_MARKER, Turn
+from diagtree.env.actions import Ask, ExamResult, Order, Turn
 from diagtree.env.consultation import Consultation
 from diagtree.eval.metrics import gain, score
 from diagtree.eval.transcripts import Transcript
 from diagtree.report.config import ReportConfig
 from diagtree.report.page import write_report
-from diagtree.rl.config import make_algorithm
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.utils.files import write_csv, write_json, write_jsonl
@@ -35,7 +34,7 @@ OFFLINE = [
 def grown(case, preset="atpo_plus", *overrides, turns=3, words="", seed=0):
     """A tree of the real search and credit, over made-up replies, values and rewards."""
     config = make_config(f"algorithm={preset}", *overrides)
-    algorithm, valued = make_algorithm(config), hasattr(config.algorithm, "value")
+    algorithm, valued = config.new_algorithm(), hasattr(config.algorithm, "value")
     root = Node(observation=f"The opening of {case}. {words}", value=0.5 if valued else None)
     depths = {root: 0}
 
@@ -76,10 +75,10 @@ def outcome(case, truth, said, *, words="", exams=False):
     options = dict(zip("AB", dict.fromkeys([truth, said or truth, "Other"]), strict=False))
     record = Case(id=case, opening=f"The opening of {case}. {words}", options=options, answer="A")
     state = start = Consultation(record, "You are a doctor.", 5, "both" if exams else "ask")
-    state = state.add(Turn("Question: Any fever?", f"A mild one. {words}"))
-    order = write_order("X-ray", "", "", first=True)
+    state = state.add(Turn("Question: Any fever?", Ask("Any fever?"), f"A mild one. {words}"))
+    order = (xray := Order("X-ray")).written("", "", first=True)
     if exams:
-        state = state.add(Turn(order, f"{RESULT_MARKER} Clear.", Report("X", "", "record", 40)))
+        state = state.add(xray.reported(order, ExamResult("X", "Clear.", "record", 40)))
     end = state.conclude(f"Final Answer: {'A' if said == truth else 'B'}" if said else "Hmm.")
     whole = Transcript(
         protocol="end_to_end",
@@ -95,8 +94,8 @@ def outcome(case, truth, said, *, words="", exams=False):
         return [whole]
     single = whole.model_copy(update={"protocol": "single_turn", "duty": "answer"})
     ordered = {"duty": "order", "answer": "X-ray", "truth": None, "diagnosis": None}
-    ordered |= {"messages": start.add(Turn(order)).messages(), "ended": "answered"}
-    whole.exams, whole.exam_precision, whole.exam_recall = end.reports, 1.0, 0.5
+    ordered |= {"messages": start.add(Turn(order, xray)).messages(), "ended": "answered"}
+    whole.exams, whole.exam_precision, whole.exam_recall = end.exams, 1.0, 0.5
     return [whole, single.model_copy(update=ordered), single]
 
 

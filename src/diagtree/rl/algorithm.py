@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from diagtree.rl.credit import LossWeights, loss_weights
-from diagtree.rl.tree import Node, Tree
+from diagtree.rl.tree import Decision, Node, Tree
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Count, Natural, Settings, Share
 
@@ -45,6 +45,10 @@ class Algorithm(ABC):
     def width(self, level: Level) -> int:
         """How many replies to sample at each open node of a depth."""
         return 1
+
+    def settled_by(self, level: Level) -> Decision | None:
+        """The decision to record at each of a depth's nodes, if the depth alone decides it."""
+        return None
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         """Clears `kept` on those of the node's children that are not to be continued."""

@@ -92,7 +92,7 @@ class UncertainSearch(Algorithm):
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         if len(node.children) == 1:
-            node.decision = Decision.BUDGET
+            node.decision = node.decision or Decision.BUDGET
             return
         node.uncertainty = self._uncertainty(node, depth)
         rng = random.Random(seed)

@@ -8,7 +8,7 @@ from typing import Literal
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.atpo import SearchConfig, UncertainSearch
 from diagtree.rl.credit import LossWeights, assign_targets
-from diagtree.rl.tree import Node, Tree, known
+from diagtree.rl.tree import Decision, Node, Tree, known
 
 
 class AtpoPlusConfig(SearchConfig):
@@ -23,9 +23,12 @@ class AtpoPlusConfig(SearchConfig):
 class AtpoPlus(UncertainSearch):
     config: AtpoPlusConfig
 
-    def width(self, level: Level) -> int:
+    def settled_by(self, level: Level) -> Decision | None:
         """On the last turn there is nothing to look ahead to."""
-        return 1 if level.turns_left == 1 else super().width(level)
+        return Decision.LAST_TURN if level.turns_left == 1 else None
+
+    def width(self, level: Level) -> int:
+        return 1 if self.settled_by(level) else super().width(level)
 
     def give_credit(self, trees: Sequence[Tree]) -> None:
         for tree in trees:

@@ -22,7 +22,8 @@ async def grow(tree: Tree, extend: Extend, algorithm: Algorithm, max_turns: int,
     frontier = {tree.root: seed}
     finished_leaves = depth = 0
     while frontier:
-        width = algorithm.width(Level(depth, max_turns - depth, len(frontier), finished_leaves))
+        level = Level(depth, max_turns - depth, len(frontier), finished_leaves)
+        width = algorithm.width(level)
         turns = [
             (node, derive_seed(node_seed, place))
             for node, node_seed in frontier.items()
@@ -32,6 +33,7 @@ async def grow(tree: Tree, extend: Extend, algorithm: Algorithm, max_turns: int,
         for (node, _), child in zip(turns, children, strict=True):
             node.children.append(child)
         for node, node_seed in frontier.items():
+            node.decision = algorithm.settled_by(level)
             algorithm.select(node, depth, derive_seed(node_seed, "select"))
         finished_leaves += sum(child.kept and child.terminal for child in children)
         frontier = {

@@ -17,6 +17,7 @@ class Decision(StrEnum):
     PRUNE = "prune"
     BYPASS = "bypass"
     BUDGET = "budget"
+    LAST_TURN = "last_turn"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,14 +4,12 @@ function reasonFor(node) {
   const replies = `${node.children.length} replies`;
   const unsure = known(node.uncertainty) ? `Uncertainty ${fixed(node.uncertainty)}` : "Uncertainty";
   const tau = known(node.tau) ? `τ\u00a0=\u00a0${fixed(node.tau)}` : "the threshold τ";
-  const ends = node.children.every((child) => child.terminal);
   return {
     branch: `${unsure} was above ${tau}, so all ${replies} were kept.`,
     prune: `${unsure} was not above ${tau}, so one of the ${replies} was kept, at random.`,
     bypass: `${unsure} was not above ${tau}, but a random share of such states keep all their replies.`,
-    budget:
-      "Only one reply was sampled, as more at each open state could have passed the leaf budget." +
-      (ends ? " ATPO+ also samples only one on the last turn." : ""),
+    budget: "Only one reply was sampled, as more at each open state could have passed the leaf budget.",
+    last_turn: "Only one reply was sampled, as on the last turn there is nothing to look ahead to.",
   }[node.decision];
 }
 

@@ -12,7 +12,8 @@ const DECISIONS = {
   branch: { done: "Branched", meaning: "U > τ: all kept" },
   prune: { done: "Pruned", meaning: "U ≤ τ: one kept" },
   bypass: { done: "Bypassed", meaning: "all kept by chance" },
-  budget: { done: "One reply", meaning: "leaf budget, or last turn" },
+  budget: { done: "One reply", meaning: "leaf budget spent" },
+  last_turn: { done: "Last turn", meaning: "one reply" },
 };
 // In pixels. A column is between `narrowest` and `widest`, as the window allows.
 const SIZES = {
