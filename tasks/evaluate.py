@@ -9,7 +9,7 @@ from diagtree.tasks import task
 from diagtree.utils.files import write_csv
 
 test_model = task(Evaluation.add_model, task_run_name="evaluate-{name}")
-test_references = task(Evaluation.add_bayesian_doctor)
+test_references = task(Evaluation.add_reference_doctors)
 
 
 @task

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from diagtree.config import SftStage, WorldModelStage
 from diagtree.models import loading
-from diagtree.models.config import HubModel, TinyModel
+from diagtree.models.config import HubModel, NewModel
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.rl.tree import Tree
 from diagtree.tasks import task
@@ -22,7 +22,7 @@ from diagtree.utils.files import write_csv
 def find_model(config: SftStage | WorldModelStage, tracker: Tracker) -> Path | None:
     """The folder of the pretrained model, if the run starts from one."""
     loading.prepare_torch(config.threads)
-    if isinstance(config.model, TinyModel):
+    if isinstance(config.model, NewModel):
         return None
     folder = loading.model_folder(config.model)
     if isinstance(config.model, HubModel):

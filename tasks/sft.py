@@ -7,7 +7,7 @@ from diagtree.config import SftStage
 from diagtree.data.splits import load_cases
 from diagtree.env.codec import ChatCodec
 from diagtree.models import loading
-from diagtree.models.config import HubModel, TinyModel
+from diagtree.models.config import HubModel, NewModel
 from diagtree.ops.layout import CASES, SFT
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import write_card
@@ -15,7 +15,6 @@ from diagtree.sft.dialogues import as_chains, count_cut, read_dialogues, save_di
 from diagtree.sft.teachers import teach
 from diagtree.tasks import task
 from diagtree.tasks.fitting import fit_and_log
-from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
 from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.trainer.supervised import load_for_fitting
 from diagtree.utils.concurrency import Runtime
@@ -35,14 +34,10 @@ def train_on_dialogues(
     pretrained: Path | None, config: SftStage, tracker: Tracker, checkpoints: Checkpoints
 ) -> None:
     taught = read_dialogues(_DIALOGUES, config.consult.instructions["ask"])
-    if isinstance(config.model, TinyModel):
+    if isinstance(config.model, NewModel):
         messages = [message for dialogue in taught for message in dialogue.messages]
-        tokenizer = chat_tokenizer(
-            messages, config.model.vocabulary, whole_questions=config.model.whole_questions
-        )
-        model = create_tiny_model(
-            config.model, tokenizer, config.consult.context_tokens, config.seed
-        )
+        context_tokens = config.consult.context_tokens
+        model, tokenizer = config.model.for_dialogues(messages, context_tokens, config.seed)
     else:
         assert pretrained
         model, tokenizer = load_for_fitting(pretrained, config), loading.load_tokenizer(pretrained)

@@ -8,13 +8,12 @@ from diagtree.env.environment import make_judge
 from diagtree.env.simulators import start_simulator
 from diagtree.eval.fidelity import Fidelity, score_fidelity
 from diagtree.models import loading
-from diagtree.models.config import TinyModel
+from diagtree.models.config import NewModel
 from diagtree.ops.layout import CASES, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.sft.world_model import add_separator, as_texts, pieces_of
 from diagtree.tasks import task
 from diagtree.tasks.fitting import find_model, fit_and_log
-from diagtree.toy.tiny import create_tiny_model, train_tokenizer
 from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.trainer.supervised import load_for_fitting
 from diagtree.utils.concurrency import Runtime
@@ -39,9 +38,8 @@ def train_on_records(
         (WORLD_MODEL / "loss.csv").write_text("step,loss,learning_rate\n", encoding="utf-8")
         return None
     pretrained = find_model(config, tracker)
-    if isinstance(config.model, TinyModel):
-        tokenizer = train_tokenizer(pieces_of(records), config.model.vocabulary)
-        model = create_tiny_model(config.model, tokenizer, lab.context_tokens, seed)
+    if isinstance(config.model, NewModel):
+        model, tokenizer = config.model.for_records(pieces_of(records), lab.context_tokens, seed)
     else:
         assert pretrained
         loading.check_model(pretrained, lab.context_tokens, "lab.context_tokens")

@@ -28,7 +28,7 @@ def evaluate(sft_folder, clinic, cases, tmp_path):
         evaluation.add_model("sft", sft_folder, references=references)
         evaluation.add_model("trained", sft_folder, references=False)
         if references:
-            evaluation.add_bayesian_doctor()
+            evaluation.add_reference_doctors()
         return evaluation.save(), read_lines(tmp_path / "transcripts.jsonl")
 
     return run

@@ -10,6 +10,7 @@ from diagtree.cli import app
 from diagtree.config import TrainStage
 from diagtree.ops.checkup import checks
 from diagtree.ops.checkup.memory import empty_model, memory_needed
+from diagtree.trainer.policy import PolicyTrainer
 from helpers import RECORD, make_config, write_lines
 
 FEW_CASES = ["data.clinic_train_cases=9", "data.clinic_test_cases=8", "data.valid_cases=7"]
@@ -97,7 +98,7 @@ def test_a_context_that_the_model_lacks_and_a_full_disk_are_problems(sft_folder,
 @pytest.mark.parametrize("rank", ["null", 4])
 def test_the_estimate_counts_the_weights_that_training_holds(sft_folder, rank):
     config = make_config(f"trainer.lora_rank={rank}")
-    actor = PolicyTrainer(sft_folder, config).actor.model
+    actor = PolicyTrainer(sft_folder, config).networks.actor.model
     trained = sum(one.numel() for one in actor.parameters() if one.requires_grad)
     [parts] = memory_needed(config.part(TrainStage), empty_model(actor.config), None, 4).values()
     assert parts["trained weights, with gradients and optimiser"] == 2 * 16 * trained

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
@@ -16,11 +16,9 @@ from diagtree.env.simulators import start_simulator
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.journal import Journal, stamp
 from diagtree.eval.metrics import Scores, gain, score
-from diagtree.eval.protocols import Protocol, all_facts, at_once, end_to_end, with_single_turns
+from diagtree.eval.protocols import Procedure, all_facts, at_once, end_to_end, with_single_turns
 from diagtree.eval.transcripts import Outcome
 from diagtree.inference.config import EndpointConfig
-from diagtree.toy.bayes import BayesianDoctor
-from diagtree.toy.clinic import Clinic
 from diagtree.utils.concurrency import Runtime, run_each
 from diagtree.utils.files import write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
@@ -41,6 +39,13 @@ class Result:
     outcomes: list[Outcome]
     names: dict[str, str]
     """Of the judge and the lab."""
+
+
+@runtime_checkable
+class HasReferenceDoctor(Protocol):
+    """A generator of cases that knows its own probabilities."""
+
+    def reference_doctor(self) -> Doctor: ...
 
 
 class Evaluation:
@@ -71,13 +76,14 @@ class Evaluation:
                 if references:
                     self._references += [run("at_once", at_once), run("all_facts", all_facts)]
 
-    def add_bayesian_doctor(self) -> None:
-        """For the sets that a clinic generated: with the models' turns, with none, and told all."""
+    def add_reference_doctors(self) -> None:
+        """Of the sets that have one: with the models' turns, with none, and told all."""
         with Runtime() as runtime:
             env = runtime.own(Environment.open(self._config))
             for test in self._tests:
-                if isinstance(clinic := test.generator, Clinic):
-                    run = partial(self._run, runtime, env, BayesianDoctor(clinic), None, test)
+                if isinstance(test.generator, HasReferenceDoctor):
+                    doctor = test.generator.reference_doctor()
+                    run = partial(self._run, runtime, env, doctor, None, test)
                     self._references += [
                         run("bayes", end_to_end),
                         run("bayes_at_once", at_once),
@@ -122,7 +128,7 @@ class Evaluation:
         identity: Any,
         test: CaseSet,
         name: str,
-        protocol: Protocol,
+        protocol: Procedure,
     ) -> Result:
         env, starts = env.priced_by(test.drafts), self._starts[test.name]
         line = key_for(name, identity, test.name, env.prices.fingerprint())

@@ -15,7 +15,7 @@ from diagtree.utils.concurrency import gather_all
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import fold
 
-Protocol = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
+Procedure = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
 
 
 async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:

@@ -1,11 +1,17 @@
 """Which model to start from, and how to compute."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 
-from diagtree.utils.settings import Count, Settings, Text
+from diagtree.utils.settings import Count, Plugin, Settings, Text
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+Made = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 Precision = Literal["auto", "fp32", "bf16"]
 
 
@@ -13,14 +19,6 @@ class Compute(Settings):
     seed: int
     threads: Count | None
     precision: Precision
-
-
-class TinyModel(Settings):
-    kind: Literal["tiny"]
-    layers: Count
-    heads: Count
-    vocabulary: Annotated[int, Field(ge=600)]
-    whole_questions: bool
 
 
 class HubModel(Settings):
@@ -34,4 +32,26 @@ class LocalModel(Settings):
     path: Text
 
 
-ModelConfig = Annotated[TinyModel | HubModel | LocalModel, Field(discriminator="kind")]
+class NewModel(Plugin):
+    """A model that starts from nothing, with a tokenizer that is fitted to what it will read."""
+
+    @abstractmethod
+    def for_dialogues(self, messages: Sequence[Any], context_tokens: int, seed: int) -> Made: ...
+
+    @abstractmethod
+    def for_records(self, texts: Iterable[str], context_tokens: int, seed: int) -> Made: ...
+
+    @abstractmethod
+    def architecture(self, context_tokens: int) -> "PreTrainedConfig":
+        """At its largest, for estimates of memory."""
+
+
+def _model(section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    pretrained: dict[Any, type[Settings]] = {"hub": HubModel, "local": LocalModel}
+    kind = pretrained.get(section.get("kind"))
+    return kind.model_validate(section) if kind else NewModel.named_by(section)
+
+
+ModelConfig = Annotated[SerializeAsAny[HubModel | LocalModel | NewModel], BeforeValidator(_model)]

@@ -50,7 +50,7 @@ def talk(
         if not (watch or case_id):
             opening = ask("What brings you in?", case.opening if case else "I feel unwell.")
             if not (case and opening == case.opening):
-                case = _own_case(opening, cases, tiny=is_from_scratch(folder))
+                case = _own_case(opening, cases, from_scratch=is_from_scratch(folder))
         assert case
         consult(folder, case, cases, config, watch=watch)
 
@@ -70,7 +70,7 @@ def _pick(cases: Sequence[Case], case_id: str | None) -> Case:
     return random.choice(found)
 
 
-def _own_case(opening: str, cases: Sequence[Case], *, tiny: bool) -> Case:
+def _own_case(opening: str, cases: Sequence[Case], *, from_scratch: bool) -> Case:
     """It allows what the most similar case does, so that the doctor has its usual instructions."""
     words = keywords(opening)
     nearest = max(cases, key=lambda one: len(words & keywords(one.opening)), default=None)
@@ -81,10 +81,10 @@ def _own_case(opening: str, cases: Sequence[Case], *, tiny: bool) -> Case:
         facts=() if nearest and not nearest.facts else (CANNOT_ANSWER,),
         key_exams=() if nearest and not nearest.has_exams else (UNKNOWN,),
     )
-    if not (tiny and nearest):
+    if not (from_scratch and nearest):
         return case
     told = "the nearest opening" if words & keywords(nearest.opening) else "an unrelated opening"
-    typer.echo(f"This tiny model knows only its cases' wording, so it is told {told}.")
+    typer.echo(f"This model knows only its cases' wording, so it is told {told}.")
     return case.model_copy(update=nearest.model_dump(include={"opening", "question", "options"}))
 
 

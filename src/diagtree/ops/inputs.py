@@ -5,8 +5,10 @@ from pathlib import Path
 
 from diagtree.config import Config
 from diagtree.data.names import load_names
-from diagtree.extend import Algorithm, Patient, Reward
+from diagtree.env.patients import Patient
+from diagtree.env.reward import Reward
 from diagtree.models.config import HubModel
+from diagtree.rl.algorithm import Algorithm
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Custom, build
 

@@ -30,7 +30,7 @@ def ask(label: str, default: str) -> str:
 
 
 class Person(Patient, Simulator):
-    """Offers what other patients said, since a tiny model understands no other wording."""
+    """Offers what other patients said, since a model from scratch knows no other wording."""
 
     name, use_record = "you", True
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from diagtree.config import STAGES, Config
+from diagtree.models.config import NewModel
 from diagtree.ops.compose import CHOSEN, Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, is_fresh, repro
 from diagtree.ops.fingerprints import refresh_fingerprints
@@ -68,7 +69,7 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
 def _advise_on_own_cases(config: Config) -> None:
     if config.data.test == config.data.train:
         notify(f"The test cases are held out from {config.data.train}, unless you set data.test")
-    if config.profile == "quick" and config.model.kind == "tiny":
+    if config.profile == "quick" and isinstance(config.model, NewModel):
         notify(
             "The default model starts from nothing, and needs thousands of cases whose findings "
             "recur word for word. For other cases, use a pretrained one, as profile=smol does."

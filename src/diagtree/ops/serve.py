@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import psutil
@@ -30,7 +31,7 @@ def serve_pipeline(cron: str, timezone: str, overrides: Sequence[str]) -> None:
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
-        from diagtree.flows.pipeline import pipeline
+        pipeline = import_module("diagtree.flows.pipeline").pipeline
 
         try:
             deployment: Any = pipeline.to_deployment(

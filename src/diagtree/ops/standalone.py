@@ -49,7 +49,7 @@ def evaluate_model(
     evaluation = Evaluation(tests, config.part(EvaluationConfig), out, WORLD_MODEL / "model")
     evaluation.add_model(model, doctor, references=config.evaluate.references)
     if config.evaluate.references:
-        evaluation.add_bayesian_doctor()
+        evaluation.add_reference_doctors()
     metrics = evaluation.save()
     plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
     return metrics

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import count
 from math import log
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -84,6 +84,11 @@ class Clinic(CaseGenerator):
                     for outcome, chance in exam.outcomes(condition).items()
                 }
         return table
+
+    def reference_doctor(self) -> Any:
+        from diagtree.toy.bayes import BayesianDoctor  # which imports this module
+
+        return BayesianDoctor(self)
 
     def posterior(self, case: Case, evidence: Evidence) -> dict[str, float]:
         """The probability of each of the case's options."""

@@ -14,8 +14,8 @@ from diagtree.env.lab import NOTHING_REPORTED, UNAVAILABLE
 from diagtree.env.patients import CANNOT_ANSWER
 from diagtree.inference.endpoint import Message
 from diagtree.models.attention import IMPLEMENTATION
-from diagtree.models.config import TinyModel
 from diagtree.models.loading import device
+from diagtree.toy.config import TinyModel
 from diagtree.utils.text import common_start
 
 HEAD_SIZE = 32

@@ -1,3 +1,3 @@
 # Short names for the parts that ship with diagtree and plug in as a user's would.
 clinic: diagtree.toy.clinic.Clinic
-tiny: diagtree.toy.tiny.TinyModel
+tiny: diagtree.toy.config.TinyModel

@@ -22,12 +22,11 @@ from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.models import loading
-from diagtree.models.config import ModelConfig, TinyModel
+from diagtree.models.config import ModelConfig, NewModel
 from diagtree.ops.checkup.memory import LIBRARIES, Parts, disk_needed, empty_model, memory_needed
 from diagtree.ops.inputs import check_cluster, check_data_files, check_own_parts
 from diagtree.ops.layout import CONF, PACKAGE, is_project
 from diagtree.ops.prefect_server import users_server
-from diagtree.toy.tiny import tiny_architecture
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 
 _TOO_LARGE_FOR_A_CPU = 10**9
@@ -127,8 +126,8 @@ def _check_device(dtype: torch.dtype) -> Finding:
 
 
 def _empty(model: ModelConfig, context_tokens: int) -> PreTrainedModel:
-    if isinstance(model, TinyModel):
-        return empty_model(tiny_architecture(model, model.vocabulary, context_tokens))
+    if isinstance(model, NewModel):
+        return empty_model(model.architecture(context_tokens))
     loading.check_model(folder := loading.model_folder(model, weights=False), context_tokens)
     return empty_model(AutoConfig.from_pretrained(folder, trust_remote_code=False))
 

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from yaml import safe_dump
 
+from diagtree.data.recipes import CaseGenerator, is_recipe, read_recipe
 from diagtree.env.actions import ACTION_SETS
 from diagtree.env.config import EnvConfig
 from diagtree.utils.files import read_json, read_text, replace_text, sha256
@@ -47,6 +48,7 @@ def write_card(
         data=data,
         listed_data=safe_dump(data, sort_keys=False, allow_unicode=True),
         config=config,
+        note=_note_on(Path(summary["train"]["source"])),
         doing={name: " and ".join(k.doing for k in kinds) for name, kinds in ACTION_SETS.items()},
         instructions={
             name: config.consult.instructions[name]
@@ -58,3 +60,8 @@ def write_card(
         rl=rl,
     )
     replace_text(model / CARD, f"{text}\n")
+
+
+def _note_on(source: Path) -> str:
+    recipe = read_recipe(source) if is_recipe(source) else None
+    return recipe.note if isinstance(recipe, CaseGenerator) else ""
