@@ -11,8 +11,7 @@ from diagtree.data.names import built_in_names
 from diagtree.env.environment import begin
 from diagtree.eval.protocols import end_to_end
 from diagtree.toy.bayes import BayesianDoctor, information_gain
-from diagtree.toy.clinic import Clinic
-from diagtree.toy.knowledge import NumericExam
+from diagtree.toy.clinic import Clinic, NumericExam
 from helpers import in_world
 
 PAIR = Clinic(
