@@ -10,7 +10,6 @@ stages:
       - ${data.valid}
       - ${data.test}
       - flows/prepare.py
-      - tasks/prepare.py
       - src/diagtree/data
       - src/diagtree/toy
       - src/diagtree/utils
@@ -32,7 +31,6 @@ stages:
       - outputs/prepare/test
       - outputs/prepare/summary.json
       - flows/validate.py
-      - tasks/validate.py
       - src/diagtree/data
       - src/diagtree/utils
     outs:

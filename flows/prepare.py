@@ -3,14 +3,15 @@
 from prefect import flow
 
 from diagtree.config import PrepareStage
+from diagtree.data import splits
+from diagtree.data.recipes import download_sets
 from diagtree.ops.layout import CASES
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.tasks.prepare import download, write_splits
+from diagtree.tasks import retried_in_outage, task
 
 
 @flow(validate_parameters=False)
 def prepare(config: PrepareStage, tracker: Tracker) -> None:
-    for source in dict.fromkeys([config.data.train, config.data.valid, config.data.test]):
-        download(source)
-    tracker.log_metrics(write_splits(config.data, CASES))
+    retried_in_outage(download_sets)(config.data)
+    tracker.log_metrics(task(splits.prepare)(config.data, CASES))
     tracker.log_file(CASES / "set_aside.jsonl")

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from diagtree.cli import app
 from diagtree.data.readers import read_cases
-from diagtree.data.splits import Gatherer
+from diagtree.data.splits import SetReader
 from diagtree.utils.errors import InputError
 from helpers import DIAGBENCH, EXAM_RECORD, ROOT, make_config, write_lines
 
@@ -118,8 +118,8 @@ def test_the_name_of_the_rubric_field_is_a_setting(tmp_path, capsys):
     assert "no case has rubrics under 'rubrics'" in capsys.readouterr().err
     command = ["cases", str(tmp_path / "set.json"), "--rubric-field", "checklist"]
     assert len(json.loads(CliRunner().invoke(app, command).stdout)["rubrics"]) == 2
-    gatherer = Gatherer(make_config("data.rubric_field=checklist").data)
-    assert len(gatherer.sets(str(tmp_path / "set.json"), "test", 1)[0].drafts[0].rubrics) == 2
+    reader = SetReader(make_config("data.rubric_field=checklist").data)
+    assert len(reader.sets(str(tmp_path / "set.json"))[0].drafts[0].rubrics) == 2
 
 
 def test_key_exams_stand_in_for_a_reference_under_any_of_their_names(tmp_path):
@@ -166,8 +166,8 @@ def test_broken_json_is_named_with_its_line(tmp_path):
 
 
 def test_every_public_case_with_exams_loads(public_data):
-    gatherer = Gatherer(make_config().data)
-    clinic, reports = gatherer.sets(str(ROOT / "conf/sets/exam_cases.yaml"), "test", 1)
-    assert (len(clinic.drafts), len(reports.drafts), gatherer.set_aside) == (214, 35, [])
+    reader = SetReader(make_config().data)
+    clinic, reports = reader.sets(str(ROOT / "conf/sets/exam_cases.yaml"))
+    assert (len(clinic.drafts), len(reports.drafts), reader.set_aside) == (214, 35, [])
     assert all(draft.exams and draft.opening for draft in clinic.drafts + reports.drafts)
     assert not any("ancillary" in draft.opening.lower() for draft in reports.drafts)

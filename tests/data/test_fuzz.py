@@ -6,16 +6,15 @@ import zipfile
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from diagtree.data.case import Case
-from diagtree.data.readers import read_cases
-from diagtree.data.sentences import split_sentences
-from diagtree.data.vignettes import by_sentence
-from diagtree.utils.errors import InputError
-from helpers import DIAGBENCH, EXAM_RECORD, RECORD, symptom_records, write_lines
 from test_exam_readers import OSCE, SUMMARY
 from test_readers import ATPO, MEDIQ, values
 from test_tables import HEADER, ROW, as_csv, workbook
+
+from diagtree.data.case import Case
+from diagtree.data.readers import read_cases
+from diagtree.data.vignettes import by_sentence, split_sentences
+from diagtree.utils.errors import InputError
+from helpers import DIAGBENCH, EXAM_RECORD, RECORD, symptom_records, write_lines
 
 REPORT = {"case_summary": SUMMARY.format(bullet="Ancillary Tests:"), "diagnosis_results": "Stone"}
 FORMATS = {

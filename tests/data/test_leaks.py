@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from diagtree.data import names as module
 from diagtree.data.case import Draft, Exam
-from diagtree.data.checks import leak
+from diagtree.data.validation import leak
 from diagtree.utils.files import read_yaml
 from diagtree.utils.text import fold
 
@@ -77,4 +77,4 @@ def test_the_leak_check(groups, with_options, data):
     phrases = NAMES.spellings(truth) | (set() if with_options else NAMES.core(truth))
     parts = {"the opening": opening, "the result of X": result}
     assert NAMES.words(opening) == plain_words(opening)
-    assert (leak(draft) or "") == ", ".join(p for p in parts if plainly_holds(parts[p], phrases))
+    assert leak(draft) == ", ".join(p for p in parts if plainly_holds(parts[p], phrases))

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from diagtree.data.limits import MAX_ITEMS, MAX_NESTING, MAX_RECORD_CHARACTERS
+from diagtree.data.case import MAX_ITEMS, MAX_NESTING, MAX_RECORD_CHARACTERS
 from diagtree.data.readers import read_cases
 from diagtree.sft.dialogues import read_dialogues
 from diagtree.utils.errors import InputError

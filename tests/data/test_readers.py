@@ -96,6 +96,11 @@ def test_a_number_that_starts_a_fact_is_not_taken_for_a_bullet(tmp_path):
     assert case["facts"] == [*facts[:2], "No rash.", "5 days of fever."]
 
 
+def kept_and_set_aside(path):
+    set_aside = []
+    return [draft.id for draft in read_drafts(path, set_aside=set_aside)], set_aside
+
+
 def test_flawed_public_records_are_set_aside_with_a_count_and_a_reason(tmp_path, capsys):
     records = [
         MEDIQ,
@@ -103,9 +108,9 @@ def test_flawed_public_records_are_set_aside_with_a_count_and_a_reason(tmp_path,
         MEDIQ | {"id": 9, "answer": "Reflux"},
         MEDIQ | {"id": 10, "options": {"A": "Angina", "B": "angina."}},
     ]
-    reading = read_drafts(write_lines(tmp_path / "set.jsonl", records))
-    assert [draft.id for draft in reading.drafts] == ["mediq-set-7"]
-    assert [(item.id, item.reason) for item in reading.set_aside] == [
+    ids, set_aside = kept_and_set_aside(write_lines(tmp_path / "set.jsonl", records))
+    assert ids == ["mediq-set-7"]
+    assert [(item["id"], item["reason"]) for item in set_aside] == [
         ("mediq-set-8", "it has no opening"),
         ("mediq-set-9", "the answer's text and letter disagree"),
         ("mediq-set-10", "an option is repeated"),
@@ -191,4 +196,4 @@ def test_a_fingerprint_ignores_the_id_the_options_and_the_order_of_facts():
 def test_the_public_sets_match_their_checksums_and_are_read_whole(public_data, recipe, counts):
     files = [fetch(file) for file in read_recipe(ROOT / f"conf/sets/{recipe}.yaml").files]
     assert all(path.is_relative_to(Path(public_data)) for path in files)
-    assert [(len(read_cases(path)), len(read_drafts(path).set_aside)) for path in files] == counts
+    assert [(len(read_cases(path)), len(kept_and_set_aside(path)[1])) for path in files] == counts

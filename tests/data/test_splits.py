@@ -1,34 +1,49 @@
-"""Gathering cases: downloads, the held-out split, and the stored files."""
+"""Preparing cases: downloads, the held-out split, and the stored files."""
 
 import hashlib
 import threading
-from functools import partial
+from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import pytest
 
 from diagtree.data import recipes as downloads
 from diagtree.data.recipes import Download, fetch
-from diagtree.data.splits import gather_splits, load_tests, save_splits, stream_splits
+from diagtree.data.splits import CaseSet, SetReader, load_tests, prepare, stored_drafts
+from diagtree.data.validation import stored_splits
 from diagtree.utils.errors import InputError, OutageError
 from helpers import RECORD, ROOT, make_config, write_lines
 
 CLINIC = str(ROOT / "conf/sets/clinic.yaml")
 
 
-def gather(**changes):
+@cache
+def defaults():
+    return make_config().data
+
+
+def settings(**changes):
     sizes = {"clinic_train_cases": 100, "valid_cases": 10, "clinic_test_cases": 30}
     sources = dict.fromkeys(["train", "valid", "test"], CLINIC)
-    return gather_splits(make_config().data.model_copy(update=sizes | sources | changes))
+    return defaults().model_copy(update=sizes | sources | changes)
+
+
+def gather(**changes):
+    """What `prepare` writes, read back."""
+    with TemporaryDirectory() as name:
+        summary = prepare(settings(**changes), folder := Path(name))
+        train, valid = (
+            CaseSet(one, summary[one]["source"], list(stored_drafts(folder / f"{one}.jsonl")))
+            for one in ("train", "valid")
+        )
+        return SimpleNamespace(train=train, valid=valid, tests=load_tests(folder))
 
 
 def sizes(splits):
     return [len(case_set.drafts) for case_set in (splits.train, splits.valid, *splits.tests)]
-
-
-def contents(splits):
-    sets = (splits.train, splits.valid, *splits.tests)
-    return [(one.name, one.source, list(map(dict, one.drafts))) for one in sets]
 
 
 def fingerprints(case_set):
@@ -111,14 +126,12 @@ def test_no_case_of_a_validation_file_is_held_out_for_testing(tmp_path):
 
 
 def test_stored_splits_read_back_whole(tmp_path):
-    splits = gather()
-    assert save_splits(splits, tmp_path)["version"] == 1
-    [test] = load_tests(tmp_path)
-    assert test.generator == splits.tests[0].generator
-    stored = [one.drafts for split in stream_splits(tmp_path) for one in split]
-    for drafts, whole in zip(
-        [*stored, test.drafts], [splits.train, splits.valid, *splits.tests * 2], strict=True
-    ):
+    assert prepare(settings(), tmp_path)["version"] == 1
+    [test], reader = load_tests(tmp_path), SetReader(settings())
+    made = [one for split in ("train", "valid", "test") for one in reader.sets(CLINIC, split)]
+    assert test.generator == made[-1].generator
+    stored = [drafts for split in stored_splits(tmp_path) for *_, drafts in split]
+    for drafts, whole in zip([*stored, test.drafts], [*made, made[-1]], strict=True):
         assert [draft.record() for draft in drafts] == [draft.record() for draft in whole.drafts]
 
 

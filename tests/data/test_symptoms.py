@@ -5,10 +5,10 @@ import json
 from collections import Counter
 
 import pytest
+from test_splits import gather
 
 from diagtree.data.case import Case
 from diagtree.data.readers import read_cases
-from diagtree.data.splits import gather_splits
 from diagtree.env.consultation import Chart
 from diagtree.env.patients import CANNOT_ANSWER, ExactPatient
 from diagtree.env.questions import question_for
@@ -33,7 +33,7 @@ def saved(path, *records):
 
 
 def splits_of(train, test):
-    return gather_splits(make_config(f"data.train={train}", f"data.test={test}").data)
+    return gather(train=str(train), valid=str(train), test=str(test), valid_cases=600)
 
 
 def test_volunteered_symptoms_open_the_case_and_the_hidden_ones_are_its_facts(tmp_path):

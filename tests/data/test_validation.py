@@ -6,18 +6,19 @@ import sys
 from pathlib import Path
 
 import pytest
+from test_splits import settings
 
 from diagtree.data.readers import read_drafts
-from diagtree.data.splits import CaseSet
-from diagtree.data.validation import validate
-from helpers import RECORD, write_lines
+from diagtree.data.splits import prepare
+from diagtree.data.validation import validate, validate_prepared
+from helpers import RECORD, read_lines, write_lines
 
 OTHER = RECORD | {"id": "c2", "opening": "A 20-year-old woman has a cough."}
 
 
 def case_set(tmp_path, name, records):
     path = write_lines(tmp_path / f"{name}.jsonl", records)
-    return CaseSet(name, path.name, read_drafts(path, path.name).drafts)
+    return name, path.name, list(read_drafts(path, path.name))
 
 
 def without(name):
@@ -80,6 +81,22 @@ def test_data_docs_show_a_users_text_as_text(tmp_path):
     assert "<img src=x" not in pages
 
 
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_stage_writes_what_it_found_and_passes_only_without_a_problem(tmp_path, allowed):
+    leaking = OTHER | {"exams": [{"name": "Q&A <b>", "result": "Angina."}]}
+    records = {"train": [RECORD], "valid": [leaking], "test": [RECORD]}
+    files = {name: str(write_lines(tmp_path / f"{name}.jsonl", r)) for name, r in records.items()}
+    prepare(settings(**files), tmp_path / "cases")
+    validate_prepared(tmp_path / "cases", out := tmp_path / "out", allow_overlap=allowed)
+    counts = {"problems": 1 - allowed, "overlap_allowed": allowed, "give_diagnosis_away": 1}
+    assert json.loads((out / "metrics.json").read_text()) == counts
+    where, cause = f"{files['valid']}:1 (case c2)", "it is named in the result of Q&A <b>"
+    assert read_lines(out / "leaks.jsonl") == [{"check": "leak", "where": where, "cause": cause}]
+    assert (out / "data_docs/index.html").is_file()
+    assert (out / "passed.json").exists() == allowed
+
+
+@pytest.mark.slow
 def test_the_cases_command_prints_canonical_cases_or_one_line_of_error(tmp_path):
     good = write_lines(tmp_path / "good.jsonl", [RECORD, OTHER])
     assert list(map(json.loads, diagtree("cases", good).stdout.splitlines())) == [RECORD, OTHER]
@@ -88,6 +105,7 @@ def test_the_cases_command_prints_canonical_cases_or_one_line_of_error(tmp_path)
     assert failed.stderr == f"error: {tmp_path}/absent.jsonl: No such file or directory\n"
 
 
+@pytest.mark.slow
 def test_the_validate_command_exits_1_on_overlap_unless_that_is_allowed(tmp_path):
     files = [write_lines(tmp_path / name, [RECORD]) for name in ("a.jsonl", "b.jsonl")]
     failed, allowed = diagtree("validate", *files), diagtree("validate", "--allow-overlap", *files)
@@ -97,6 +115,7 @@ def test_the_validate_command_exits_1_on_overlap_unless_that_is_allowed(tmp_path
         assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_case_that_gives_its_diagnosis_away_is_reported_and_passes(tmp_path):
     exams = [{"name": "ECG", "result": "Fits a heart attack."}, {"name": "CT", "result": "Clear."}]
     records = [

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from diagtree.cli import app
-from diagtree.data.sentences import split_sentences
+from diagtree.data.vignettes import split_sentences
 from diagtree.utils.errors import OutageError
 from helpers import RECORD, ROOT, write_lines
 

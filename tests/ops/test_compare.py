@@ -5,7 +5,7 @@ import re
 import pytest
 from scipy.stats import ttest_1samp
 
-from diagtree.data.splits import CaseSet, Splits, save_splits
+from diagtree.data.splits import prepare
 from diagtree.eval.intervals import over_seeds
 from diagtree.ops.comparison.archive import Archive
 from diagtree.ops.comparison.plan import Comparison
@@ -14,7 +14,7 @@ from diagtree.ops.comparison.trial import MARKS, Finished, Point, Score, run_tri
 from diagtree.ops.layout import CASES, SFT
 from diagtree.report.table import standings_as_markdown
 from diagtree.utils.errors import InputError
-from helpers import SMALL_RUN, documented, read_lines
+from helpers import SMALL_RUN, documented, make_config, read_lines, write_lines
 
 
 def planned(conf, *arguments, seeds=1, tokens=1500, split="test"):
@@ -41,8 +41,10 @@ def prepared(tmp_path, monkeypatch, cases, sft_folder):
     """The outputs of the stages up to `sft`."""
     monkeypatch.chdir(tmp_path)
     parts = {"train": cases[:140], "valid": cases[140:170], "clinic": cases[170:190]}
-    train, valid, test = (CaseSet(name, name, part) for name, part in parts.items())
-    save_splits(Splits(train, valid, [test]), CASES)
+    for name, part in parts.items():
+        write_lines(tmp_path / f"{name}.jsonl", [case.record() for case in part])
+    sources = ["data.train=train.jsonl", "data.valid=valid.jsonl", "data.test=clinic.jsonl"]
+    prepare(make_config(*sources).data, CASES)
     SFT.mkdir()
     (SFT / "model").symlink_to(sft_folder)
 

@@ -54,13 +54,11 @@ def validate(
     rubric_field: RubricField = "rubrics",
 ) -> None:
     """Run the data suite, with each file as a split. Exit 1 if it fails."""
-    from diagtree.data.checks import Source, tabulate
-    from diagtree.data.readers import stream_drafts
+    from diagtree.data import validation
+    from diagtree.data.readers import read_drafts
 
-    sets = tabulate([[Source(p.stem, str(p), stream_drafts(p, None, rubric_field))] for p in files])
-
-    from diagtree.data.validation import run_suite
-
-    run_suite(sets, allow_overlap=allow_overlap).report()
-    for one in sets:
-        typer.echo(f"{one.source}: {len(one.rows)} cases pass")
+    splits = [[(path.stem, str(path), read_drafts(path, None, rubric_field))] for path in files]
+    findings = validation.validate(splits, allow_overlap=allow_overlap)
+    findings.report()
+    for path, size in zip(files, findings.sizes, strict=True):
+        typer.echo(f"{path}: {size} cases pass")

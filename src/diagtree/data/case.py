@@ -1,18 +1,29 @@
 """The case: what the doctor is told, what the patient knows, and the truth."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import count, product
+from string import ascii_uppercase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from diagtree.data.names import Names, Words, built_in_names
 from diagtree.utils.errors import InputError, explain
+from diagtree.utils.settings import Text
 from diagtree.utils.text import fold, fold_once, squeeze
 
-Text = Annotated[str, Field(min_length=1)]
+# Each limit is far above real use.
+MAX_RECORD_CHARACTERS = 1_000_000
+MAX_NAME_CHARACTERS = 5_000
+MAX_NESTING = 32
+MAX_ITEMS = 1_000
+_LISTS = ("options", "facts", "exams", "key_exams", "unsafe_exams", "reference", "rubrics")
+_KEYED = re.compile(r"(?:option |choice )?\(?(\w+)(?:\)|[.:]| [-\u2013\u2014]|$) ?(.*)")
+
 Identifier = Annotated[
     str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id.is_integer() else id)
 ]
@@ -20,6 +31,36 @@ Identifier = Annotated[
 NUMBER_MARKER = "Numeric Value:"
 """What stands before a measurement in a result, as in DiagGym's records."""
 Money = Annotated[int | float, Field(ge=0, allow_inf_nan=False)]
+
+
+def option_keys() -> Iterator[str]:
+    """A to Z, then AA and so on."""
+    return ("".join(key) for size in count(1) for key in product(ascii_uppercase, repeat=size))
+
+
+def lettered(options: Iterable[Any]) -> dict[str, Any]:
+    return dict(zip(option_keys(), options, strict=False))
+
+
+def key_meant(answer: str, options: Mapping[str, str]) -> str:
+    """The key of the option that `b`, `(B)`, `Reflux` or `B. Reflux` names, or else the answer.
+
+    Raises a ValueError if it could name several.
+    """
+    typed = fold(answer)
+    keyed = _KEYED.fullmatch(typed)
+    meant = [
+        key
+        for key, text in options.items()
+        if typed in (fold(key), fold(text))
+        or (keyed and keyed[1] == fold(key) and keyed[2] in ("", fold(text)))
+    ]
+    if len(meant) > 1:
+        raise ValueError(
+            f"the answer {answer!r} could mean option {' or '.join(meant)}; give the key and "
+            f"the text, as in '{meant[0]}. {options[meant[0]]}'"
+        )
+    return meant[0] if meant else answer
 
 
 def misspelt(name: str, known: Iterable[str]) -> str | None:
@@ -152,7 +193,7 @@ class Draft(Fields):
             return self.answer in self.options
         return len(self.answer) != 1 or self.answer.lower() == self.answer.upper()
 
-    def option_keys(self) -> str:
+    def listed_keys(self) -> str:
         return ", ".join(self.options) or "(there are none)"
 
     def options_differ(self) -> bool:
@@ -161,12 +202,21 @@ class Draft(Fields):
     def fingerprint(self) -> str:
         """Equal for the same patient and question, whatever the id, options or order of facts."""
         details = [*self.facts, *(f"{exam.name}: {exam.result}" for exam in self.exams)]
-        parts = [
-            fold_once(self.opening),
-            fold_once(self.question),
-            *sorted(map(fold_once, details)),
-        ]
+        parts = [*map(fold_once, (self.opening, self.question)), *sorted(map(fold_once, details))]
         return blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
+
+    def check_limits(self) -> None:
+        """Raises a ValueError for a list or a name that is too long."""
+        for name in _LISTS:
+            if len(getattr(self, name) or ()) > MAX_ITEMS:
+                raise ValueError(f"{name} has more than the limit of {MAX_ITEMS:,} items")
+        names = [self.id, self.answer, *self.options.values(), *(exam.name for exam in self.exams)]
+        names += [*(self.key_exams or ()), *self.unsafe_exams, *(s.exam for s in self.reference)]
+        if len(longest := max(names, key=len)) > MAX_NAME_CHARACTERS:
+            raise ValueError(
+                f"{longest[:30]!r}... is longer than the limit of {MAX_NAME_CHARACTERS:,} "
+                "characters for an id, an answer, an option or the name of an exam"
+            )
 
 
 class Case(Draft):
@@ -179,7 +229,7 @@ class Case(Draft):
                 raise ValueError(f"{name} is missing")
         if not self.answer_is_an_option():
             raise ValueError(
-                f"the answer {self.answer!r} is not one of the options {self.option_keys()}"
+                f"the answer {self.answer!r} is not one of the options {self.listed_keys()}"
             )
         return self
 
@@ -204,14 +254,8 @@ class Case(Draft):
         if self.reference:
             return self.reference
         same = built_in_names().same_exam
-        recorded = filter(
-            None,
-            (
-                next((exam for exam in self.exams if same(name, exam.name)), None)
-                for name in self.key_exam_names()
-            ),
-        )
-        return tuple(Step(exam=exam.name, result=exam.result) for exam in recorded)
+        recorded = ([e for e in self.exams if same(name, e.name)] for name in self.key_exam_names())
+        return tuple(Step(exam=some[0].name, result=some[0].result) for some in recorded if some)
 
     def patient_profile(self) -> str:
         return self.profile or "\n".join([self.opening, *self.facts])

@@ -42,17 +42,9 @@ def _bare(text: str) -> str:
     return _ACCENT_OR_POSSESSIVE.sub("", unicodedata.normalize("NFD", folded))
 
 
-def _plain_words(text: str) -> Words:
-    words = _WORD.findall(_bare(text))
-    return tuple([_PLURAL.sub("", word) if word[-1] == "s" else word for word in words])
-
-
 def _split_abbreviation(name: str) -> tuple[str, list[str]]:
     """`Erythema toxicum (ET)` gives the name and `ET`. `CT (HEAD)` abbreviates nothing."""
-    if "(" not in name:
-        return name, []
-    rest = _ABBREVIATION.sub("", name)
-    found = _ABBREVIATION.findall(name)
+    rest, found = _ABBREVIATION.sub("", name), _ABBREVIATION.findall(name)
     for short in found:
         letters = iter(rest.casefold())
         if not all(letter in letters for letter in short.rstrip("s").replace("-", "").casefold()):
@@ -125,7 +117,8 @@ class Names:
         return every - _EXAM_FILLERS or every
 
     def _words(self, text: str) -> Words:
-        words = _plain_words(text)
+        found = _WORD.findall(_bare(text))
+        words = tuple([_PLURAL.sub("", word) if word[-1] == "s" else word for word in found])
         for _ in range(_MAX_REWRITES):
             before, words = words, self._rewrite(words)
             if words == before:

@@ -2,47 +2,191 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from diagtree.data.answers import key_meant
-from diagtree.data.case import Case, Draft
-from diagtree.data.documents import json_records
-from diagtree.data.formats.agentclinic import AgentClinicRecord
-from diagtree.data.formats.diagbench import DiagBenchRecord
-from diagtree.data.formats.medrbench import MedRBenchRecord
-from diagtree.data.formats.own import own_draft
-from diagtree.data.formats.questions import AtpoRecord, MediqRecord
-from diagtree.data.formats.symptoms import ID_PREFIX, SymptomsRecord, offer_every_diagnosis
-from diagtree.data.limits import check_limits
+from diagtree.data.case import MAX_RECORD_CHARACTERS, Case, Draft, key_meant, lettered
+from diagtree.data.formats import exams, questions
+from diagtree.data.tables.cells import without_own_keys
 from diagtree.data.tables.delimited import delimited_table
-from diagtree.data.tables.records import table_records
+from diagtree.data.tables.records import from_columns, table_records
+from diagtree.data.tidying import tidy_json
 from diagtree.utils.errors import InputError, explain
-from diagtree.utils.files import first_lines
+from diagtree.utils.files import first_lines, read_json, read_jsonl
 from diagtree.utils.terminal import notify
-from diagtree.utils.text import fold
+from diagtree.utils.text import fold, squeeze
 
-RUBRIC_FIELD = "rubrics"
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".zip", ".gz")
+Records = Iterator[tuple[str, str | None, Any]]
+"""Each record, with where it is and any key that it stands under."""
+
+MAX_DOCUMENT_BYTES = 500_000_000
 _MAX_CAUSE_CHARACTERS = 500
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".zip", ".gz")
+_MARKS_OF_ONE_RECORD = frozenset(
+    ["opening", "vignette", "extrainfo", "answeridx", "osceexamination", "generatecase"]
+) | {"casesummary", "expsxs"}
+_FORMAT_WITH: dict[str, Any] = {
+    "extra_info": questions.AtpoRecord,
+    "answer_idx": questions.MediqRecord,
+    **dict.fromkeys(["exp_sxs", "imp_sxs"], questions.SymptomsRecord),
+    "OSCE_Examination": exams.AgentClinicRecord,
+    "generate_case": exams.MedRBenchRecord,
+    **dict.fromkeys(["case_summary", "final_diagnosis"], exams.DiagBenchRecord),
+}
 
 
-@dataclass(frozen=True)
-class SetAside:
-    """A record of a public set that is left out, since its user cannot mend the source."""
+def read_cases(path: Path, rubric_field: str = "rubrics") -> list[Case]:
+    """The cases of a file in any supported format."""
+    cases = [Case.from_draft(draft) for draft in read_drafts(path, None, rubric_field)]
+    if not cases:
+        raise InputError(f"{path}: there are no cases")
+    return cases
 
-    origin: str
-    id: str
-    reason: str
+
+def read_drafts(
+    path: Path,
+    shown_as: str | None = None,
+    rubric_field: str = "rubrics",
+    set_aside: list[dict[str, str]] | None = None,
+) -> Iterator[Draft]:
+    """Every record of a file, unchecked but for its types and size.
+
+    A flawed record of a public set goes to `set_aside`, since its user cannot mend the source.
+    """
+    name = shown_as or str(path)
+    stem, flawed, benchmark_has_rubrics = Path(name).stem, [], set()
+    waiting: list[Draft] = []
+    for place, (origin, key, record) in enumerate(_records(path, name)):
+        try:
+            draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
+            draft.check_limits()
+        except ValueError as error:
+            raise InputError(f"{origin}: {explain(error)[:_MAX_CAUSE_CHARACTERS]}") from None
+        if draft.id.startswith("diagbench-"):
+            benchmark_has_rubrics.add(bool(draft.rubrics))
+        if flaw:
+            flawed.append({"origin": origin, "id": draft.id, "reason": flaw})
+        elif waiting or draft.id.startswith(questions.SYMPTOMS_PREFIX):
+            waiting.append(draft)  # its options depend on later records
+        else:
+            yield draft
+    questions.offer_every_diagnosis([waiting])
+    yield from waiting
+    if benchmark_has_rubrics == {False}:
+        notify(f"{name}: no case has rubrics under {rubric_field!r}")
+    for reason, count in Counter(item["reason"] for item in flawed).items():
+        ids = [item["id"] for item in flawed if item["reason"] == reason]
+        listed = ", ".join(ids[:5]) + (", ..." if count > 5 else "")
+        notify(f"{name}: set aside {count} because {reason}: {listed}")
+    if set_aside is not None:
+        set_aside += flawed
 
 
-@dataclass
-class Reading:
-    drafts: list[Draft]
-    set_aside: list[SetAside]
+def _records(path: Path, name: str) -> Records:
+    suffix, stem = Path(name).suffix.lower(), Path(name).stem
+    if suffix in _UNSUPPORTED:
+        raise InputError(f"{name}: {suffix} is not read; save it as .xlsx, .csv, .json or .jsonl")
+    if suffix in (".xlsx", ".xlsm"):
+        from diagtree.data.tables.workbook import workbook_table
+
+        return table_records(workbook_table(path, name), stem)
+    if suffix in (".csv", ".tsv") or (suffix == ".txt" and first_lines(path, 1, 1)[0] not in "{["):
+        return table_records(delimited_table(path, name), stem)
+    return _tidied(_json_records(path, name))
+
+
+def _tidied(records: Records) -> Records:
+    for origin, key, record in records:
+        try:
+            yield origin, key, tidy_json(record)
+        except ValueError as error:
+            raise InputError(f"{origin}: {error}") from None
+
+
+def _json_records(path: Path, name: str) -> Records:
+    if _is_json_lines(path, name):
+        for line, record in read_jsonl(path, MAX_RECORD_CHARACTERS):
+            yield f"{name}:{line}", None, record
+        return
+    if path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{name}: past the limit of {MAX_DOCUMENT_BYTES:,} bytes for JSON; use JSON Lines"
+        )
+    records = _unwrapped(read_json(path))
+    if isinstance(records, dict):
+        yield from ((f"{name}, record {key}", key, value) for key, value in records.items())
+    else:
+        yield from ((f"{name}, record {n}", None, one) for n, one in enumerate(records, start=1))
+
+
+def _is_json_lines(path: Path, name: str) -> bool:
+    """Either kind is often saved under the other's suffix."""
+    first, second = first_lines(path, 2, MAX_RECORD_CHARACTERS)
+    if Path(name).suffix.lower() == ".json":
+        return first.startswith("{") and first.endswith("}") and second.startswith("{")
+    return not (first == "{" or first.startswith("["))
+
+
+def _unwrapped(document: Any) -> list[Any] | dict[str, Any]:
+    """A list of records, or records by their keys."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    if isinstance(document.get("opening"), dict):  # by column, as pandas writes by default
+        rows: dict[str, dict[str, Any]] = {}
+        for name, column in document.items():
+            for row, value in column.items() if isinstance(column, dict) else ():
+                rows.setdefault(row, {})[name] = value
+        return list(rows.values())
+    if not _MARKS_OF_ONE_RECORD.isdisjoint(map(squeeze, document)):
+        return [document]
+    lists = [key for key, value in document.items() if isinstance(value, list)]
+    if len(lists) == 1 and squeeze(lists[0]) in ("cases", "data", "records"):
+        return list(document[lists[0]])
+    return document
+
+
+def _read_record(
+    record: Any, set_name: str, label: int | str, origin: str, rubric_field: str
+) -> tuple[Draft, str | None]:
+    """With any flaw. `label` is the record's key, or else its place in the file."""
+    if not isinstance(record, dict):
+        raise ValueError("expected an object")
+    ours = Draft.respelt(record)
+    marks = [] if "opening" in ours else [key for key in _FORMAT_WITH if key in record]
+    if not marks:
+        return _settled(_own_draft(ours, label if isinstance(label, str) else None), origin), None
+    public = _FORMAT_WITH[marks[0]].model_validate(record | {"rubrics": record.get(rubric_field)})
+    draft = _settled(public.draft(set_name, label), origin)
+    checked = isinstance(public, questions.AtpoRecord | questions.MediqRecord)
+    return draft, _flaw(draft, public.answer) if checked else None
+
+
+def _own_draft(record: dict[str, Any], key: str | None) -> Draft:
+    """Our format, as people and their tools write it. `key` is its id, unless it has one."""
+    if isinstance(record.get("choices"), list | dict) and "options" not in record:
+        record = {"options" if name == "choices" else name: value for name, value in record.items()}
+    fields = {"id": key, **from_columns(record), "read_from": None}
+    if not fields.get("opening") and "vignette" in fields:
+        fields["opening"] = fields.pop("vignette")
+    if isinstance(options := fields.get("options"), list):
+        options = lettered(options)
+    if isinstance(options, dict):  # a table's export has every column in every record
+        fields["options"] = without_own_keys(
+            {key: text for key, text in options.items() if text not in (None, "")}
+        )
+    if isinstance(results := fields.get("exams"), dict) and "name" not in results:
+        fields["exams"] = [{"name": name, "result": result} for name, result in results.items()]
+    return Draft.model_validate(fields)
+
+
+def _settled(draft: Draft, origin: str) -> Draft:
+    """With its answer as a key, and its options in order, which a JSON object does not keep."""
+    options, answer = draft.options, draft.answer
+    if all(len(key) == 1 for key in options):
+        options = dict(sorted(options.items()))
+    if options and answer and answer not in options:
+        answer = key_meant(answer, options)
+    return draft.model_copy(update={"options": options, "answer": answer, "read_from": origin})
 
 
 def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
@@ -55,118 +199,3 @@ def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
     if option and stated_answer and fold(option) != fold(stated_answer):
         return "the answer's text and letter disagree"
     return None
-
-
-def _records(path: Path, name: str) -> Iterator[tuple[str, str | None, Any]]:
-    """Each record, with where it is and any key that it stands under."""
-    suffix, stem = Path(name).suffix.lower(), Path(name).stem
-    if suffix in _UNSUPPORTED:
-        raise InputError(f"{name}: {suffix} is not read; save it as .xlsx, .csv, .json or .jsonl")
-    if suffix in (".xlsx", ".xlsm"):
-        from diagtree.data.tables.workbook import workbook_table
-
-        return table_records(workbook_table(path, name), stem)
-    if suffix in (".csv", ".tsv") or (suffix == ".txt" and first_lines(path, 1, 1)[0] not in "{["):
-        return table_records(delimited_table(path, name), stem)
-    return json_records(path, name)
-
-
-def _with_options_in_order(draft: Draft) -> Draft:
-    """And with the answer as a key of them. The keys of a JSON object may come in any order."""
-    options, answer = draft.options, draft.answer
-    if list(options) != sorted(options) and all(len(key) == 1 for key in options):
-        options = dict(sorted(options.items()))
-    if options and answer and answer not in options:
-        answer = key_meant(answer, options)
-    if options is draft.options and answer is draft.answer:
-        return draft
-    return draft.model_copy(update={"options": options, "answer": answer})
-
-
-def _read_record(
-    record: dict[str, Any], set_name: str, label: int | str, origin: str, rubric_field: str
-) -> tuple[Draft, str | None]:
-    """`label` is the record's key, or else its place in the file."""
-    ours = Draft.respelt(record)
-    if "opening" not in ours:
-        if "extra_info" in record:
-            atpo = AtpoRecord.model_validate(record)
-            draft = _with_options_in_order(atpo.draft(set_name, label, origin))
-            return draft, _flaw(draft, atpo.ground_truth.answer_info)
-        if "answer_idx" in record:
-            mediq = MediqRecord.model_validate(record)
-            draft = _with_options_in_order(mediq.draft(set_name, origin))
-            return draft, _flaw(draft, mediq.answer)
-        if record.keys() & {"exp_sxs", "imp_sxs"}:
-            return SymptomsRecord.model_validate(record).draft(set_name, label, origin), None
-        if "OSCE_Examination" in record:
-            return AgentClinicRecord.model_validate(record).draft(set_name, label, origin), None
-        if "generate_case" in record:
-            return MedRBenchRecord.model_validate(record).draft(label, origin), None
-        if record.keys() & {"case_summary", "final_diagnosis"}:
-            fields = {**record, "rubrics": record.get(rubric_field)}
-            return DiagBenchRecord.model_validate(fields).draft(label, origin), None
-    key = label if isinstance(label, str) else None
-    return _with_options_in_order(own_draft(ours, key, origin)), None
-
-
-def _drafts(path: Path, name: str, rubric_field: str) -> Iterator[tuple[Draft, str | None]]:
-    stem = Path(name).stem
-    for place, (origin, key, record) in enumerate(_records(path, name)):
-        if not isinstance(record, dict):
-            raise InputError(f"{origin}: expected an object")
-        try:
-            draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
-            check_limits(draft)
-        except ValueError as error:
-            cause = explain(error) if isinstance(error, ValidationError) else str(error)
-            raise InputError(f"{origin}: {cause[:_MAX_CAUSE_CHARACTERS]}") from None
-        yield draft, flaw
-
-
-def stream_drafts(
-    path: Path,
-    shown_as: str | None = None,
-    rubric_field: str = RUBRIC_FIELD,
-    set_aside: list[SetAside] | None = None,
-) -> Iterator[Draft]:
-    """Every record of a file, unchecked but for its types and size. Says what it sets aside."""
-    name = shown_as or str(path)
-    flawed: list[SetAside] = []
-    waiting: list[Draft] = []
-    benchmark_has_rubrics = set()
-    for draft, flaw in _drafts(path, name, rubric_field):
-        if draft.id.startswith("diagbench-"):
-            benchmark_has_rubrics.add(bool(draft.rubrics))
-        if flaw:
-            flawed.append(SetAside(draft.read_from, draft.id, flaw))
-        elif waiting or draft.id.startswith(ID_PREFIX):  # its options depend on later records
-            waiting.append(draft)
-        else:
-            yield draft
-    offer_every_diagnosis([waiting])
-    yield from waiting
-    if benchmark_has_rubrics == {False}:
-        notify(f"{name}: no case has rubrics under {rubric_field!r}")
-    for reason, count in Counter(item.reason for item in flawed).items():
-        ids = [item.id for item in flawed if item.reason == reason]
-        listed = ", ".join(ids[:5]) + (", ..." if count > 5 else "")
-        notify(f"{name}: set aside {count} because {reason}: {listed}")
-    if set_aside is not None:
-        set_aside += flawed
-
-
-def read_drafts(
-    path: Path, shown_as: str | None = None, rubric_field: str = RUBRIC_FIELD
-) -> Reading:
-    """All of `stream_drafts`, with what it sets aside."""
-    set_aside: list[SetAside] = []
-    return Reading(list(stream_drafts(path, shown_as, rubric_field, set_aside)), set_aside)
-
-
-def read_cases(path: Path, rubric_field: str = RUBRIC_FIELD) -> list[Case]:
-    """The cases of a file in any supported format."""
-    cases = [Case.from_draft(draft) for draft in stream_drafts(path, None, rubric_field)]
-    if not cases:
-        raise InputError(f"{path}: there are no cases")
-    return cases

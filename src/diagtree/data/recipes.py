@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
-import pooch
 from pydantic import Field
 
 from diagtree.data.case import Case
+from diagtree.data.config import DataConfig
 from diagtree.utils.errors import InputError, OutageError, explain
 from diagtree.utils.files import read_yaml, sha256
 from diagtree.utils.settings import Count, Plugin, Settings
@@ -61,22 +61,23 @@ def read_recipe(path: Path) -> CaseGenerator | Downloads:
         raise InputError(f"{path}: {explain(error)}") from None
 
 
+def download_sets(config: DataConfig) -> None:
+    """Fetches the files of each public set. Any other source needs nothing."""
+    for path in map(Path, dict.fromkeys([config.train, config.valid, config.test])):
+        if is_recipe(path) and isinstance(recipe := read_recipe(path), Downloads):
+            for file in recipe.files:
+                fetch(file)
+
+
 def fetch(download: Download) -> Path:
     """The file with this checksum: from the mirror folder, else the cache, else its address."""
     if mirrored := _find_in_mirror(download):
         return mirrored
-    cached = Path(pooch.os_cache("diagtree"), f"{download.sha256[:16]}-{download.file_name}")
-    if cached.is_file() and _checksum(cached) == download.sha256:
-        return cached
+    import pooch
+
+    name, cache = f"{download.sha256[:16]}-{download.file_name}", pooch.os_cache("diagtree")
     try:
-        return Path(
-            pooch.retrieve(
-                download.url,
-                known_hash=f"sha256:{download.sha256}",
-                path=cached.parent,
-                fname=cached.name,
-            )
-        )
+        return Path(pooch.retrieve(download.url, f"sha256:{download.sha256}", name, cache))
     except ValueError as error:
         raise InputError(f"{download.url}: {error}") from None
     except OSError as error:

@@ -1,32 +1,31 @@
-"""The training, validation and test cases of a run: gathering, storing and loading them."""
+"""The training, validation and test cases of a run: preparing, storing and loading them."""
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from diagtree.data.case import Case, Draft
-from diagtree.data.checks import Source
 from diagtree.data.config import DataConfig
-from diagtree.data.formats.symptoms import offer_every_diagnosis
-from diagtree.data.readers import SetAside, read_drafts
+from diagtree.data.formats.questions import offer_every_diagnosis
+from diagtree.data.readers import read_drafts
 from diagtree.data.recipes import CaseGenerator, Downloads, fetch, is_recipe, read_recipe
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json, read_jsonl, write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import fold
 
-AnyCase = TypeVar("AnyCase", bound=Draft)
+Item = TypeVar("Item")
 
 FORMAT_VERSION = 1
 MAX_HELD_OUT_SHARE = 0.2
 MIN_CASES_TO_SPLIT = 5
 
 
-def sample_of(cases: Sequence[AnyCase], limit: int | None, name: str) -> list[AnyCase]:
+def sample_of(cases: Sequence[Item], limit: int | None, name: str) -> list[Item]:
     """A sample that is the same in every run, in the cases' order."""
     size = min(len(cases), limit or len(cases))
     places = random.Random(derive_seed("sample", name)).sample(range(len(cases)), size)
@@ -49,23 +48,15 @@ class CaseSet:
         return sample_of(sample_of(self.drafts, self.sample, self.name), limit, self.name)
 
 
-@dataclass
-class Splits:
-    train: CaseSet
-    valid: CaseSet
-    tests: list[CaseSet]
-    set_aside: list[SetAside] = field(default_factory=list)
-
-
-class Gatherer:
+class SetReader:
     """Turns sources into sets of cases. No case that it generates repeats another."""
 
     def __init__(self, config: DataConfig) -> None:
-        self.set_aside: list[SetAside] = []
+        self.set_aside: list[dict[str, str]] = []
         self._config = config
         self._generated: set[str] = set()
 
-    def sets(self, source: str, split: str, clinic_cases: int) -> list[CaseSet]:
+    def sets(self, source: str, split: str = "test") -> list[CaseSet]:
         path = Path(source)
         if not is_recipe(path):
             return [CaseSet(path.stem, source, self._read(path))]
@@ -74,55 +65,82 @@ class Gatherer:
                 CaseSet(f.name, source, self._read(fetch(f), f.file_name), sample=f.sample)
                 for f in recipe.files
             ]
-        cases = _unseen(recipe.generate(split, self._config.seed), clinic_cases, self._generated)
-        return [CaseSet(path.stem, source, cases, recipe)]
-
-    def joined(self, source: str, split: str, clinic_cases: int) -> CaseSet:
-        parts = self.sets(source, split, clinic_cases)
-        drafts = [draft for part in parts for draft in part.chosen(None)]
-        return CaseSet(split, source, drafts, parts[0].generator if parts else None)
+        return [CaseSet(path.stem, source, list(self._generate(recipe, split)), recipe)]
 
     def _read(self, path: Path, shown_as: str | None = None) -> list[Draft]:
-        reading = read_drafts(path, shown_as, self._config.rubric_field)
-        self.set_aside += reading.set_aside
-        return reading.drafts
+        return list(read_drafts(path, shown_as, self._config.rubric_field, self.set_aside))
+
+    def _generate(self, generator: CaseGenerator, split: str) -> Iterator[Draft]:
+        """The first cases that repeat no earlier one, which a generator does by chance."""
+        config, before = self._config, len(self._generated)
+        counts = {"train": config.clinic_train_cases, "valid": config.valid_cases}
+        wanted = counts.get(split, config.clinic_test_cases)
+        for case in islice(generator.generate(split, config.seed), 10 * wanted + 100):
+            if (fingerprint := case.fingerprint()) not in self._generated:
+                self._generated.add(fingerprint)
+                yield case
+                if len(self._generated) == before + wanted:
+                    return
+        raise InputError(f"the knowledge base is too small to give {wanted} different cases")
 
 
-def gather_splits(config: DataConfig) -> Splits:
-    gatherer = Gatherer(config)
-    train = gatherer.joined(config.train, "train", config.clinic_train_cases)
-    # A generator makes its other splits: held-out cases would have partial records.
-    valid_is_held, test_is_held = (
-        Path(source).resolve() == Path(config.train).resolve() and not train.generator
-        for source in (config.valid, config.test)
-    )
-    valid = CaseSet("valid", train.source, [])
-    if not valid_is_held:
-        valid = gatherer.joined(config.valid, "valid", config.valid_cases)
-    if test_is_held:
-        train, valid, test = _split_lone_file(train, valid, config, valid_is_held=valid_is_held)
+def _held_out_splits(config: DataConfig) -> list[str]:
+    """A generator makes its other splits: held-out cases would have partial records."""
+    train = Path(config.train)
+    if is_recipe(train) and isinstance(read_recipe(train), CaseGenerator):
+        return []
+    return [s for s in ("test", "valid") if Path(getattr(config, s)).resolve() == train.resolve()]
+
+
+def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
+    """Writes the cases, each with its origin, and returns the summary written beside them."""
+    reader, held = SetReader(config), _held_out_splits(config)
+
+    def joined(split: str) -> CaseSet:
+        source = getattr(config, split)
+        drafts = [draft for one in reader.sets(source, split) for draft in one.chosen(None)]
+        return CaseSet(split, source, drafts)
+
+    train = joined("train")
+    valid = CaseSet("valid", train.source, []) if "valid" in held else joined("valid")
+    if "test" in held:
+        train, valid, test = _split_lone_file(train, valid, config, valid_is_held="valid" in held)
         tests = [test]
     else:
-        if valid_is_held:
+        if held:
             train, valid = _hold_out(train, config.valid_cases, config.seed)
-        tests = gatherer.sets(config.test, "test", config.clinic_test_cases)
+        tests = reader.sets(config.test)
     offer_every_diagnosis([one.drafts for one in (train, valid, *tests)])
     seen = {(draft.fingerprint(), fold(draft.truth)) for draft in train.drafts + valid.drafts}
     for test in tests:
         test.repeats = [d.id for d in test.drafts if (d.fingerprint(), fold(d.truth)) in seen]
-    return Splits(train, valid, tests, gatherer.set_aside)
 
-
-def _unseen(cases: Iterable[Case], wanted: int, seen: set[str]) -> list[Draft]:
-    """The first cases that repeat no earlier one, which a generator does by chance."""
-    kept: list[Draft] = []
-    for case in islice(cases, 10 * wanted + 100):
-        if (fingerprint := case.fingerprint()) not in seen:
-            seen.add(fingerprint)
-            kept.append(case)
-            if len(kept) == wanted:
-                return kept
-    raise InputError(f"the knowledge base is too small to give {wanted} different cases")
+    files = {"train": train, "valid": valid} | {f"test/{test.name}": test for test in tests}
+    for name, one in files.items():
+        records = ({**draft.record(), "read_from": draft.read_from} for draft in one.drafts)
+        write_jsonl(folder / f"{name}.jsonl", records)
+    about = {
+        test.name: {
+            "source": test.source,
+            "clinic": test.generator and test.generator.model_dump(),
+            "sample": test.sample,
+            "repeats": test.repeats,
+        }
+        for test in tests
+    }
+    write_json(folder / "test/sets.json", about)
+    write_jsonl(folder / "set_aside.jsonl", reader.set_aside)
+    summary = {
+        "version": FORMAT_VERSION,
+        "train": {"source": train.source, "cases": len(train.drafts)},
+        "valid": {"source": valid.source, "cases": len(valid.drafts)},
+        "test": {
+            one.name: {"cases": len(one.drafts), "repeats": len(one.repeats)} for one in tests
+        },
+        "set_aside": len(reader.set_aside),
+    }
+    write_json(folder / "summary.json", summary)
+    return summary
 
 
 def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
@@ -171,47 +189,12 @@ def _sharing_an_id(pool: CaseSet) -> set[str]:
     return {draft.fingerprint() for draft in pool.drafts if draft.id and ids[draft.id] > 1}
 
 
-def save_splits(splits: Splits, folder: Path) -> dict[str, Any]:
-    """Writes the cases, each with its origin, and returns the summary written beside them."""
-    files = {folder / "train.jsonl": splits.train, folder / "valid.jsonl": splits.valid}
-    files |= {folder / "test" / f"{test.name}.jsonl": test for test in splits.tests}
-    for path, case_set in files.items():
-        write_jsonl(
-            path, ({**draft.record(), "read_from": draft.read_from} for draft in case_set.drafts)
-        )
-    write_json(
-        folder / "test" / "sets.json",
-        {
-            test.name: {
-                "source": test.source,
-                "clinic": test.generator and test.generator.model_dump(),
-                "sample": test.sample,
-                "repeats": test.repeats,
-            }
-            for test in splits.tests
-        },
-    )
-    write_jsonl(folder / "set_aside.jsonl", map(asdict, splits.set_aside))
-    summary = {
-        "version": FORMAT_VERSION,
-        "train": {"source": splits.train.source, "cases": len(splits.train.drafts)},
-        "valid": {"source": splits.valid.source, "cases": len(splits.valid.drafts)},
-        "test": {
-            test.name: {"cases": len(test.drafts), "repeats": len(test.repeats)}
-            for test in splits.tests
-        },
-        "set_aside": len(splits.set_aside),
-    }
-    write_json(folder / "summary.json", summary)
-    return summary
-
-
 def load_cases(path: Path) -> list[Case]:
     """Stored cases that have passed validation."""
     return [Case.model_validate(record) for _, record in read_jsonl(path)]
 
 
-def _stored_drafts(path: Path) -> Iterator[Draft]:
+def stored_drafts(path: Path) -> Iterator[Draft]:
     return (Draft.model_validate(record) for _, record in read_jsonl(path))
 
 
@@ -220,21 +203,10 @@ def load_tests(folder: Path) -> list[CaseSet]:
         CaseSet(
             name,
             about["source"],
-            list(_stored_drafts(folder / "test" / f"{name}.jsonl")),
+            list(stored_drafts(folder / f"test/{name}.jsonl")),
             about["clinic"] and CaseGenerator.named_by(about["clinic"]),
             about["sample"],
             about.get("repeats", []),
         )
-        for name, about in read_json(folder / "test" / "sets.json").items()
+        for name, about in read_json(folder / "test/sets.json").items()
     ]
-
-
-def stream_splits(folder: Path) -> list[list[Source]]:
-    """For the data suite, which need not hold all the cases at once."""
-    summary, tests = read_json(folder / "summary.json"), read_json(folder / "test" / "sets.json")
-
-    def source(name: str, about: dict[str, Any], within: Path) -> Source:
-        return Source(name, about["source"], _stored_drafts(within / f"{name}.jsonl"))
-
-    learnt_from = [[source(name, summary[name], folder)] for name in ("train", "valid")]
-    return [*learnt_from, [source(name, tests[name], folder / "test") for name in tests]]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import isinf, isnan
 from typing import Any
 
-from diagtree.data.limits import MAX_ITEMS, MAX_NAME_CHARACTERS, MAX_NESTING, MAX_RECORD_CHARACTERS
+from diagtree.data.case import MAX_ITEMS, MAX_NAME_CHARACTERS, MAX_NESTING, MAX_RECORD_CHARACTERS
 
 _REPLACED = (
     *((end, "\n") for end in ("\r\n", "\r")),

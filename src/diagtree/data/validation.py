@@ -1,30 +1,27 @@
-"""The data suite, in Great Expectations."""
+"""The data suite, in Great Expectations, which is imported only once the cases have been read."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from html import escape, unescape
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import great_expectations as gx
-import pandas as pd
-from great_expectations import expectations as gxe
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
-
-from diagtree.data.checks import CaseRow, SetRows, Source, tabulate
-from diagtree.data.splits import CaseSet
+from diagtree.data.case import Draft
+from diagtree.data.names import built_in_names
+from diagtree.data.splits import stored_drafts
 from diagtree.utils.errors import InputError
+from diagtree.utils.files import read_json, write_json, write_jsonl
 from diagtree.utils.terminal import notify
 
-_SHOWN = 20
+Split = Sequence[tuple[str, str, Iterable[Draft]]]
+"""The name, source and cases of each of its sets. The cases are gone through once."""
+
+_PROBLEMS_SHOWN = 20
+_OPENING_SHOWN = 40
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     check: str
     where: str
     cause: str
@@ -33,12 +30,21 @@ class Problem:
         return f"{self.where}: {self.cause}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Findings:
-    problems: list[Problem]
-    tolerated: list[Problem]
-    leaks: list[Problem]
+    sizes: list[int]
+    """How many cases each set has."""
+    problems: list[Problem] = field(default_factory=list)
+    tolerated: list[Problem] = field(default_factory=list)
+    leaks: list[Problem] = field(default_factory=list)
     """Cases that give their diagnosis away. Real results often do, so they stop nothing."""
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "problems": len(self.problems),
+            "overlap_allowed": len(self.tolerated),
+            "give_diagnosis_away": len(self.leaks),
+        }
 
     def report(self) -> None:
         """Tells the user of what was tolerated, and raises the problems."""
@@ -51,10 +57,132 @@ class Findings:
 
 
 def _listing(problems: Sequence[Problem]) -> str:
-    lines = [f"  {problem}" for problem in problems[:_SHOWN]]
-    if len(problems) > _SHOWN:
-        lines.append(f"  and {len(problems) - _SHOWN} more")
+    lines = [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append(f"  and {len(problems) - _PROBLEMS_SHOWN} more")
     return "\n".join(lines)
+
+
+def validate_prepared(cases: Path, folder: Path, *, allow_overlap: bool) -> Findings:
+    """Writes the counts, the leaks and the Data Docs, whether the cases pass or not."""
+    findings = validate(
+        stored_splits(cases), allow_overlap=allow_overlap, docs=folder / "data_docs"
+    )
+    write_jsonl(folder / "leaks.jsonl", (problem._asdict() for problem in findings.leaks))
+    write_json(folder / "metrics.json", findings.counts())
+    if not findings.problems:
+        # Later stages depend on this file. It never differs, so a new test set retrains nothing.
+        write_json(folder / "passed.json", {"passed": True})
+    return findings
+
+
+def stored_splits(folder: Path) -> list[Split]:
+    summary, tests = read_json(folder / "summary.json"), read_json(folder / "test/sets.json")
+    splits = [(folder, {name: summary[name]}) for name in ("train", "valid")]
+    return [
+        [(name, sets[name]["source"], stored_drafts(within / f"{name}.jsonl")) for name in sets]
+        for within, sets in [*splits, (folder / "test", tests)]
+    ]
+
+
+def validate(splits: Sequence[Split], *, allow_overlap: bool, docs: Path | None = None) -> Findings:
+    """Checks each set, and writes Data Docs into `docs`."""
+    sets = _tabulate(splits)
+
+    import great_expectations as gx
+    import pandas as pd
+
+    findings = Findings([len(rows) for *_, rows in sets])
+    allowed = {"leak": findings.leaks} | ({"overlap": findings.tolerated} if allow_overlap else {})
+    context = gx.get_context(project_config=_project(docs), mode="ephemeral")
+    frames = context.data_sources.add_pandas("cases")
+    suite = context.suites.add(gx.ExpectationSuite("cases", expectations=_expectations()))
+    for number, (name, source, rows) in enumerate(sets, start=1):
+        table = pd.DataFrame(rows, columns=_Row._fields, dtype=object)
+        asset = re.sub(r"\W", "-", f"{number}-{name}")
+        batch = frames.add_dataframe_asset(asset).add_batch_definition_whole_dataframe("all")
+        definition = gx.ValidationDefinition(name=asset, data=batch, suite=suite)
+        outcome = context.validation_definitions.add(definition).run(
+            batch_parameters={"dataframe": table}, result_format={"result_format": "COMPLETE"}
+        )
+        for result in outcome.results:
+            if not result.success:
+                for problem in _problems(result, name, source, rows):
+                    allowed.get(problem.check, findings.problems).append(problem)
+    if docs:
+        context.build_data_docs()
+    return findings
+
+
+class _Row(NamedTuple):
+    """What the suite needs to know of a case, which need not be kept.
+
+    Data Docs put the values that fail a check into their page as they are, so those that may
+    are escaped: `id`, `also_in` and `named_in`.
+    """
+
+    where: str
+    id: str | None
+    opening: str | None
+    answer: str | None
+    options: str
+    answer_is_an_option: bool
+    options_differ: bool
+    also_in: str | None
+    named_in: str | None
+
+
+def _problems(result: Any, name: str, source: str, rows: list[_Row]) -> Iterator[Problem]:
+    meta = result.expectation_config.meta
+    if meta["check"] == "empty":
+        yield Problem("empty", source, f"the set {name!r} has no cases")
+        return
+    for row in (rows[place] for place in result.result["unexpected_index_list"]):
+        other, leak = unescape(row.also_in or ""), unescape(row.named_in or "")
+        cause = meta["cause"].format(answer=row.answer, options=row.options, other=other, leak=leak)
+        yield Problem(meta["check"], row.where, cause)
+
+
+def _tabulate(splits: Sequence[Split]) -> list[tuple[str, str, list[_Row]]]:
+    """A case may not be in two splits. It may be in two sets of one split, as in public sets."""
+    tables = []
+    earlier: dict[str, str] = {}
+    for split in splits:
+        seen = {}
+        for name, source, drafts in split:
+            rows = []
+            for draft in drafts:
+                fingerprint = draft.fingerprint() if len(splits) > 1 else ""
+                rows.append(_row(draft, earlier.get(fingerprint, "")))
+                seen[fingerprint] = rows[-1].where
+            tables.append((name, source, rows))
+        earlier = seen | earlier
+    return tables
+
+
+def _row(draft: Draft, also_in: str) -> _Row:
+    return _Row(
+        where=draft.where(),
+        id=escape(draft.id) or None,
+        opening=draft.opening[:_OPENING_SHOWN] or None,
+        answer=draft.answer or None,
+        options=draft.listed_keys(),
+        answer_is_an_option=not draft.answer or draft.answer_is_an_option(),
+        options_differ=draft.options_differ(),
+        also_in=escape(also_in) or None,
+        named_in=escape(leak(draft)) or None,
+    )
+
+
+def leak(draft: Draft) -> str:
+    """The parts of a case that name its diagnosis."""
+    names = built_in_names()
+    texts = [draft.opening, *(exam.result for exam in draft.exams)]
+    if not names.may_hold(" ".join(texts), draft.telling_phrases(names)):
+        return ""
+    parts = ["the opening", *(f"the result of {exam.name}" for exam in draft.exams)]
+    named = zip(parts, texts, strict=True)
+    return ", ".join(part for part, text in named if draft.is_given_away_by(text, names))
 
 
 def _expectations() -> list[Any]:
@@ -62,6 +190,7 @@ def _expectations() -> list[Any]:
 
     Checks of rows hold for no rows and skip nulls, so emptiness and nulls have their own.
     """
+    from great_expectations import expectations as gxe
 
     def about(check: str, cause: str) -> dict[str, Any]:
         return {"meta": {"check": check, "cause": cause}}
@@ -94,7 +223,9 @@ def _expectations() -> list[Any]:
     ]
 
 
-def _context(docs: Path | None) -> Any:
+def _project(docs: Path | None) -> Any:
+    from great_expectations.data_context.types import base
+
     site = {
         "class_name": "SiteBuilder",
         "show_how_to_buttons": False,
@@ -104,54 +235,8 @@ def _context(docs: Path | None) -> Any:
         },
         "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
     }
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+    return base.DataContextConfig(
+        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         data_docs_sites={"cases": site} if docs else {},
-        progress_bars=ProgressBarsConfig(globally=False),
+        progress_bars=base.ProgressBarsConfig(globally=False),
     )
-    return gx.get_context(project_config=config, mode="ephemeral")
-
-
-def validate(
-    splits: Sequence[Sequence[CaseSet]], *, allow_overlap: bool, docs: Path | None = None
-) -> Findings:
-    """Checks each set, and writes Data Docs into `docs`."""
-    sources = [[Source(one.name, one.source, one.drafts) for one in split] for split in splits]
-    return run_suite(tabulate(sources), allow_overlap=allow_overlap, docs=docs)
-
-
-def run_suite(
-    sets: Sequence[SetRows], *, allow_overlap: bool, docs: Path | None = None
-) -> Findings:
-    context = _context(docs)
-    source = context.data_sources.add_pandas("cases")
-    suite = context.suites.add(gx.ExpectationSuite("cases", expectations=_expectations()))
-    found = []
-    for number, case_set in enumerate(sets, start=1):
-        table = pd.DataFrame(case_set.rows, columns=CaseRow._fields, dtype=object)
-        name = re.sub(r"\W", "-", f"{number}-{case_set.name}")
-        batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe("all")
-        definition = context.validation_definitions.add(
-            gx.ValidationDefinition(name=name, data=batch, suite=suite)
-        )
-        outcome = definition.run(
-            batch_parameters={"dataframe": table}, result_format={"result_format": "COMPLETE"}
-        )
-        for result in outcome.results:
-            if not result.success:
-                found += _problems(result, case_set, table)
-    if docs:
-        context.build_data_docs()
-    findings = Findings([], [], [])
-    allowed = {"leak": findings.leaks} | ({"overlap": findings.tolerated} if allow_overlap else {})
-    for problem in found:
-        allowed.get(problem.check, findings.problems).append(problem)
-    return findings
-
-
-def _problems(result: Any, case_set: SetRows, table: pd.DataFrame) -> list[Problem]:
-    meta = result.expectation_config.meta
-    if meta["check"] == "empty":
-        return [Problem("empty", case_set.source, f"the set {case_set.name!r} has no cases")]
-    rows = table.loc[result.result["unexpected_index_list"]].to_dict("records")
-    return [Problem(meta["check"], row["where"], meta["cause"].format(**row)) for row in rows]

@@ -1,16 +1,30 @@
-"""Making a plain vignette into an opening and facts."""
+"""Making a plain vignette into an opening and facts, at the ends of its sentences in any script."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from diagtree.data.case import Case
-from diagtree.data.limits import check_limits
 from diagtree.data.names import built_in_names
-from diagtree.data.sentences import split_sentences
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
-from diagtree.utils.text import fold
+from diagtree.utils.text import fold, without_bullets
 
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f", ":", "\uff1a")  # `The diagnosis is:` asks too
+_CLOSERS = re.escape("\"')]\u00bb\u2019\u201d\u300d\u300f\uff09")
+# Chinese and Japanese, Devanagari, Arabic and Urdu, Ethiopic, Armenian, Burmese and Khmer.
+_OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u0965\u061f\u06d4\u1362\u0589\u104b\u17d4"
+_END = re.compile(rf"(?<![.!?])[.!?]++[{_CLOSERS}]*+(?=\s)|[{_OTHER_STOPS}]+[{_CLOSERS}]*")
+# In their usual letter case: `MS` and `400 ms` may end a sentence.
+_TITLES = frozenset(["Dr", "dr", "Mr", "mr", "Mrs", "mrs", "Ms", "Prof", "St", "Sr", "Sra", "Mme"])
+_NEVER_LAST = frozenset(
+    ["e.g", "i.e", "vs", "cf", "approx", "vit", "y.o", "u.s", "z.b", "bzw", "ggf", "incl"]
+)
+_BEFORE_A_NUMBER = frozenset(
+    ["no", "nr", "ca", "fig", "temp", "wt", "ht", "max", "resp", "tab", "p.o", "i.v", "i.m"]
+)
+_BEFORE_AN_ORDINAL = frozenset(["am", "dem", "der", "die", "das", "im", "vom", "zum", "zur"])
+_WRAPPED_CHARACTERS = 50
+_NEAR_CHARACTERS = 40
 
 
 def story_of(case: Case) -> tuple[list[str], str]:
@@ -36,7 +50,7 @@ def atomized(case: Case, opening: str, facts: Sequence[str], atomized_by: str = 
         }
     )
     try:
-        check_limits(changed)
+        changed.check_limits()
     except ValueError as error:
         raise InputError(f"{case.where()}: {error}") from None
     if any(changed.is_given_away_by(fact, built_in_names()) for fact in changed.facts):
@@ -50,3 +64,58 @@ def by_sentence(case: Case) -> Case:
     if not sentences:
         return case
     return atomized(case, sentences[0], sentences if case.vignette else sentences[1:])
+
+
+def split_sentences(text: str) -> list[str]:
+    """Where in doubt it does not split: two facts in one do less harm than half of one."""
+    cased = text != text.lower()
+    sentences = []
+    for line in _unwrapped(text):
+        start = 0
+        for end in _END.finditer(line):
+            before = line[max(start, end.start() - _NEAR_CHARACTERS) : end.start()]
+            after = line[end.end() : end.end() + _NEAR_CHARACTERS]
+            if end[0][0] in _OTHER_STOPS or _is_an_end(before, after, cased=cased):
+                sentences.append(line[start : end.end()].strip())
+                start = end.end()
+        sentences.append(line[start:].strip())
+    return list(filter(None, sentences))
+
+
+def _unwrapped(text: str) -> Iterator[str]:
+    """The lines, less their bullets. One that stops short of its end runs on."""
+    joined: list[str] = []
+    lines = [line.strip() for line in text.splitlines()]
+    for line, bare in zip(lines, without_bullets(lines), strict=True):
+        if not (joined and bare == line and _runs_on(joined[-1], line)):
+            yield " ".join(joined)
+            joined = []
+        joined.append(bare)
+    yield " ".join(joined)
+
+
+def _runs_on(line: str, following: str) -> bool:
+    if not (line and following):
+        return False
+    if len(line) <= _WRAPPED_CHARACTERS:  # as an item of a list is, unless a sentence then ends
+        goes_on = following.split()[0].islower() and bool(_END.search(f"{following} "))
+        return goes_on and line[-1].isalpha() and line.count(" ") > 1
+    return (
+        following[0].islower() or line[-1] == "," or (following[0].isdigit() and line[-1].isalpha())
+    )
+
+
+def _is_an_end(before: str, after: str, *, cased: bool) -> bool:
+    *earlier, last = [word.lstrip("([\"'") for word in before.split()[-2:]] or [""]
+    following = "".join(after.split()[:1])
+    if last in _TITLES or last.lower() in _NEVER_LAST:
+        return False
+    if following[:1].isdigit() and last.lower() in _BEFORE_A_NUMBER:
+        return False
+    if last.isdecimal() and "".join(earlier).lower() in _BEFORE_AN_ORDINAL:
+        return False
+    if len(last) == 1 and last.isupper() and (not earlier or earlier[0].rstrip(".") in _TITLES):
+        return False  # an initial, unlike the letter in `vitamin D.`
+    if following[:1].islower() and following == following.lower():  # unlike `pH` and `eGFR`
+        return not cased and len(last) > 1 and "." not in last
+    return True

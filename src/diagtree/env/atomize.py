@@ -6,14 +6,14 @@ from functools import partial
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from diagtree.data.case import Case, Text
-from diagtree.data.limits import MAX_ITEMS
+from diagtree.data.case import MAX_ITEMS, Case
 from diagtree.data.vignettes import atomized, story_of
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message, Reply, UnusableReplyError
 from diagtree.utils.concurrency import Limits, run_each
 from diagtree.utils.errors import InputError, OutageError, explain
 from diagtree.utils.seeds import derive_seed
+from diagtree.utils.settings import Text
 from diagtree.utils.text import without_thinking
 
 INSTRUCTIONS = """\

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from diagtree.config import Config
-from diagtree.data.splits import CaseSet, Gatherer
+from diagtree.data.splits import CaseSet, SetReader
 from diagtree.env.config import TrainedLabConfig
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.evaluation import Evaluation, Metrics
@@ -56,9 +56,9 @@ def evaluate_model(
 
 
 def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSet]:
-    gatherer, count, tests = Gatherer(config.data), config.data.clinic_test_cases, []
+    reader, tests = SetReader(config.data), []
     for one in sources:
-        tests += gatherer.sets(str(one), "test", count) if isinstance(one, Path) else [one]
+        tests += reader.sets(str(one)) if isinstance(one, Path) else [one]
     for test in tests:
         if not test.drafts:
             raise InputError(f"{test.source}: there are no cases")

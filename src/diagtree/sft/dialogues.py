@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from diagtree.data.limits import MAX_ITEMS, MAX_RECORD_CHARACTERS
+from diagtree.data.case import MAX_ITEMS, MAX_RECORD_CHARACTERS
 from diagtree.env.codec import ChatCodec
 from diagtree.env.config import ConsultConfig
 from diagtree.inference.endpoint import Message

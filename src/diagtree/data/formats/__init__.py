@@ -1,1 +1,1 @@
-"""A module for each public format. Each turns one record into a draft of our own."""
+"""The public sets' formats. Each turns one record into a draft, or raises a ValueError."""

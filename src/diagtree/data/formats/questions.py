@@ -1,14 +1,22 @@
-"""mediQ's and ATPO's formats: multiple-choice questions with atomic facts."""
+"""Public formats with options, and facts to ask about: mediQ, ATPO, Dxy and MZ-10."""
 
 import ast
 import re
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
-from diagtree.data.case import Draft
+from diagtree.data.case import MAX_ITEMS, Draft, Identifier, option_keys
 from diagtree.utils.errors import InputError
+from diagtree.utils.settings import Text
+from diagtree.utils.text import fold
 
 _BULLET = re.compile(r"^\s*(?:\d+\.\s+|-(?!\d)\s*)")
+SYMPTOMS_PREFIX = "symptoms-"
+_STATEMENTS = {"1": "I have {}.", "0": "I do not have {}.", "2": "I am not sure that I have {}."}
+
+Finding = Annotated[Literal["0", "1", "2"], BeforeValidator(lambda code: str(code).strip())]
 
 
 class MediqRecord(BaseModel):
@@ -20,7 +28,7 @@ class MediqRecord(BaseModel):
     answer_idx: str
     facts: list[str]
 
-    def draft(self, set_name: str, origin: str) -> Draft:
+    def draft(self, set_name: str, place: int | str) -> Draft:
         return Draft(
             id=f"mediq-{set_name}-{self.id}",
             opening=self.context[0] if self.context else "",
@@ -28,7 +36,6 @@ class MediqRecord(BaseModel):
             options=self.options,
             answer=self.answer_idx,
             facts=_without_bullets(self.facts),
-            read_from=origin,
         )
 
 
@@ -37,40 +44,83 @@ class AtpoRecord(BaseModel):
         role: str
         content: str
 
-    class Truth(BaseModel):
-        answer: str
-        answer_info: str | None = None
-
-    class Extra(BaseModel):
-        atomic_facts: list[str]
-
     prompt: list[Message]
-    ground_truth: Truth
-    extra_info: Extra
+    answer_idx: str = Field(validation_alias=AliasPath("ground_truth", "answer"))
+    answer: str | None = Field(None, validation_alias=AliasPath("ground_truth", "answer_info"))
+    facts: list[str] = Field(validation_alias=AliasPath("extra_info", "atomic_facts"))
     data_source: str | None = None
     index: int | str | None = None
 
-    def draft(self, set_name: str, place: int | str, origin: str) -> Draft:
+    def draft(self, set_name: str, place: int | str) -> Draft:
         message = next((turn.content for turn in self.prompt if turn.role == "user"), "")
         opening, _, rest = message.partition("\nProblem: ")
         question, marker, listed = rest.rpartition("\nOptions: ")
         if not marker:
-            raise InputError(f"{origin}: the user message lacks 'Problem:' or 'Options:'")
+            raise ValueError("the user message lacks 'Problem:' or 'Options:'")
         try:
             options = ast.literal_eval(listed.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            raise InputError(f"{origin}: what follows 'Options:' is not a dictionary") from None
-        number = place if self.index is None else self.index
+            raise ValueError("what follows 'Options:' is not a dictionary") from None
         return Draft(
-            id=f"atpo-{self.data_source or set_name}-{number}",
+            id=f"atpo-{self.data_source or set_name}-{place if self.index is None else self.index}",
             opening=opening,
             question=question,
             options=options,
-            answer=self.ground_truth.answer,
-            facts=_without_bullets(self.extra_info.atomic_facts),
-            read_from=origin,
+            answer=self.answer_idx,
+            facts=_without_bullets(self.facts),
         )
 
 
 def _without_bullets(facts: list[str]) -> tuple[str, ...]:
     return tuple(_BULLET.sub("", fact) for fact in facts)
+
+
+class SymptomsRecord(BaseModel):
+    """Dxy's and MZ-10's: volunteered symptoms, hidden symptoms and a diagnosis."""
+
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    pid: Identifier | None = None
+    exp_sxs: dict[Text, Finding]
+    imp_sxs: dict[Text, Finding]
+    label: Text
+
+    def draft(self, set_name: str, place: int | str) -> Draft:
+        """Still without options: they depend on the other records."""
+        return Draft(
+            id=f"{SYMPTOMS_PREFIX}{set_name}-{self.pid or place}",
+            opening="\n".join(_stated(self.exp_sxs)) or "I have come to see the doctor.",
+            question="What is the diagnosis?",
+            answer=self.label,
+            facts=_stated(self.imp_sxs),
+        )
+
+
+def _stated(findings: dict[str, Finding]) -> tuple[str, ...]:
+    return tuple(_STATEMENTS[findings[name]].format(name) for name in sorted(findings))
+
+
+def _can_be_offered(draft: Draft) -> bool:
+    """A case saved in our format keeps its id, and may have been edited. Validation reports it."""
+    return bool(draft.answer) and (not draft.options or draft.answer in draft.options)
+
+
+def offer_every_diagnosis(sets: Sequence[list[Draft]]) -> None:
+    """Gives the sets' cases of this format the same options: every diagnosis among them."""
+    ours = [
+        (drafts, place, draft)
+        for drafts in sets
+        for place, draft in enumerate(drafts)
+        if draft.id.startswith(SYMPTOMS_PREFIX) and _can_be_offered(draft)
+    ]
+    names = {name for *_, draft in ours for name in (draft.truth, *draft.options.values())}
+    spellings = {fold(name): name for name in sorted(names)}
+    if len(spellings) > MAX_ITEMS:
+        raise InputError(
+            f"{ours[-1][2].where()}: the labels so far are past the limit of {MAX_ITEMS:,} options"
+        )
+    keys = dict(zip(spellings, option_keys(), strict=False))
+    options = {keys[folded]: name for folded, name in spellings.items()}
+    for drafts, place, draft in ours:
+        answer = keys[fold(draft.truth)]
+        drafts[place] = draft.model_copy(update={"options": options, "answer": answer})

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
-from diagtree.data.answers import lettered
-from diagtree.data.tables.rows import Number
+from diagtree.data.case import lettered
 from diagtree.data.tidying import tidy_json
 from diagtree.utils.files import parse_json
 from diagtree.utils.text import without_bullets
@@ -20,12 +19,21 @@ _PYTHON_STRING = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?|['"].*""", re.S
 )
 _KEYED = re.compile(r"\(?([A-Za-z])(?:[.):]| [-\u2013\u2014])\s*(\S.*)")
+_LABELLED = re.compile(r"\(?(\w)[.):]\s+(\S.*)", re.DOTALL)
 _COLON = re.compile(r"[:\uff1a](?!(?<=\d:)\d)")
 _SEVERAL = re.compile(r"[^:]++:[^:;]++;[^:]++:(?!(?<=\d:)\d)")
 _CURRENCY = "$\u20ac\u00a3\u00a5\u20b9\u20bd "
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d{1,2})?")
 _GROUPED = re.compile(r"\d{1,3}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+
+
+class Number(str):
+    """A cell that the workbook stores as a number, so that a point in it is a decimal point."""
+
+
+class Merged(str):
+    """A cell that is merged with the one above, and has its text."""
 
 
 def number(text: str) -> int | float:
@@ -89,6 +97,17 @@ def options(text: str) -> Any:
     return lettered(lines)
 
 
+def without_own_keys(options: dict[str, Any]) -> dict[str, Any]:
+    """For options that all repeat their key, as in `A. Angina`. `A. baumannii` does not."""
+    bare = {}
+    for key, text in options.items():
+        found = isinstance(text, str) and text.startswith((key, "(")) and _LABELLED.fullmatch(text)
+        if not found or found[1] != key or found[2][0].islower():
+            return options
+        bare[key] = found[2]
+    return bare
+
+
 def exams(text: str) -> list[Any]:
     held = structure(text)
     if isinstance(held, dict) and "name" not in held:
@@ -114,11 +133,7 @@ def _exam(line: str) -> dict[str, Any]:
     return {"name": name, "result": result, "cost": number(cost) if cost else None}
 
 
-def rubrics(text: str) -> list[Any]:
-    return items(text, _rubric)
-
-
-def _rubric(line: str) -> dict[str, Any]:
+def rubric(line: str) -> dict[str, Any]:
     criterion, bar, points = line.rpartition("|")
     if not bar:
         raise ValueError(f"expected 'criterion | points', not {line[:60]!r}")

@@ -7,9 +7,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from diagtree.data.limits import MAX_RECORD_CHARACTERS
-from diagtree.data.tables.header import ROWS_SEARCHED, Table, as_header, find_table, no_header
-from diagtree.data.tables.rows import Row
+from diagtree.data.case import MAX_RECORD_CHARACTERS
+from diagtree.data.tables.header import ROWS_SEARCHED, Row, Table, as_header, find_table, no_header
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_lines
 

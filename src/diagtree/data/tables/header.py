@@ -1,20 +1,18 @@
-"""Finding a table's header, and what each of its columns holds."""
+"""A table's rows, its header among them, and what each of its columns holds."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from diagtree.data.case import Draft, misspelt
-from diagtree.data.limits import MAX_COLUMNS, MAX_NAME_CHARACTERS
-from diagtree.data.tables.rows import Row, Unreadable
+from diagtree.data.case import MAX_NAME_CHARACTERS, Draft, misspelt
 from diagtree.data.tidying import tidy_text
 from diagtree.utils.errors import InputError
 from diagtree.utils.text import fold, squeeze
 
 ROWS_SEARCHED = 100
+MAX_COLUMNS = 5_000
 _TITLE_SHOWN = 100
 _FIELDS = {squeeze(name): name for name in Draft.model_fields if name != "read_from"}
 _FIELDS.pop("version")  # in a sheet, it is the user's own
@@ -42,6 +40,19 @@ _BELONGS_TO = {"result": "exam", "cost": "exam", "points": "rubric"}
 _NAMED = {"exam": "named_result", "result": "named_result", "cost": "named_cost"}
 
 
+class Row(NamedTuple):
+    number: int
+    """As a spreadsheet shows it."""
+    cells: dict[int, str]
+    """Those that are not blank, by their place from 0."""
+    width: int = 0
+    """In a CSV file, how many cells it has, with the blank ones."""
+
+
+class Unreadable(str):
+    """A cell that does not hold what was typed into it. The text says why."""
+
+
 class Column(NamedTuple):
     holds: str
     """A field of a case, or a part of one, such as `option` or `cost`."""
@@ -49,8 +60,7 @@ class Column(NamedTuple):
     """Which of its kind: an option's key, a padded number, or an exam's name."""
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     row: Row
     columns: dict[int, Column]
     """Those that are read, by their place."""
@@ -62,8 +72,7 @@ class Header:
         return [self.title(place) for place in self.row.cells if place not in self.columns]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     name: str
     header: Header
     rows: Iterator[Row]

@@ -3,15 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from diagtree.data.answers import key_meant, option_keys, without_own_keys
-from diagtree.data.limits import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS
+from diagtree.data.case import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS, key_meant, option_keys
 from diagtree.data.tables import cells
-from diagtree.data.tables.header import Column, Header, Table, as_header, columns_of
-from diagtree.data.tables.rows import Merged, Number, Row, Unreadable, column_letters
+from diagtree.data.tables.header import (
+    Column,
+    Header,
+    Row,
+    Table,
+    Unreadable,
+    as_header,
+    columns_of,
+)
 from diagtree.data.tidying import TOO_LONG, tidy_text
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
@@ -30,7 +36,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "id": lambda text: _WHOLE.sub(r"\1", text),
     "options": cells.options,
     "exams": cells.exams,
-    "rubrics": cells.rubrics,
+    "rubrics": partial(cells.items, read_line=cells.rubric),
     "reference": cells.reference,
     **dict.fromkeys(["facts", "key_exams", "unsafe_exams"], cells.items),
     **dict.fromkeys(["budget", "cost", "named_cost", "points"], cells.number),
@@ -124,16 +130,17 @@ def _parts(row: Row, header: Header) -> Parts:
                 raise ValueError(f"column {header.title(place)!r}: {error}") from None
         # pandas puts its index, with no title, before the first column.
         elif place > min(header.row.cells) and place not in header.row.cells:
-            raise ValueError(f"column {column_letters(place)} holds a value, but has no title")
+            letters = next(islice(option_keys(), place, None))
+            raise ValueError(f"column {letters} holds a value, but has no title")
     return parts
 
 
 def _value(cell: str, column: Column) -> Any:
     if isinstance(cell, Unreadable):
         raise ValueError(cell)
-    if isinstance(cell, Merged) and column.holds in ("id", "opening", "vignette"):
+    if isinstance(cell, cells.Merged) and column.holds in ("id", "opening", "vignette"):
         raise ValueError("it is merged with the cell above; give each case one row")
-    text = cell if isinstance(cell, Number) else tidy_text(cell).strip()
+    text = cell if isinstance(cell, cells.Number) else tidy_text(cell).strip()
     if _ERROR.fullmatch(text):
         raise ValueError(f"it holds the error {text}")
     if text in _ABSENT:
@@ -143,13 +150,9 @@ def _value(cell: str, column: Column) -> Any:
 
 def _record(parts: Parts, columns: set[Column]) -> dict[str, Any]:
     record = {holds: values[""] for holds, values in parts.items() if "" in values}
-    lists = {
-        "facts": _in_order(parts["fact"]),
-        "exams": _exams(parts, columns),
-        "key_exams": _in_order(parts["key_exam"]),
-        "unsafe_exams": _in_order(parts["unsafe_exam"]),
-        "rubrics": _rubrics(parts, columns),
-    }
+    lists = {"exams": _exams(parts, columns), "rubrics": _rubrics(parts, columns)}
+    for part in ("fact", "key_exam", "unsafe_exam"):
+        lists[f"{part}s"] = [parts[part][key] for key in sorted(parts[part])]
     for name, values in lists.items():
         if values:
             record[name] = [*record.get(name, ()), *values]
@@ -161,15 +164,11 @@ def _record(parts: Parts, columns: set[Column]) -> dict[str, Any]:
     return record | _choice(parts["option"] or record.get("options"), record.get("answer"))
 
 
-def _in_order(values: dict[str, Any]) -> list[Any]:
-    return [values[key] for key in sorted(values)]
-
-
 def _choice(options: Any, answer: str | None) -> dict[str, Any]:
     """Numbered options get letters. Unlike in JSON, an answer that is a key may be a text too."""
     if not isinstance(options, dict) or not options:
         return {}
-    options = without_own_keys(options)
+    options = cells.without_own_keys(options)
     if answer:
         answer = key_meant(
             answer, {k: str(text) for k, text in options.items() if text is not None}
@@ -217,7 +216,7 @@ def _rubrics(parts: Parts, columns: set[Column]) -> list[Any]:
     for key in sorted(parts["rubric"] | parts["points"]):
         criterion, points = parts["rubric"].get(key), parts["points"].get(key)
         if criterion and Column("points", key) not in columns:
-            rubrics += cells.rubrics(criterion)
+            rubrics += cells.items(criterion, cells.rubric)
         else:
             rubrics.append({"criterion": criterion, "points": points})
     return rubrics

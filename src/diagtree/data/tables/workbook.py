@@ -14,12 +14,13 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from diagtree.data.limits import MAX_INFLATION, MAX_WORKBOOK_BYTES
-from diagtree.data.tables.header import ROWS_SEARCHED, Table, find_table, no_header
-from diagtree.data.tables.rows import Merged, Number, Row, Unreadable
+from diagtree.data.tables.cells import Merged, Number
+from diagtree.data.tables.header import ROWS_SEARCHED, Row, Table, Unreadable, find_table, no_header
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
 
+MAX_WORKBOOK_BYTES = 1_000_000_000
+MAX_INFLATION = 100
 _HARMLESS_BYTES = 10_000_000
 _UNIT = re.compile(r'[0#.,]+\\?( ?)"([^"]+)"')
 _NO_VALUE = Unreadable("its formula has no stored value; open the file in Excel and save it")
@@ -80,8 +81,8 @@ def _check_size(file: IO[bytes], packed: int, name: str) -> None:
 
 
 class _Parser(WorkSheetParser):
-    """The parser behind openpyxl's sheets, which themselves fill the gaps up to a far-off cell,
-    and show a formula that was never calculated as a blank."""
+    """The private parser behind openpyxl's sheets. They fill the gaps up to a far-off cell, show a
+    formula that was never calculated as a blank and, when read-only, know of no merged cells."""
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
@@ -112,18 +113,16 @@ def _text(sheet: Any, cell: dict[str, Any]) -> str:
         return ""
     if cell["data_type"] == "e":
         return Unreadable(f"it holds the error {value}")
+    if isinstance(value, str) and "_x" in value:
+        # Excel writes a carriage return as `_x000D_`, and may so write each half of an emoji.
+        return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16")
     if isinstance(value, str):
-        return _unescaped(value) if "_x" in value else value
+        return value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
         return _as_typed(value, ReadOnlyCell(sheet, **cell).number_format or "")
     return _DATE
-
-
-def _unescaped(text: str) -> str:
-    """Excel writes a carriage return as `_x000D_`, and may so write each half of an emoji."""
-    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _as_typed(value: float, number_format: str) -> Number:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import distributions, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 import httpx
@@ -17,7 +18,8 @@ import torch
 from transformers import AutoConfig, PreTrainedModel
 
 from diagtree.config import Config, TrainStage
-from diagtree.data.splits import gather_splits
+from diagtree.data.splits import prepare
+from diagtree.data.validation import stored_splits, validate
 from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message
@@ -156,24 +158,23 @@ def _gb(size: float) -> str:
 
 def _check_cases(config: Config) -> Iterator[Finding]:
     """Public sets are downloaded, into the cache that a run uses."""
-    from diagtree.data.validation import validate
-
     if not is_project():  # the sets that a project would start with are in the package
         paths = {split: Path(getattr(config.data, split)) for split in ("train", "valid", "test")}
         shipped = {split: str(PACKAGE / p) for split, p in paths.items() if p.is_relative_to(CONF)}
-        config = config.model_copy(update={"data": config.data.model_copy(update=shipped)})
+        config = config.changed(data=config.data.changed(**shipped))
     try:
         check_data_files(config)
-        splits = gather_splits(config.data)
-        sets = [[splits.train], [splits.valid], splits.tests]
-        found = validate(sets, allow_overlap=config.validation.allow_overlap)
+        with TemporaryDirectory() as folder:
+            prepare(config.data, Path(folder))
+            splits = stored_splits(Path(folder))
+            found = validate(splits, allow_overlap=config.validation.allow_overlap)
         replace(found, tolerated=[], leaks=[]).report()
     except OutageError as error:
         yield problem("data", error, "or check the network")
     except InputError as error:
         yield problem("data", error, "mend the file, or give another as data.train or data.test")
     else:
-        train, valid, test = (sum(len(one.drafts) for one in split) for split in sets)
+        train, valid, test = *found.sizes[:2], sum(found.sizes[2:])
         yield Finding("data", f"{train:,} training, {valid:,} validation and {test:,} test cases")
         if found.leaks:
             text = f"{len(found.leaks)} cases give their diagnosis away, such as {found.leaks[0]}"
