@@ -8,6 +8,8 @@ data:
   valid: conf/sets/clinic.yaml
   test: conf/sets/clinic.yaml
   seed: 0
+  valid_share: 0.2
+  test_share: 0.2
   valid_cases: 600
   test_cases: 1000
   clinic_train_cases: 8000

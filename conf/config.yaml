@@ -27,8 +27,10 @@ data:
   valid: ${data.train}  # the same as train: hold cases out from it
   test: ${data.train}  # likewise
   seed: 0  # for the clinic and the held-out cases, so that run seeds share their data
-  valid_cases: 600  # to hold out (at most a fifth), or to generate
-  test_cases: 1000  # to hold out (at most a fifth)
+  valid_share: 0.2  # each case's chance to be held out for validation
+  test_share: 0.2  # and for testing
+  valid_cases: 600  # how many to generate, or the most to use of those held out
+  test_cases: 1000  # the most to use of those held out
   clinic_train_cases: 8000
   clinic_test_cases: 1000
   rubric_field: rubrics  # where a DiagBench record has its rubrics

@@ -16,6 +16,7 @@ max_turns: 10
 data:
   train: data/merged_train_dataset.jsonl
   test: conf/sets/atpo_tests.yaml
+  valid_share: 0.02
   valid_cases: 256
 
 consult:

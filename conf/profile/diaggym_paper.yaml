@@ -17,6 +17,7 @@ max_turns: 12
 data:
   train: ???
   test: data/diagbench.json
+  valid_share: 0.02
   valid_cases: 256
 
 consult:

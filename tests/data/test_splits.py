@@ -1,6 +1,7 @@
 """Preparing cases: downloads, the held-out split, and the stored files."""
 
 import hashlib
+import json
 import threading
 from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -11,13 +12,25 @@ from types import SimpleNamespace
 import pytest
 
 from diagtree.data import recipes as downloads
+from diagtree.data.config import DataConfig
 from diagtree.data.recipes import Download, fetch
-from diagtree.data.splits import CaseSet, SetReader, load_tests, prepare, stored_drafts
-from diagtree.data.validation import stored_splits
+from diagtree.data.splits import (
+    PINNED,
+    CaseSet,
+    SetReader,
+    load_tests,
+    pin_splits,
+    prepare,
+    stored_drafts,
+    stored_splits,
+)
+from diagtree.data.validation import validate
 from diagtree.utils.errors import InputError, OutageError
 from helpers import RECORD, ROOT, make_config, write_lines
 
 CLINIC = str(ROOT / "conf/sets/clinic.yaml")
+SIDES = {"train", "valid", "test"}
+UNCAPPED = {"valid_cases": 1000, "test_cases": 1000}
 
 
 @cache
@@ -64,17 +77,24 @@ def test_copies_of_a_case_are_held_out_together_unless_a_validation_file_is_give
     train = str(write_lines(tmp_path / "train.jsonl", records))
     other = str(write_lines(tmp_path / "other.jsonl", [RECORD]))
     held_out = gather(train=train, valid=train, test=other)
-    assert sizes(held_out) == [24, 6, 1]
+    held = len(fingerprints(held_out.valid))
+    assert (0 < held < 10, sizes(held_out)) == (True, [30 - 3 * held, 3 * held, 1])
     assert not fingerprints(held_out.train) & fingerprints(held_out.valid)
     assert sizes(gather(train=train, valid=other)) == [30, 1, 30]
 
 
-def test_cases_that_share_an_id_are_not_parted_by_the_hold_out(tmp_path):
-    records = [RECORD | {"id": f"c{max(n, 9)}", "opening": f"Patient {n}."} for n in range(20)]
-    train = str(write_lines(tmp_path / "train.jsonl", records))
-    for seed in range(5):
-        splits = gather(train=train, valid=train, seed=seed)
-        assert [draft.id for draft in splits.train.drafts].count("c9") == 10
+@pytest.mark.parametrize("seed", range(3))
+def test_the_suite_finds_every_repeated_id_whatever_the_copies_lots(tmp_path, seed):
+    records = [RECORD | {"id": f"c{min(n, n ^ 1)}", "opening": f"Patient {n}."} for n in range(20)]
+    records += [RECORD | {"id": f"c{n}", "opening": f"Patient {n}."} for n in range(20, 40)]
+    file = str(write_lines(tmp_path / "mine.jsonl", records))
+    prepare(settings(**lone(file), seed=seed, valid_cases=1, test_cases=1), tmp_path)
+    problems = validate(stored_splits(tmp_path), allow_overlap=False).problems
+    assert [problem.check for problem in problems] == ["duplicate_id"] * 20
+
+
+def lone(file):
+    return dict.fromkeys(["train", "valid", "test"], file)
 
 
 def patients(path, numbers, copies=1):
@@ -86,43 +106,156 @@ def patients(path, numbers, copies=1):
     return str(write_lines(path, records))
 
 
-def ids(case_set):
-    return sorted(draft.id for draft in case_set.drafts)
+@pytest.fixture
+def split(tmp_path, monkeypatch):
+    """The side of each case of one file, in a project's folder. The caps are out of reach."""
+    monkeypatch.chdir(tmp_path)
+
+    def sides(numbers, **changes):
+        splits = gather(**lone(patients(Path("mine.jsonl"), numbers)) | UNCAPPED | changes)
+        sets = {"train": splits.train, "valid": splits.valid, "test": splits.tests[0]}
+        return {
+            int(draft.id[1:-2]): side
+            for side, one in sets.items()
+            for draft in one.drafts
+            if one.source == "mine.jsonl"
+        }
+
+    return sides
 
 
-def test_with_a_test_file_the_validation_cases_are_those_of_the_published_runs(tmp_path):
-    train = patients(tmp_path / "train.jsonl", range(20))
-    assert ids(gather(train=train, valid=train).valid) == ["c14-0", "c15-0", "c4-0", "c7-0"]
+def on(side, sides):
+    return {number for number in sides if sides[number] == side}
 
 
-def test_a_lone_file_is_split_by_case_whatever_its_order(tmp_path):
-    def split(numbers, **changes):
-        file = patients(tmp_path / "mine.jsonl", numbers, copies=2)
-        return gather(train=file, valid=file, test=file, **changes)
+@pytest.mark.parametrize("test", ["mine.jsonl", "other.jsonl"])
+def test_growing_shrinking_or_reordering_a_file_moves_no_case(split, test):
+    patients(Path("other.jsonl"), [999])
+    whole = split(range(300), test=test)
+    assert len(whole) == 300
+    for part in (range(100), range(299, 0, -3), range(150, 200)):
+        assert split(part, test=test) == {number: whole[number] for number in part}
 
-    splits = split(range(30))
+
+def test_each_band_follows_its_own_share_and_the_seed_alone(split):
+    other, usual = patients(Path("other.jsonl"), [999]), split(range(500))
+    wider = split(range(500), valid_share=0.5)
+    for sides, side, share in [(usual, "valid", 0.2), (usual, "test", 0.2), (wider, "valid", 0.5)]:
+        assert len(on(side, sides)) / 500 == pytest.approx(share, abs=0.05)
+    assert on("valid", wider) > on("valid", usual)
+    for sides in (wider, split(range(500), valid=other)):
+        assert on("test", sides) == on("test", usual)
+    for sides in (split(range(500), test_share=0.5), split(range(500), test=other)):
+        assert (on("valid", sides), len(sides)) == (on("valid", usual), 500)
+    assert on("test", split(range(500), seed=1)) != on("test", usual)
+
+
+@pytest.mark.parametrize("side", ["valid", "test"])
+def test_a_cap_leaves_the_rest_of_its_band_unused_and_says_so(split, capsys, side):
+    whole = split(range(200))
+    assert not capsys.readouterr().err
+    capped = split(range(200), **{f"{side}_cases": 5})
+    assert capped.items() < whole.items()
+    assert (len(on(side, capped)), {whole[n] for n in whole.keys() - capped}) == (5, {side})
+    notice = capsys.readouterr().err
+    assert f"{len(whole) - len(capped)} held-out cases are not used" in notice
+    assert f"lower data.{side}_share" in notice
+    narrower = split(range(200), **{f"{side}_cases": 5, f"{side}_share": 0.1})
+    assert on(side, narrower) == on(side, capped)
+    assert on("train", narrower) > on("train", capped)
+
+
+def test_the_shares_have_defaults_and_leave_room_for_training():
+    released = defaults().model_dump(exclude={"valid_share", "test_share"})
+    assert DataConfig(**released) == defaults()
+    with pytest.raises(ValueError, match="leave nothing to train on"):
+        DataConfig(**released, valid_share=0.8)
+
+
+def test_a_lone_files_copies_stay_together_in_a_set_of_its_name(tmp_path):
+    splits = gather(**lone(patients(tmp_path / "mine.jsonl", range(30), copies=2)))
     [test] = splits.tests
-    assert (sizes(splits), test.name, test.repeats) == ([36, 12, 12], "mine", [])
+    assert (sum(sizes(splits)), test.name, test.repeats) == (60, "mine", [])
     assert sum(len(fingerprints(one)) for one in (splits.train, splits.valid, test)) == 30
-    backwards = split(range(29, -1, -1))
-    assert (ids(backwards.valid), ids(backwards.tests[0])) == (ids(splits.valid), ids(test))
-    assert ids(split(range(30), valid_cases=1).tests[0]) == ids(test)
-    assert ids(split(range(30), seed=1).tests[0]) != ids(test)
-    assert sizes(split(range(30), test_cases=2)) == [44, 12, 4]
-    assert sizes(split(range(5))) == [6, 2, 2]
-    with pytest.raises(
-        InputError, match=r"mine\.jsonl: .* at least 5 different cases, and it has 4"
-    ):
+
+
+@pytest.mark.parametrize("share", [0.2, 0.49])
+def test_in_a_small_file_one_case_moves_to_each_side_that_would_be_empty(split, capsys, share):
+    shares = {"valid_share": share, "test_share": share}
+    whole, moves = split(range(200), **shares), 0
+    for numbers in (range(first, first + 5) for first in range(0, 100, 5)):
+        sides, empty = split(numbers, **shares), SIDES - {whole[n] for n in numbers}
+        assert (len(sides), set(sides.values())) == (5, SIDES)
+        assert sorted(sides[n] for n in numbers if sides[n] != whole[n]) == sorted(empty)
+        assert capsys.readouterr().err.count("one was moved there") == len(empty)
+        moves += len(empty)
+    assert moves
+    with pytest.raises(InputError, match=r"mine\.jsonl: .* at least 5 different .* it has 4"):
         split(range(4))
+    other = patients(Path("other.jsonl"), [999])
+    assert sorted(split(range(2), test=other).values()) == ["train", "valid"]
 
 
-def test_no_case_of_a_validation_file_is_held_out_for_testing(tmp_path):
-    file, valid = (
-        patients(tmp_path / "a.jsonl", range(10)),
-        patients(tmp_path / "b.jsonl", range(8)),
+def test_no_case_of_a_validation_file_is_held_out_for_testing(split):
+    tested = on("test", split(range(60)))
+    valid = patients(Path("other.jsonl"), range(30))
+    assert on("test", split(range(60), valid=valid)) == tested - set(range(30)) != tested
+
+
+def prepared_earlier(test="mine.jsonl"):
+    """A folder whose sides owe nothing to the lots."""
+    sides = {number: ["train", "valid", "train", "test"][number % 4] for number in range(40)}
+    if test != "mine.jsonl":
+        sides |= dict.fromkeys(on("test", sides), "train")
+    files = {side: patients(Path(f"{side}.jsonl"), sorted(on(side, sides))) for side in SIDES}
+    summary = prepare(
+        settings(**files | ({} if on("test", sides) else {"test": test})), Path("old")
     )
-    splits = gather(train=file, valid=valid, test=file)
-    assert (sizes(splits), ids(splits.tests[0])) == ([8, 8, 2], ["c8-0", "c9-0"])
+    summary["train"]["source"] = summary["valid"]["source"] = "mine.jsonl"
+    Path("old/summary.json").write_text(json.dumps(summary))
+    [name] = summary["test"]
+    Path("old/test/sets.json").write_text(json.dumps({name: {"source": test}}))
+    pin_splits(settings(**lone("mine.jsonl") | {"test": test}), Path("old"))
+    return sides
+
+
+@pytest.mark.parametrize("test", ["mine.jsonl", "other.jsonl"])
+def test_pinned_cases_keep_their_side_and_come_first_and_new_ones_draw_lots(split, test):
+    patients(Path("other.jsonl"), [999])
+    by_lot = split(range(200), test=test)
+    pinned = prepared_earlier(test)
+    listed = json.loads(PINNED.read_text())
+    assert listed.pop("version") == 1
+    assert {side: len(listed[side]) for side in listed} == {s: len(on(s, pinned)) for s in SIDES}
+    assert split(range(40), test=test) == pinned
+    assert split(range(200), test=test) == by_lot | pinned != by_lot
+    capped = split(range(200), test=test, valid_cases=10, test_cases=10)
+    assert all(on(side, capped) == on(side, pinned) for side in ("valid", "test"))
+
+
+def test_pins_that_are_damaged_or_leave_a_side_empty_are_refused(split):
+    prepared_earlier(patients(Path("other.jsonl"), [999]))
+    with pytest.raises(InputError, match=r"splits\.json leaves no case for 'test'"):
+        split(range(40))
+    PINNED.write_text('{"version": 2}')
+    with pytest.raises(InputError, match=r"splits\.json: version"):
+        split(range(40))
+
+
+def test_only_cases_that_were_held_out_are_pinned_and_only_once(split):
+    separate = {side: patients(Path(f"{side}.jsonl"), [n]) for n, side in enumerate(SIDES)}
+    mine = settings(**lone(patients(Path("mine.jsonl"), range(20))))
+    pin_splits(mine, Path("absent"))
+    for config in (settings(clinic_train_cases=1, clinic_test_cases=1), settings(**separate)):
+        prepare(config, Path("old"))
+        pin_splits(config, Path("old"))
+    pin_splits(mine, Path("old"))
+    assert not PINNED.exists()
+    prepared_earlier()
+    pinned = PINNED.read_text()
+    prepare(mine, Path("new"))
+    pin_splits(mine, Path("new"))
+    assert PINNED.read_text() == pinned
 
 
 def test_stored_splits_read_back_whole(tmp_path):

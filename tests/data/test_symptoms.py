@@ -33,7 +33,7 @@ def saved(path, *records):
 
 
 def splits_of(train, test):
-    return gather(train=str(train), valid=str(train), test=str(test), valid_cases=600)
+    return gather(train=str(train), valid=str(train), test=str(test), valid_cases=1000)
 
 
 def test_volunteered_symptoms_open_the_case_and_the_hidden_ones_are_its_facts(tmp_path):

@@ -1,28 +1,34 @@
 """The training, validation and test cases of a run: preparing, storing and loading them."""
 
 import random
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.config import DataConfig
 from diagtree.data.formats.questions import offer_every_diagnosis
 from diagtree.data.readers import read_drafts
 from diagtree.data.recipes import CaseGenerator, Downloads, fetch, is_recipe, read_recipe
-from diagtree.utils.errors import InputError
+from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json, read_jsonl, write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
+from diagtree.utils.settings import Settings
+from diagtree.utils.terminal import notify
 from diagtree.utils.text import fold
 
 Item = TypeVar("Item")
+Split = Sequence[tuple[str, str, Iterable[Draft]]]
+"""The name, source and cases of each of its sets. The cases are gone through once."""
 
 FORMAT_VERSION = 1
-MAX_HELD_OUT_SHARE = 0.2
 MIN_CASES_TO_SPLIT = 5
+PINNED = Path("conf/sets/splits.json")
+"""Lists by fingerprint the cases that keep their side, whatever their lot."""
 
 
 def sample_of(cases: Sequence[Item], limit: int | None, name: str) -> list[Item]:
@@ -103,13 +109,12 @@ def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
 
     train = joined("train")
     valid = CaseSet("valid", train.source, []) if "valid" in held else joined("valid")
-    if "test" in held:
-        train, valid, test = _split_lone_file(train, valid, config, valid_is_held="valid" in held)
-        tests = [test]
-    else:
-        if held:
-            train, valid = _hold_out(train, config.valid_cases, config.seed)
-        tests = reader.sets(config.test)
+    tests = [] if "test" in held else reader.sets(config.test)
+    if held:
+        sides = _hold_out(train.drafts, valid.drafts, held, config)
+        train.drafts, valid.drafts = sides["train"], valid.drafts + sides["valid"]
+        name = "held_out" if "train" in (stem := Path(train.source).stem).lower() else stem
+        tests += [CaseSet(name, train.source, sides["test"])] if "test" in held else []
     offer_every_diagnosis([one.drafts for one in (train, valid, *tests)])
     seen = {(draft.fingerprint(), fold(draft.truth)) for draft in train.drafts + valid.drafts}
     for test in tests:
@@ -143,50 +148,99 @@ def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
     return summary
 
 
-def _hold_out(pool: CaseSet, wanted: int, seed: int) -> tuple[CaseSet, CaseSet]:
-    """Splits by content, so that copies of a case stay on one side."""
-    fingerprints = [draft.fingerprint() for draft in pool.drafts]
-    distinct = list(dict.fromkeys(fingerprints))
-    size = min(wanted, max(int(MAX_HELD_OUT_SHARE * len(distinct)), 1), len(distinct) // 2)
-    held = set(random.Random(derive_seed(seed, "valid")).sample(distinct, size))
-    held -= _sharing_an_id(pool)
-    train, valid = CaseSet("train", pool.source, []), CaseSet("valid", pool.source, [])
-    for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
-        (valid if fingerprint in held else train).drafts.append(draft)
-    return train, valid
+def _hold_out(
+    pool: list[Draft], valid: list[Draft], held: list[str], config: DataConfig
+) -> dict[str, list[Draft]]:
+    """Splits by fingerprint, so that copies of a case stay on one side."""
+    fingerprints = [draft.fingerprint() for draft in pool]
+    # A case of the validation file is not tested on. Those that share an id stay together, or the
+    # data suite would not see them.
+    ids = Counter(draft.id for draft in pool)
+    kept = [*valid, *(draft for draft in pool if draft.id and ids[draft.id] > 1)]
+    sides = _draw_sides(fingerprints, {draft.fingerprint() for draft in kept}, held, config)
+    splits = defaultdict(list)
+    for draft, fingerprint in zip(pool, fingerprints, strict=True):
+        splits[sides[fingerprint]].append(draft)
+    for split in held:
+        if unused := len(splits[f"unused {split}"]):
+            notify(
+                f"{config.train}: {unused:,} held-out cases are not used, being past "
+                f"data.{split}_cases; to train on them, lower data.{split}_share"
+            )
+    return splits
 
 
-def _split_lone_file(
-    pool: CaseSet, valid: CaseSet, config: DataConfig, *, valid_is_held: bool
-) -> tuple[CaseSet, CaseSet, CaseSet]:
-    """Each case draws a lot from its content, so the order of the file does not matter.
+def _draw_sides(
+    fingerprints: list[str], kept: set[str], held: list[str], config: DataConfig
+) -> dict[str, str]:
+    """Each case draws a lot in [0, 1) from its content, so no other case can move it.
 
-    The test cases are the lowest lots and the validation cases the highest, so the number of
-    either does not move the other.
+    The test band starts at 0 and the validation band at 1. Each counts its lots from its own end,
+    so a narrower band gives up the cases past its cap before any that are in use.
     """
-    fingerprints = [draft.fingerprint() for draft in pool.drafts]
-    distinct = set(fingerprints)
-    if len(distinct) < MIN_CASES_TO_SPLIT:
+    lots = {case: derive_seed(config.seed, "lot", case) / 2**63 for case in fingerprints}
+    if "test" in held and len(lots) < MIN_CASES_TO_SPLIT:
         raise InputError(
-            f"{pool.source}: holding out test cases takes at least {MIN_CASES_TO_SPLIT} different "
-            f"cases, and it has {len(distinct)}; add more, or name another file as data.test"
+            f"{config.train}: holding out test cases takes at least {MIN_CASES_TO_SPLIT} different "
+            f"cases, and it has {len(lots)}; add more, or name another file as data.test"
         )
-    free = distinct - _sharing_an_id(pool) - {draft.fingerprint() for draft in valid.drafts}
-    drawn = sorted(free, key=lambda fingerprint: derive_seed(config.seed, "lot", fingerprint))
-    most = int(MAX_HELD_OUT_SHARE * len(distinct))
-    name = "held_out" if "train" in (stem := Path(pool.source).stem).lower() else stem
-    train, test = CaseSet("train", pool.source, []), CaseSet(name, pool.source, [])
-    sides = dict.fromkeys(drawn[-min(config.valid_cases, most) :] if valid_is_held else (), valid)
-    sides |= dict.fromkeys(drawn[: min(config.test_cases, most)], test)
-    for draft, fingerprint in zip(pool.drafts, fingerprints, strict=True):
-        sides.get(fingerprint, train).drafts.append(draft)
-    return train, valid, test
+
+    def depth(split: str, case: str) -> float:
+        return abs(lots[case] - {"test": 0, "train": 0.5, "valid": 1}[split])
+
+    pinned = {case: split for case, split in _read_pins().items() if case in lots}
+    free = [case for case in lots if case not in pinned and case not in kept]
+    sides = dict.fromkeys(lots, "train")
+    for split in held:
+        share = getattr(config, f"{split}_share")
+        sides |= {case: split for case in free if depth(split, case) < share}
+        sides |= {case: split for case in pinned.keys() - kept if pinned[case] == split}
+    for split in [*held, "train"]:
+        sizes = Counter(sides.values())
+        if not sizes[split] and (spare := [case for case in free if sizes[sides[case]] > 1]):
+            sides[min(spare, key=partial(depth, split))] = split
+            notify(
+                f"{config.train}: no case drew a lot for {split!r}, so one was moved there; it "
+                "may move back as the file grows"
+            )
+        elif not sizes[split] and pinned:
+            raise InputError(f"{PINNED} leaves no case for {split!r}; add cases, or delete it")
+    for split in held:
+        band = [case for case in sides if sides[case] == split]
+        band.sort(key=lambda case: (case not in pinned, depth(split, case)))
+        sides |= dict.fromkeys(band[getattr(config, f"{split}_cases") :], f"unused {split}")
+    return sides
 
 
-def _sharing_an_id(pool: CaseSet) -> set[str]:
-    """Their fingerprints. They stay in training, or the data suite would not see them together."""
-    ids = Counter(draft.id for draft in pool.drafts)
-    return {draft.fingerprint() for draft in pool.drafts if draft.id and ids[draft.id] > 1}
+class _Pins(Settings):
+    version: Literal[1]
+    train: list[str]
+    valid: list[str]
+    test: list[str]
+
+
+def _read_pins() -> dict[str, str]:
+    if not PINNED.exists():
+        return {}
+    try:
+        pins = _Pins.model_validate(read_json(PINNED))
+    except ValueError as error:
+        raise InputError(f"{PINNED}: {explain(error)}") from None
+    return {case: split for split in ("train", "valid", "test") for case in getattr(pins, split)}
+
+
+def pin_splits(config: DataConfig, prepared: Path) -> None:
+    """Keeps the cases of a prepared folder on their sides, if any were held out. Pins stand."""
+    if PINNED.exists() or not (prepared / "summary.json").exists():
+        return
+    splits = dict(zip(("train", "valid", "test"), stored_splits(prepared), strict=True))
+    [(_, pool, _)] = splits["train"]
+    pins: dict[str, list[str]] = {split: [] for split in splits}
+    for split in ["train", *_held_out_splits(config)]:
+        drafts = (one for _, source, stored in splits[split] if source == pool for one in stored)
+        pins[split] = sorted({draft.fingerprint() for draft in drafts})
+    if pins["valid"] or pins["test"]:
+        write_json(PINNED, {"version": 1, **pins})
 
 
 def load_cases(path: Path) -> list[Case]:
@@ -196,6 +250,15 @@ def load_cases(path: Path) -> list[Case]:
 
 def stored_drafts(path: Path) -> Iterator[Draft]:
     return (Draft.model_validate(record) for _, record in read_jsonl(path))
+
+
+def stored_splits(folder: Path) -> list[Split]:
+    summary, tests = read_json(folder / "summary.json"), read_json(folder / "test/sets.json")
+    splits = [(folder, {name: summary[name]}) for name in ("train", "valid")]
+    return [
+        [(name, sets[name]["source"], stored_drafts(within / f"{name}.jsonl")) for name in sets]
+        for within, sets in [*splits, (folder / "test", tests)]
+    ]
 
 
 def load_tests(folder: Path) -> list[CaseSet]:

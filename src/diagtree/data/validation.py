@@ -1,7 +1,7 @@
 """The data suite, in Great Expectations, which is imported only once the cases have been read."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape, unescape
 from pathlib import Path
@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 
 from diagtree.data.case import Draft
 from diagtree.data.names import built_in_names
-from diagtree.data.splits import stored_drafts
+from diagtree.data.splits import Split, stored_splits
 from diagtree.utils.errors import InputError
-from diagtree.utils.files import read_json, write_json, write_jsonl
+from diagtree.utils.files import write_json, write_jsonl
 from diagtree.utils.terminal import notify
-
-Split = Sequence[tuple[str, str, Iterable[Draft]]]
-"""The name, source and cases of each of its sets. The cases are gone through once."""
 
 _PROBLEMS_SHOWN = 20
 _OPENING_SHOWN = 40
@@ -74,15 +71,6 @@ def validate_prepared(cases: Path, folder: Path, *, allow_overlap: bool) -> Find
         # Later stages depend on this file. It never differs, so a new test set retrains nothing.
         write_json(folder / "passed.json", {"passed": True})
     return findings
-
-
-def stored_splits(folder: Path) -> list[Split]:
-    summary, tests = read_json(folder / "summary.json"), read_json(folder / "test/sets.json")
-    splits = [(folder, {name: summary[name]}) for name in ("train", "valid")]
-    return [
-        [(name, sets[name]["source"], stored_drafts(within / f"{name}.jsonl")) for name in sets]
-        for within, sets in [*splits, (folder / "test", tests)]
-    ]
 
 
 def validate(splits: Sequence[Split], *, allow_overlap: bool, docs: Path | None = None) -> Findings:

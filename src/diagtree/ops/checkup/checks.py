@@ -18,8 +18,8 @@ import torch
 from transformers import AutoConfig, PreTrainedModel
 
 from diagtree.config import Config, TrainStage
-from diagtree.data.splits import prepare
-from diagtree.data.validation import stored_splits, validate
+from diagtree.data.splits import prepare, stored_splits
+from diagtree.data.validation import validate
 from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message
