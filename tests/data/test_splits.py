@@ -3,15 +3,18 @@
 import hashlib
 import json
 import threading
+import tracemalloc
 from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from weakref import WeakValueDictionary
 
 import pytest
 
 from diagtree.data import recipes as downloads
+from diagtree.data.case import Draft
 from diagtree.data.config import DataConfig
 from diagtree.data.recipes import Download, fetch
 from diagtree.data.splits import (
@@ -26,7 +29,7 @@ from diagtree.data.splits import (
 )
 from diagtree.data.validation import validate
 from diagtree.utils.errors import InputError, OutageError
-from helpers import RECORD, ROOT, make_config, write_lines
+from helpers import RECORD, ROOT, make_config, symptom_records, write_lines
 
 CLINIC = str(ROOT / "conf/sets/clinic.yaml")
 SIDES = {"train", "valid", "test"}
@@ -266,6 +269,50 @@ def test_stored_splits_read_back_whole(tmp_path):
     stored = [drafts for split in stored_splits(tmp_path) for *_, drafts in split]
     for drafts, whole in zip([*stored, test.drafts], [*made, made[-1]], strict=True):
         assert [draft.record() for draft in drafts] == [draft.record() for draft in whole.drafts]
+
+
+@pytest.mark.parametrize("kind", ["lines", "document", "symptoms", "generated"])
+def test_preparing_holds_only_a_few_cases_at_a_time(tmp_path, monkeypatch, kind):
+    alive, counts = WeakValueDictionary(), []
+
+    def counting(method):
+        def counted(draft):
+            alive[id(draft)] = draft
+            counts.append(len(alive))
+            return method(draft)
+
+        return counted
+
+    for name in ("check_limits", "fingerprint", "record"):
+        monkeypatch.setattr(Draft, name, counting(getattr(Draft, name)))
+    ours = [RECORD | {"id": f"c{n}", "opening": f"Patient {n}."} for n in range(100)]
+    files = {"lines": ours, "document": [ours], "symptoms": symptom_records(100)}
+    source = str(write_lines(tmp_path / "set.json", files[kind])) if kind in files else CLINIC
+    assert prepare(settings(**lone(source)), tmp_path)["train"]["cases"] > 30
+    assert max(counts) < 8
+
+
+def test_the_memory_that_preparing_takes_does_not_grow_with_the_cases_text(tmp_path):
+    def peak(count):
+        records = (RECORD | {"id": f"c{n}", "opening": f"{n} " * 4000} for n in range(count))
+        config = settings(**lone(str(write_lines(tmp_path / "set.jsonl", records))))
+        tracemalloc.start()
+        try:
+            prepare(config, tmp_path)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    few, many = peak(50), peak(250)
+    assert many - few < (tmp_path / "set.jsonl").stat().st_size / 10
+
+
+def test_a_bad_record_in_the_last_source_leaves_no_output(tmp_path):
+    train = patients(tmp_path / "mine.jsonl", range(20))
+    test = str(write_lines(tmp_path / "bad.jsonl", [RECORD, RECORD | {"exams": [3]}]))
+    with pytest.raises(InputError, match=r"bad\.jsonl:2"):
+        prepare(settings(train=train, valid=train, test=test), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
 """Reading a file of cases. Each record's format is recognised by its fields."""
 
+import os
+import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from diagtree.data.case import MAX_RECORD_CHARACTERS, Case, Draft, key_meant, lettered
@@ -21,6 +25,7 @@ Records = Iterator[tuple[str, str | None, Any]]
 
 MAX_DOCUMENT_BYTES = 500_000_000
 _MAX_CAUSE_CHARACTERS = 500
+_SPOOL_MEMORY_BYTES = 100_000
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".zip", ".gz")
 _MARKS_OF_ONE_RECORD = frozenset(
     ["opening", "vignette", "extrainfo", "answeridx", "osceexamination", "generatecase"]
@@ -33,6 +38,31 @@ _FORMAT_WITH: dict[str, Any] = {
     "generate_case": exams.MedRBenchRecord,
     **dict.fromkeys(["case_summary", "final_diagnosis"], exams.DiagBenchRecord),
 }
+
+
+class Spool:
+    """Keeps cases in a temporary file, for whatever depends on the cases that follow them."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
+        self._diagnoses = questions.Diagnoses()
+
+    def add(self, draft: Draft) -> int:
+        """Gives the offset to read it at."""
+        self._diagnoses.add(draft)
+        offset = self._file.seek(0, os.SEEK_END)
+        pickle.dump(draft, self._file)
+        return offset
+
+    def read(self, offsets: Iterable[int]) -> Iterator[Draft]:
+        return self._diagnoses.offer(map(self._load, offsets))
+
+    def _load(self, offset: int) -> Any:
+        self._file.seek(offset)
+        return pickle.load(self._file)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 def read_cases(path: Path, rubric_field: str = "rubrics") -> list[Case]:
@@ -55,23 +85,23 @@ def read_drafts(
     """
     name = shown_as or str(path)
     stem, flawed, benchmark_has_rubrics = Path(name).stem, [], set()
-    waiting: list[Draft] = []
-    for place, (origin, key, record) in enumerate(_records(path, name)):
-        try:
-            draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
-            draft.check_limits()
-        except ValueError as error:
-            raise InputError(f"{origin}: {explain(error)[:_MAX_CAUSE_CHARACTERS]}") from None
-        if draft.id.startswith("diagbench-"):
-            benchmark_has_rubrics.add(bool(draft.rubrics))
-        if flaw:
-            flawed.append({"origin": origin, "id": draft.id, "reason": flaw})
-        elif waiting or draft.id.startswith(questions.SYMPTOMS_PREFIX):
-            waiting.append(draft)  # its options depend on later records
-        else:
-            yield draft
-    questions.offer_every_diagnosis([waiting])
-    yield from waiting
+    waiting: list[int] = []
+    with closing(Spool()) as spool:
+        for place, (origin, key, record) in enumerate(_records(path, name)):
+            try:
+                draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
+                draft.check_limits()
+            except ValueError as error:
+                raise InputError(f"{origin}: {explain(error)[:_MAX_CAUSE_CHARACTERS]}") from None
+            if draft.id.startswith("diagbench-"):
+                benchmark_has_rubrics.add(bool(draft.rubrics))
+            if flaw:
+                flawed.append({"origin": origin, "id": draft.id, "reason": flaw})
+            elif waiting or draft.id.startswith(questions.SYMPTOMS_PREFIX):
+                waiting.append(spool.add(draft))  # its options depend on later records
+            else:
+                yield draft
+        yield from spool.read(waiting)
     if benchmark_has_rubrics == {False}:
         notify(f"{name}: no case has rubrics under {rubric_field!r}")
     for reason, count in Counter(item["reason"] for item in flawed).items():

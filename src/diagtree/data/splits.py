@@ -3,16 +3,16 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.config import DataConfig
-from diagtree.data.formats.questions import offer_every_diagnosis
-from diagtree.data.readers import read_drafts
+from diagtree.data.readers import Spool, read_drafts
 from diagtree.data.recipes import CaseGenerator, Downloads, fetch, is_recipe, read_recipe
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json, read_jsonl, write_json, write_jsonl
@@ -63,18 +63,21 @@ class SetReader:
         self._generated: set[str] = set()
 
     def sets(self, source: str, split: str = "test") -> list[CaseSet]:
-        path = Path(source)
-        if not is_recipe(path):
-            return [CaseSet(path.stem, source, self._read(path))]
-        if isinstance(recipe := read_recipe(path), Downloads):
-            return [
-                CaseSet(f.name, source, self._read(fetch(f), f.file_name), sample=f.sample)
-                for f in recipe.files
-            ]
-        return [CaseSet(path.stem, source, list(self._generate(recipe, split)), recipe)]
+        return [replace(one, drafts=list(drafts)) for one, drafts in self.stream(source, split)]
 
-    def _read(self, path: Path, shown_as: str | None = None) -> list[Draft]:
-        return list(read_drafts(path, shown_as, self._config.rubric_field, self.set_aside))
+    def stream(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
+        """Each set, still empty, and its cases one at a time."""
+        path = Path(source)
+        read = partial(
+            read_drafts, rubric_field=self._config.rubric_field, set_aside=self.set_aside
+        )
+        if not is_recipe(path):
+            yield CaseSet(path.stem, source, []), read(path)
+        elif isinstance(recipe := read_recipe(path), Downloads):
+            for f in recipe.files:
+                yield CaseSet(f.name, source, [], sample=f.sample), read(fetch(f), f.file_name)
+        else:
+            yield CaseSet(path.stem, source, [], recipe), self._generate(recipe, split)
 
     def _generate(self, generator: CaseGenerator, split: str) -> Iterator[Draft]:
         """The first cases that repeat no earlier one, which a generator does by chance."""
@@ -98,69 +101,82 @@ def _held_out_splits(config: DataConfig) -> list[str]:
     return [s for s in ("test", "valid") if Path(getattr(config, s)).resolve() == train.resolve()]
 
 
+class _Entry(NamedTuple):
+    """All that is kept in memory of a case that is being prepared."""
+
+    offset: int
+    id: str
+    fingerprint: str
+    truth: str
+
+
 def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
-    """Writes the cases, each with its origin, and returns the summary written beside them."""
+    """Writes the cases, each with its origin, and returns the summary written beside them.
+
+    Nothing is written until every source has been read.
+    """
     reader, held = SetReader(config), _held_out_splits(config)
-
-    def joined(split: str) -> CaseSet:
-        source = getattr(config, split)
-        drafts = [draft for one in reader.sets(source, split) for draft in one.chosen(None)]
-        return CaseSet(split, source, drafts)
-
-    train = joined("train")
-    valid = CaseSet("valid", train.source, []) if "valid" in held else joined("valid")
-    tests = [] if "test" in held else reader.sets(config.test)
-    if held:
-        sides = _hold_out(train.drafts, valid.drafts, held, config)
-        train.drafts, valid.drafts = sides["train"], valid.drafts + sides["valid"]
-        name = "held_out" if "train" in (stem := Path(train.source).stem).lower() else stem
-        tests += [CaseSet(name, train.source, sides["test"])] if "test" in held else []
-    offer_every_diagnosis([one.drafts for one in (train, valid, *tests)])
-    seen = {(draft.fingerprint(), fold(draft.truth)) for draft in train.drafts + valid.drafts}
-    for test in tests:
-        test.repeats = [d.id for d in test.drafts if (d.fingerprint(), fold(d.truth)) in seen]
-
-    files = {"train": train, "valid": valid} | {f"test/{test.name}": test for test in tests}
-    for name, one in files.items():
-        records = ({**draft.record(), "read_from": draft.read_from} for draft in one.drafts)
-        write_jsonl(folder / f"{name}.jsonl", records)
-    about = {
-        test.name: {
+    with closing(Spool()) as spool:
+        train, valid, tests = _read_splits(reader, spool, held, config)
+        files = {"train": train, "valid": valid} | {f"test/{one.name}": e for one, e in tests}
+        for name, entries in files.items():
+            drafts = spool.read(entry.offset for entry in entries)
+            records = ({**draft.record(), "read_from": draft.read_from} for draft in drafts)
+            write_jsonl(folder / f"{name}.jsonl", records)
+    seen = {(entry.fingerprint, entry.truth) for entry in train + valid}
+    about, counts = {}, {}
+    for test, entries in tests:
+        repeats = [entry.id for entry in entries if (entry.fingerprint, entry.truth) in seen]
+        counts[test.name] = {"cases": len(entries), "repeats": len(repeats)}
+        about[test.name] = {
             "source": test.source,
             "clinic": test.generator and test.generator.model_dump(),
             "sample": test.sample,
-            "repeats": test.repeats,
+            "repeats": repeats,
         }
-        for test in tests
-    }
     write_json(folder / "test/sets.json", about)
     write_jsonl(folder / "set_aside.jsonl", reader.set_aside)
     summary = {
         "version": FORMAT_VERSION,
-        "train": {"source": train.source, "cases": len(train.drafts)},
-        "valid": {"source": valid.source, "cases": len(valid.drafts)},
-        "test": {
-            one.name: {"cases": len(one.drafts), "repeats": len(one.repeats)} for one in tests
-        },
+        "train": {"source": config.train, "cases": len(train)},
+        "valid": {"source": config.train if "valid" in held else config.valid, "cases": len(valid)},
+        "test": counts,
         "set_aside": len(reader.set_aside),
     }
     write_json(folder / "summary.json", summary)
     return summary
 
 
+def _read_splits(
+    reader: SetReader, spool: Spool, held: list[str], config: DataConfig
+) -> tuple[list[_Entry], list[_Entry], list[tuple[CaseSet, list[_Entry]]]]:
+    def sets(split: str) -> Iterator[tuple[CaseSet, list[_Entry]]]:
+        for one, drafts in reader.stream(getattr(config, split), split):
+            yield one, [_Entry(spool.add(d), d.id, d.fingerprint(), fold(d.truth)) for d in drafts]
+
+    def joined(split: str) -> list[_Entry]:
+        return [e for one, entries in sets(split) for e in sample_of(entries, one.sample, one.name)]
+
+    train = joined("train")
+    valid = [] if "valid" in held else joined("valid")
+    sides = _hold_out(train, valid, held, config) if held else defaultdict(list, train=train)
+    name = "held_out" if "train" in (stem := Path(config.train).stem).lower() else stem
+    tests = [(CaseSet(name, config.train, []), sides["test"])] if "test" in held else sets("test")
+    return sides["train"], valid + sides["valid"], list(tests)
+
+
 def _hold_out(
-    pool: list[Draft], valid: list[Draft], held: list[str], config: DataConfig
-) -> dict[str, list[Draft]]:
+    pool: list[_Entry], valid: list[_Entry], held: list[str], config: DataConfig
+) -> dict[str, list[_Entry]]:
     """Splits by fingerprint, so that copies of a case stay on one side."""
-    fingerprints = [draft.fingerprint() for draft in pool]
     # A case of the validation file is not tested on. Those that share an id stay together, or the
     # data suite would not see them.
-    ids = Counter(draft.id for draft in pool)
-    kept = [*valid, *(draft for draft in pool if draft.id and ids[draft.id] > 1)]
-    sides = _draw_sides(fingerprints, {draft.fingerprint() for draft in kept}, held, config)
+    ids = Counter(entry.id for entry in pool)
+    kept = {e.fingerprint for e in [*valid, *(e for e in pool if e.id and ids[e.id] > 1)]}
+    sides = _draw_sides([entry.fingerprint for entry in pool], kept, held, config)
     splits = defaultdict(list)
-    for draft, fingerprint in zip(pool, fingerprints, strict=True):
-        splits[sides[fingerprint]].append(draft)
+    for entry in pool:
+        splits[sides[entry.fingerprint]].append(entry)
     for split in held:
         if unused := len(splits[f"unused {split}"]):
             notify(

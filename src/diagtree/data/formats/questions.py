@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
-from diagtree.data.case import MAX_ITEMS, Draft, Identifier, option_keys
+from diagtree.data.case import MAX_ITEMS, Draft, Identifier, lettered
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Text
 from diagtree.utils.text import fold
@@ -100,27 +100,30 @@ def _stated(findings: dict[str, Finding]) -> tuple[str, ...]:
     return tuple(_STATEMENTS[findings[name]].format(name) for name in sorted(findings))
 
 
+class Diagnoses:
+    """Gives cases of the symptom format the same options: every diagnosis among those added."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+
+    def add(self, draft: Draft) -> None:
+        if _can_be_offered(draft):
+            self._names.update([draft.truth, *draft.options.values()])
+            if len(self._names) > MAX_ITEMS and len(set(map(fold, self._names))) > MAX_ITEMS:
+                limit = f"the limit of {MAX_ITEMS:,} options"
+                raise InputError(f"{draft.where()}: the labels so far are past {limit}")
+
+    def offer(self, drafts: Iterable[Draft]) -> Iterator[Draft]:
+        options = lettered({fold(name): name for name in sorted(self._names)}.values())
+        keys = {fold(name): key for key, name in options.items()}
+        for draft in drafts:
+            if _can_be_offered(draft):
+                answer = keys[fold(draft.truth)]
+                draft = draft.model_copy(update={"options": options, "answer": answer})
+            yield draft
+
+
 def _can_be_offered(draft: Draft) -> bool:
     """A case saved in our format keeps its id, and may have been edited. Validation reports it."""
-    return bool(draft.answer) and (not draft.options or draft.answer in draft.options)
-
-
-def offer_every_diagnosis(sets: Sequence[list[Draft]]) -> None:
-    """Gives the sets' cases of this format the same options: every diagnosis among them."""
-    ours = [
-        (drafts, place, draft)
-        for drafts in sets
-        for place, draft in enumerate(drafts)
-        if draft.id.startswith(SYMPTOMS_PREFIX) and _can_be_offered(draft)
-    ]
-    names = {name for *_, draft in ours for name in (draft.truth, *draft.options.values())}
-    spellings = {fold(name): name for name in sorted(names)}
-    if len(spellings) > MAX_ITEMS:
-        raise InputError(
-            f"{ours[-1][2].where()}: the labels so far are past the limit of {MAX_ITEMS:,} options"
-        )
-    keys = dict(zip(spellings, option_keys(), strict=False))
-    options = {keys[folded]: name for folded, name in spellings.items()}
-    for drafts, place, draft in ours:
-        answer = keys[fold(draft.truth)]
-        drafts[place] = draft.model_copy(update={"options": options, "answer": answer})
+    answered = draft.answer in draft.options if draft.options else bool(draft.answer)
+    return answered and draft.id.startswith(SYMPTOMS_PREFIX)
