@@ -38,7 +38,7 @@ _ROOT = Path(__file__).parent.parent
 
 def update_speedup(shape: Qwen3Config, leaf_budget: int, repeats: int) -> Samples:
     values = read_yaml(_ROOT / "params.yaml")
-    values["algorithm"] = read_yaml(_ROOT / "conf/algorithm/atpo.yaml") | shapes.BRANCHING
+    values["algorithm"] = read_yaml(_ROOT / "src/diagtree/conf/algorithm/atpo.yaml") | shapes.BRANCHING
     values["trainer"] |= {"lora_rank": 16, "batch_tokens": 8192}
     # The tree's tokens are random, so no sampler's log-probs are there to be checked.
     values["train"] |= {"logprob_tolerance": 1e9, "bf16_logprob_tolerance": 1e9}

@@ -124,9 +124,10 @@ def server():
 
 @pytest.fixture
 def conf(tmp_path):
-    """A copy of conf/ with no overrides in force."""
-    shutil.copytree(ROOT / "conf", tmp_path / "conf")
-    (tmp_path / "conf/chosen.yaml").write_text("{}")
+    """A project's conf/ with none of its own settings, and no overrides in force."""
+    shutil.copytree(ROOT / "conf/sets", tmp_path / "conf/sets")
+    (tmp_path / "conf/algorithm").mkdir()
+    (tmp_path / "conf/config.yaml").touch()
     return tmp_path / "conf"
 
 

@@ -24,6 +24,7 @@ from diagtree.data.case import Case
 from diagtree.rl.tree import Node, Tree
 
 ROOT = Path(__file__).parent.parent
+DEFAULTS = ROOT / "src/diagtree/conf"
 VOCABULARY = 96
 RECORD = {
     "id": "c1",
@@ -72,7 +73,7 @@ DIAGBENCH = {
         {"criterion": "Asks about smoking.", "points": 2},
     ],
 }
-PRESETS = sorted({path.stem for path in ROOT.glob("conf/algorithm/*.yaml")} - {"custom"})
+PRESETS = sorted({path.stem for path in DEFAULTS.glob("algorithm/*.yaml")} - {"custom"})
 SMALL_RUN = [
     "train.rounds=3",
     "train.warmup_rounds=0",
@@ -91,8 +92,7 @@ def make_config(*overrides):
     from diagtree.ops.compose import compose_settings
 
     with TemporaryDirectory() as conf:
-        untuned = shutil.ignore_patterns("tuned")
-        shutil.copytree(ROOT / "conf", conf, ignore=untuned, dirs_exist_ok=True)
+        (Path(conf) / "config.yaml").write_text("defaults: [override /tuned: null]")
         return compose_settings(Path(conf), ["profile=quick", "algorithm=atpo", *overrides]).config
 
 

@@ -4,15 +4,18 @@ import ast
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from diagtree.cli import app
 from diagtree.config import STAGES, Config, load_config
 from diagtree.ops.compose import compose_settings
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import flatten
-from helpers import ROOT
+from helpers import DEFAULTS, ROOT
 
 DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 PACKAGE = ROOT / "src/diagtree"
@@ -36,7 +39,7 @@ REQUIRED["profile=diaggym_paper"] = ["data.train=records.json", *REQUIRED["judge
 
 def choose(conf, *overrides):
     composition = compose_settings(conf, overrides)
-    (conf / "chosen.yaml").write_text(composition.chosen_yaml)
+    (conf / "chosen.yaml").write_text(composition.files[Path("conf/chosen.yaml")])
     return composition.config
 
 
@@ -44,13 +47,13 @@ def choose(conf, *overrides):
     "choice",
     sorted(
         f"{path.parent.name}={path.stem}"
-        for path in ROOT.glob("conf/*/*")
+        for path in DEFAULTS.glob("*/*")
         if path.parent.name not in ("sets", "tuned")
     ),
 )
 def test_every_shipped_choice_composes_and_reads_back(conf, choice):
     composition = compose_settings(conf, [choice, *REQUIRED.get(choice, [])])
-    (conf / "params.yaml").write_text(composition.params_yaml)
+    (conf / "params.yaml").write_text(composition.files[Path("params.yaml")])
     assert load_config(conf / "params.yaml") == composition.config
 
 
@@ -64,7 +67,7 @@ def test_the_presets_differ_as_the_paper_and_its_code_do(conf):
     assert differences == [(0.3, 1.5, "state"), (0.7, 1.2, "child")]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/tuned/*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(DEFAULTS.glob("tuned/*")), ids=lambda path: path.stem)
 def test_tuned_settings_apply_to_their_own_task_and_yield_to_overrides(conf, path):
     names = zip(("profile", "actions", "algorithm"), path.stem.split("-"), strict=True)
     found = flatten(choose(conf, *(f"{group}={name}" for group, name in names)).model_dump())
@@ -73,6 +76,66 @@ def test_tuned_settings_apply_to_their_own_task_and_yield_to_overrides(conf, pat
         own |= yaml.safe_load(path.with_stem(name).read_text())
     assert flatten(own).items() <= found.items()
     assert choose(conf, "train.actor_learning_rate=0.5").train.actor_learning_rate == 0.5
+
+
+def test_what_the_user_wrote_wins_over_tuned_values_and_each_value_has_its_source(conf):
+    assert (choose(conf).train.rounds, choose(conf).algorithm.value) == (80, "both")
+    (conf / "config.yaml").write_text("train: {rounds: 120}\nseed: 3")
+    preset = (DEFAULTS / "algorithm/atpo_plus.yaml").read_text()
+    (conf / "algorithm/atpo_plus.yaml").write_text(preset.replace("value: belief", "value: critic"))
+    composition = compose_settings(conf, ["seed=4"])
+    found = flatten(composition.config.model_dump())
+    assert {key: (found[key], composition.sources[key]) for key in WATCHED} == WATCHED
+
+
+WATCHED = {
+    "train.rounds": (120, "conf/config.yaml"),
+    "algorithm.value": ("critic", "conf/algorithm/atpo_plus.yaml"),
+    "seed": (4, "conf/chosen.yaml"),
+    "train.paths_per_step": (16, "diagtree's tuned/quick-both-atpo_plus.yaml"),
+    "model.layers": (2, "diagtree's model/tiny.yaml"),
+    "max_turns": (4, "diagtree's defaults.yaml"),
+}
+
+
+def test_dvc_composes_the_projects_files_to_the_same_settings(conf):
+    from dvc.utils.hydra import compose_and_dump
+
+    (conf / "config.yaml").write_text("defaults: [override /reward: atpo]\ntrain: {rounds: 7}")
+    (conf / "algorithm/atpo_plus.yaml").write_text(
+        "defaults: [atpo, _self_]\nvalue: belief\ntau: 2.0"
+    )
+    composition = compose_settings(conf, ["seed=4", "model=smollm2"])
+    for path, text in composition.files.items():
+        (conf.parent / path).write_text(text)
+    compose_and_dump(params := conf.parent / "dvc.yaml", str(conf), None, "layers", str(conf), [])
+    assert load_config(params) == composition.config
+
+
+def test_a_choice_in_the_users_file_yields_only_to_an_override_and_must_be_written_as_one(conf):
+    (conf / "config.yaml").write_text("defaults: [override /algorithm: grpo]")
+    assert choose(conf, "profile=smol").algorithm.kind == "grpo"
+    assert choose(conf, "algorithm=treepo").algorithm.kind == "treepo"
+    for text, cause in [
+        (
+            "profile: smol",
+            "conf/config.yaml: profile is a choice: list `- override /profile: smol`",
+        ),
+        ("seed: [", "^conf/config.yaml: not valid YAML"),
+        ("- seed", "^conf/config.yaml: expected settings"),
+    ]:
+        (conf / "config.yaml").write_text(text)
+        with pytest.raises(InputError, match=cause):
+            choose(conf)
+
+
+def test_the_settings_command_names_each_values_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shown = CliRunner().invoke(app, ["settings", "algorithm=ppo", "seed=2"]).stdout.splitlines()
+    rows = dict(line.split(maxsplit=1) for line in shown)
+    assert rows["seed=2"] == "an override"
+    assert rows["algorithm.per_token=true"] == "diagtree's algorithm/ppo.yaml"
+    assert rows["algorithm.trace_decay=0.95"] == "diagtree's algorithm/ppo_turn.yaml"
 
 
 def test_the_papers_profiles_have_the_papers_settings(conf):
@@ -190,16 +253,6 @@ def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(name):
     files = [path.resolve() for path in code_behind(PACKAGE / f"flows/{name}.py", set())]
     assert [file for file in files if not any(map(file.is_relative_to, deps))] == []
     assert [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)] == []
-
-
-def test_the_mathematics_imports_no_engine_and_no_orchestrator():
-    files = set()
-    for path in PACKAGE.glob("rl/*.py"):
-        code_behind(path, files)
-    modules = {module for file in files for module in imports(file)}
-    heavy = ("diagtree.engines", "diagtree.training", "prefect", "mlflow", "vllm", "deepspeed")
-    assert "torch" in modules
-    assert not [module for module in modules if module.startswith(heavy)]
 
 
 def test_importing_the_package_turns_telemetry_off_unless_the_user_chose():

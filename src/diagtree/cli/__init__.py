@@ -17,6 +17,7 @@ app = typer.Typer(
 for _command in (
     projects.init,
     projects.doctor,
+    projects.settings,
     projects.run,
     projects.report,
     projects.ui,

@@ -28,6 +28,13 @@ def doctor(overrides: Overrides = None) -> None:
         raise typer.Exit(1)
 
 
+def settings(overrides: Overrides = None) -> None:
+    """List the settings that a run would have, and where each value comes from."""
+    from diagtree.ops.compose import describe_settings
+
+    print(*describe_settings(overrides or []), sep="\n")
+
+
 def run(
     overrides: Overrides = None,
     until: Annotated[

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from diagtree.ops.compose import CHOSEN, NOTHING_CHOSEN, compose_settings
+from diagtree.data.splits import PINNED
+from diagtree.ops.compose import compose_settings
 from diagtree.ops.fingerprints import (
     CODE_FOLDERS,
     SHIPPED_GRAPH,
@@ -15,17 +16,12 @@ from diagtree.ops.fingerprints import (
     installed_fingerprints,
 )
 from diagtree.ops.git import committer, git
-from diagtree.ops.layout import CONF, PACKAGE, PARAMS, REFERENCE, STAGE_GRAPH
+from diagtree.ops.layout import CONF, OWN, PACKAGE, REFERENCE, STAGE_GRAPH, new_file
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_text, read_yaml, replace_text
 
-_COPIED = (CONF, REFERENCE, Path("examples"), Path("prefect.yaml"))
-_WRITTEN = {
-    ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n"
-    "[hydra]\n    enabled = true\n",
-    ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
-    ".dvcignore": "__pycache__\n",
-}
+_WRITTEN = (CONF / OWN, *map(Path, [".dvc/config", ".dvc/.gitignore", ".dvcignore"]))
+_COPIED = (CONF / "sets", REFERENCE, Path("examples"), Path("prefect.yaml"))
 _IGNORED = ("__pycache__/", "/.diagtree/", "/.venv/", "/dvc_plots/", "/outputs/")
 
 
@@ -52,10 +48,10 @@ def init_project(folder: Path) -> None:
 
 def _project_files() -> dict[Path, bytes]:
     copied = [file for name in _COPIED for file in files_under(PACKAGE / name)]
-    written = {Path(name): text for name, text in _WRITTEN.items()} | installed_fingerprints()
+    copied = [file for file in copied if file != PACKAGE / PINNED]  # a clone's own
+    written = {path: new_file(path) for path in _WRITTEN} | installed_fingerprints()
     written[STAGE_GRAPH] = _stage_graph()
-    written[CONF / CHOSEN] = NOTHING_CHOSEN  # a clone's own overrides are not the project's
-    written[PARAMS] = compose_settings(PACKAGE / CONF, ["profile=quick"]).params_yaml
+    written |= compose_settings(None, []).files
     files = {file.relative_to(PACKAGE): file.read_bytes() for file in copied}
     return files | {path: text.encode() for path, text in written.items()}
 

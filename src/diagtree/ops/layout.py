@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from diagtree.utils.files import read_yaml
+
 PACKAGE = Path(__file__).parent.parent
 """The installed package, which holds what a new project starts from."""
 
@@ -9,6 +11,8 @@ PARAMS = Path("params.yaml")
 STAGE_GRAPH = Path("dvc.yaml")
 LOCK = Path("dvc.lock")
 CONF = Path("conf")
+OWN, CHOSEN, LAYERS = "config.yaml", "chosen.yaml", "layers.yaml"
+"""In `CONF`: the user's own settings, the overrides in force, and the order in which they apply."""
 REFERENCE = Path("reference")
 SOURCE = Path("src/diagtree")
 FINGERPRINTS = Path("fingerprints")
@@ -32,3 +36,9 @@ CHECKPOINTS = Path("outputs/checkpoints")
 
 def is_project() -> bool:
     return STAGE_GRAPH.is_file() and CONF.is_dir()
+
+
+def new_file(path: Path) -> str:
+    """What a new project has there."""
+    text: str = read_yaml(Path(__file__).with_name("new_project.yaml"))[str(path)]
+    return text

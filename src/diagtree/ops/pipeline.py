@@ -5,14 +5,13 @@ from contextlib import contextmanager
 
 from diagtree.config import STAGES, Config
 from diagtree.models.config import NewModel
-from diagtree.ops.compose import CHOSEN, Composition, compose_settings
+from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, is_fresh, repro
 from diagtree.ops.fingerprints import refresh_fingerprints
 from diagtree.ops.inputs import check_inputs
 from diagtree.ops.layout import (
     CONF,
     EVALUATE,
-    PARAMS,
     REFERENCE,
     REPORT,
     STATE,
@@ -22,6 +21,7 @@ from diagtree.ops.layout import (
 from diagtree.ops.ownership import owning_folder
 from diagtree.ops.prefect_server import prefect_server
 from diagtree.ops.stage import quieten
+from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json, replace_text
@@ -48,6 +48,7 @@ def in_project() -> Iterator[None]:
     require_project()
     with owning_folder():
         clear_leftovers()
+        upgrade_project()
         refresh_fingerprints()
         yield
 
@@ -56,8 +57,8 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
     """Puts the overrides in force, if the settings that they give can be used."""
     composition = compose_settings(CONF, overrides)
     check_inputs(composition.config)
-    replace_text(CONF / CHOSEN, composition.chosen_yaml)
-    replace_text(PARAMS, composition.params_yaml)
+    for path, text in composition.files.items():
+        replace_text(path, text)
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")

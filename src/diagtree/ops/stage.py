@@ -11,6 +11,7 @@ from diagtree.ops.fingerprints import refresh_fingerprints
 from diagtree.ops.layout import PARAMS
 from diagtree.ops.ownership import running_stage
 from diagtree.ops.prefect_server import prefect_server
+from diagtree.ops.upgrade import upgrade_project
 from diagtree.utils.errors import InputError
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
@@ -33,6 +34,7 @@ def run_stage(name: str) -> None:
     config = load_config(PARAMS)
     settings = config.part(STAGES[name])
     with running_stage(), loaded_flow(name) as flow:
+        upgrade_project()
         refresh_fingerprints()  # under plain `dvc repro`, so that it records the code that ran
         from diagtree.ops.resume import checkpoints_for
         from diagtree.ops.tracking.runs import tracked_stage

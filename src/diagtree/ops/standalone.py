@@ -14,11 +14,9 @@ from diagtree.eval.evaluation import Evaluation, Metrics
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.layout import CONF, PACKAGE, WORLD_MODEL
+from diagtree.ops.layout import WORLD_MODEL
 from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.utils.errors import InputError, explain
-
-_CONF = PACKAGE / CONF
 
 
 def evaluate_model(
@@ -30,7 +28,7 @@ def evaluate_model(
     overrides: Sequence[str],
 ) -> Metrics:
     overrides = ["profile=standalone", *overrides]
-    config = compose_settings(_CONF, overrides).config
+    config = compose_settings(None, overrides).config
     tests = read_tests(cases, config)
     needs_ours = config.evaluate.use_lab and isinstance(config.lab, TrainedLabConfig)
     if needs_ours and not (WORLD_MODEL / "model/config.json").exists():
@@ -45,7 +43,7 @@ def evaluate_model(
             # The defaults suit a large model. What the user sets comes later, and so stands.
             replies = min(config.consult.reply_tokens, limit // 4)
             fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
-            config = compose_settings(_CONF, [*fitting, *overrides]).config
+            config = compose_settings(None, [*fitting, *overrides]).config
     evaluation = Evaluation(tests, config.part(EvaluationConfig), out, WORLD_MODEL / "model")
     evaluation.add_model(model, doctor, references=config.evaluate.references)
     if config.evaluate.references:

@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -81,6 +82,14 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, last = key.split(".")
+        reduce(lambda inner, name: inner.setdefault(name, {}), sections, values)[last] = value
+    return values
 
 
 def build(section: str, config: Custom, interface: Any) -> Any:

@@ -1,0 +1,80 @@
+"""Bringing a project of version 1 up to date. Each step may be repeated after a kill."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from diagtree.ops.layout import CONF, LAYERS, OWN, STATE, new_file
+from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
+from diagtree.utils.settings import flatten, nested
+from diagtree.utils.terminal import notify
+
+_RELEASED = Path(__file__).with_name("version_1_conf.json")
+
+
+def upgrade_project() -> None:
+    """The caller owns the folder."""
+    if (CONF / LAYERS).exists():
+        return
+    if not (backup := STATE / "conf-version-1").exists():
+        shutil.copytree(CONF, backup)
+    edited = upgrade_conf(CONF)
+    subprocess.run(
+        [sys.executable, "-m", "dvc", "config", "hydra.config_name", "layers"], check=True
+    )
+    replace_text(CONF / LAYERS, new_file(CONF / LAYERS))
+    notify(
+        f"Upgraded this project: {CONF} now holds only your own settings, and diagtree has the "
+        f"defaults. Commit the changes. A copy of what it held is in {backup}."
+    )
+    if edited:
+        notify(f"Your edits now win over the profile and tuned values: {', '.join(edited)}")
+
+
+def upgrade_conf(conf: Path) -> list[str]:
+    """Version 1 held a copy of every default. This leaves the user's edits, and names them."""
+    if (conf / LAYERS).exists():
+        return []
+    released, document, edits = read_json(_RELEASED), read_yaml(conf / OWN), {}
+    if isinstance(document, dict) and "chosen" in (entries := document.pop("defaults", None) or []):
+        for name in released["sha256"]:
+            if name.startswith("tuned/") and not (conf / name).exists():
+                replace_text(
+                    conf / name, "# @package _global_\n# Keeps diagtree's from applying.\n"
+                )
+        before = flatten(released["config"]).items()
+        edits = dict(item for item in flatten(document).items() if item not in before)
+        choices = _own_choices(entries, released["config"]["defaults"])
+        own = ({"defaults": choices} if choices else {}) | nested(edits)
+        text = yaml.safe_dump(own, sort_keys=False, allow_unicode=True) if own else ""
+        replace_text(conf / OWN, new_file(CONF / OWN) + text)
+    for name, digest in released["sha256"].items():
+        if (path := conf / name).is_file() and sha256(path) == digest:
+            path.unlink()
+            with suppress(OSError):  # unless it has files of the user's
+                path.parent.rmdir()
+    return list(edits)
+
+
+def _own_choices(entries: list[Any], shipped: list[Any]) -> list[Any]:
+    """The user's additions to the list, and then their changes, as overrides of ours."""
+    ours, theirs = (
+        {
+            group: option
+            for entry in one
+            if isinstance(entry, dict)
+            for group, option in entry.items()
+        }
+        for one in (shipped, entries)
+    )
+    changed = [group for group in ours if theirs.get(group) != ours[group]]
+    added = [
+        e for e in entries if e not in shipped and not (isinstance(e, dict) and e.keys() & ours)
+    ]
+    overrides = [{f"override /{group.split()[-1]}": theirs.get(group)} for group in changed]
+    return [*added, "_self_", *overrides] if added else overrides

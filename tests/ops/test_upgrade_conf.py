@@ -1,0 +1,78 @@
+"""A released project's conf/ becomes the user's own settings and nothing else."""
+
+import shutil
+
+import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from diagtree.config import parse_config
+from diagtree.ops.compose import compose_settings
+from diagtree.ops.upgrade import upgrade_conf
+from release import extract_release
+
+
+@pytest.fixture
+def old(tmp_path):
+    return extract_release(tmp_path, "conf") / "conf"
+
+
+def edit(path, before, after):
+    text = path.read_text()
+    assert before in text
+    path.write_text(text.replace(before, after))
+
+
+def as_released(conf):
+    with initialize_config_dir(str(conf), version_base=None):
+        return parse_config(OmegaConf.to_container(compose("config"), resolve=True), "")
+
+
+def files_in(conf):
+    return {
+        str(path.relative_to(conf)) for path in conf.rglob("*.yaml") if "sets" not in path.parts
+    }
+
+
+def test_unedited_defaults_go_and_the_settings_stay(old):
+    before = as_released(old)
+    assert compose_settings(old, []).config == before
+    assert upgrade_conf(old) == []
+    assert files_in(old) == {"config.yaml", "chosen.yaml"}
+    assert compose_settings(old, []).config == before
+
+
+def test_edits_of_every_kind_are_kept_and_a_second_upgrade_changes_nothing(old):
+    edit(old / "config.yaml", "seed: 0\nthreads", "seed: 7\nthreads")
+    edit(old / "config.yaml", "You are a doctor. The", "Vous êtes médecin. The")
+    edit(old / "config.yaml", "patient: facts", "patient: exact")
+    edit(old / "config.yaml", "algorithm: atpo_plus", "algorithm: mine")
+    edit(old / "config.yaml", "  - chosen", "  - team\n  - chosen")
+    edit(old / "reward/diaggym.yaml", "turn: 0.005", "turn: 0.25")
+    (old / "team.yaml").write_text("max_turns: 6")
+    (old / "algorithm/mine.yaml").write_text("defaults: [grpo, _self_]\ngroup: 3")
+    (old / "chosen.yaml").write_text("# @package _global_\nloss: {kl: 0.5}")
+    before = as_released(old)
+    assert upgrade_conf(old) == ["seed", "consult.instructions.ask"]
+    assert upgrade_conf(old) == []
+    own = {"team.yaml", "algorithm/mine.yaml", "reward/diaggym.yaml"}
+    assert files_in(old) == {"config.yaml", "chosen.yaml", *own}
+    assert compose_settings(old, []).config == before
+    assert (before.seed, before.max_turns, before.algorithm.group) == (7, 6, 3)
+
+
+def test_an_edit_that_tuned_values_had_hidden_comes_into_force(old):
+    edit(old / "config.yaml", "rounds: 120", "rounds: 100")
+    assert (as_released(old).train.rounds, compose_settings(old, []).config.train.rounds) == (
+        80,
+        100,
+    )
+
+
+@pytest.mark.parametrize("how", ["file", "line"])
+def test_tuned_values_that_the_user_removed_stay_away(old, how):
+    if how == "file":
+        shutil.rmtree(old / "tuned")
+    else:
+        edit(old / "config.yaml", "  - optional tuned", "  # optional tuned")
+    assert compose_settings(old, []).config.train.rounds == 120
