@@ -9,6 +9,7 @@ stages:
       - ${data.train}
       - ${data.valid}
       - ${data.test}
+      - conf/sets
       - flows/prepare.py
       - src/diagtree/data
       - src/diagtree/toy
@@ -52,6 +53,7 @@ stages:
       - ${watch.lab}
       - ${watch.synonyms}
       - flows/world_model.py
+      - tasks/fitting.py
       - tasks/world_model.py
       - src/diagtree/cluster
       - src/diagtree/data
@@ -84,6 +86,7 @@ stages:
       - ${watch.dialogues}
       - ${watch.synonyms}
       - flows/sft.py
+      - tasks/fitting.py
       - tasks/sft.py
       - src/diagtree/cluster
       - src/diagtree/data
@@ -163,6 +166,8 @@ stages:
       - src/diagtree/eval
       - src/diagtree/inference
       - src/diagtree/models
+      - src/diagtree/report
+      - src/diagtree/rl
       - src/diagtree/toy
       - src/diagtree/utils
     outs:
@@ -190,6 +195,8 @@ stages:
       - src/diagtree/data
       - src/diagtree/env
       - src/diagtree/eval
+      - src/diagtree/inference
+      - src/diagtree/models
       - src/diagtree/report
       - src/diagtree/rl
       - src/diagtree/utils

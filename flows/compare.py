@@ -21,7 +21,7 @@ def _stop_jobs() -> None:
 
 @flow(validate_parameters=False)
 def compare(trials: list[Trial], jobs: int, tracker: Tracker) -> None:
-    archive = Archive(COMPARE / "runs")
+    archive = Archive(COMPARE / "runs", trials)
     # Contenders whose settings are the same share their runs.
     waiting = {archive.folder_of(trial): trial for trial in trials if not archive.recall(trial)}
     notify(f"compare: {len(waiting)} of {len(trials)} runs are still to do")

@@ -10,6 +10,7 @@ from diagtree.ops.pipeline import choose_settings
 from diagtree.ops.resume import upload_checkpoints
 from diagtree.ops.tracking import registry
 from diagtree.ops.tracking.outbox import outbox
+from diagtree.ops.upgrade import upgrade_project
 from diagtree.tasks import retried_in_outage, task
 from diagtree.trainer.config import CheckpointsConfig
 from diagtree.utils.errors import OutageError
@@ -29,6 +30,7 @@ def pull(overrides: list[str]) -> None:
         _with_remote("pull", *data)
     if LOCK.exists():
         _with_remote("pull", "--force", "--allow-missing", *STAGES)
+        upgrade_project()  # with the cases that an earlier release had split
 
 
 @task

@@ -23,10 +23,12 @@ from diagtree.sft.config import TeachingConfig, WorldModelConfig
 from diagtree.trainer.config import CheckpointsConfig, TrainerSetup
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_yaml
+from diagtree.utils.fingerprint import USERS_PATHS
 from diagtree.utils.settings import (
     Custom,
     Settings,
     Text,
+    flatten,
 )
 
 
@@ -104,20 +106,16 @@ class Config(
             raise ValueError(
                 "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
             )
-        for watched, (key, path) in self.users_paths().items():
-            if getattr(self.watch, watched) != path:
+        paths = self.users_paths()
+        for key, (watched, path) in zip(USERS_PATHS, self.watch, strict=True):
+            if paths.get(key, path) != path:
                 raise ValueError(f"watch.{watched} must equal {key}, for DVC to see it change")
         return self
 
-    def users_paths(self) -> dict[str, tuple[str, str]]:
-        """Under each key of `watch` that is in use: the setting, and the path that it names."""
-        named = {
-            "model": ("model.path", getattr(self.model, "path", None)),
-            "dialogues": ("teacher.path", getattr(self.teacher, "path", None)),
-            "lab": ("lab.path", getattr(self.lab, "path", None)),
-            "synonyms": ("judge.synonyms", self.judge.synonyms),
-        }
-        return {watched: (key, path) for watched, (key, path) in named.items() if path}
+    def users_paths(self) -> dict[str, str]:
+        """The paths that are in use, under their settings."""
+        values = flatten(self.model_dump())
+        return {key: values[key] for key in USERS_PATHS if values.get(key)}
 
 
 STAGES: dict[str, type[Settings]] = {

@@ -2,17 +2,13 @@
 
 import subprocess
 import sys
-from contextlib import chdir
-from pathlib import Path
 
 import pytest
 import yaml
 
 from diagtree.config import STAGES, load_config
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.fingerprints import refresh_fingerprints
 from diagtree.ops.init import init_project
-from diagtree.ops.origins import differences, origin_of
 from diagtree.utils.errors import InputError
 from helpers import ROOT
 
@@ -40,7 +36,9 @@ def test_a_new_project_is_committed_with_the_default_settings_and_the_same_stage
     ours, theirs = (yaml.safe_load((f / "dvc.yaml").read_text())["stages"] for f in (ROOT, study))
     for name in STAGES:
         *data, code = theirs[name].pop("deps")
-        assert data == [dep for dep in ours[name].pop("deps") if dep.startswith(("outputs", "$"))]
+        assert data == [
+            dep for dep in ours[name].pop("deps") if dep.startswith(("outputs", "$", "conf"))
+        ]
         assert f"  flows/{name}.py\n" in (study / code).read_text()
     assert theirs == ours
 
@@ -63,19 +61,6 @@ def test_a_repository_that_exists_gets_no_commit(tmp_path):
     git(tmp_path, "init")
     init_project(tmp_path)
     assert git(tmp_path, "rev-list", "--all") == ""
-
-
-def test_other_installed_code_changes_a_checkpoints_origin(study, capsys):
-    with chdir(study):
-        config = load_config(Path("params.yaml"))
-        refresh_fingerprints()
-        assert capsys.readouterr().err == ""
-        Path("fingerprints/train.sha256").write_text("of an earlier release")
-        then = origin_of("train", config)
-        refresh_fingerprints()
-        changes = list(differences(then, origin_of("train", config), code=True, means=False))
-    assert changes == ["fingerprints/train.sha256 has changed"]
-    assert "makes stale: train\n" in capsys.readouterr().err
 
 
 def test_help_imports_no_large_library():

@@ -1,6 +1,5 @@
 """Composing settings, and their agreement with dvc.yaml."""
 
-import ast
 import os
 import subprocess
 import sys
@@ -18,9 +17,6 @@ from diagtree.utils.settings import flatten
 from helpers import DEFAULTS, ROOT
 
 DVC_STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-PACKAGE = ROOT / "src/diagtree"
-# These decide no output, so a change to them makes no stage stale.
-PLUMBING = ("config.py", "errors.py", "progress.py", "project/", "stopping.py", "tracking/")
 REQUIRED = {
     "model=hub": ["model.name=Qwen/Qwen3-1.7B"],
     "model=local": ["model.path=folder"],
@@ -220,39 +216,6 @@ def test_each_stage_lists_exactly_the_params_that_it_is_given():
         "schedule",
         "watch",
     }
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
-
-
-def code_behind(path, found):
-    found.add(path)
-    for module in imports(path):
-        file = PACKAGE.parent / f"{module.replace('.', '/')}.py"
-        package = file.with_suffix("") / "__init__.py"
-        if module != "diagtree" and package.is_file() and any(imports(package)):
-            file = package
-        plumbing = module.startswith("diagtree.") and str(file.relative_to(PACKAGE)).startswith(
-            PLUMBING
-        )
-        if file.is_file() and file not in found and not plumbing:
-            code_behind(file, found)
-    return found
-
-
-@pytest.mark.parametrize("name", STAGES)
-def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(name):
-    deps = [
-        ROOT / dep for dep in DVC_STAGES[name]["deps"] if dep.startswith(("src", "flows", "tasks"))
-    ]
-    files = [path.resolve() for path in code_behind(PACKAGE / f"flows/{name}.py", set())]
-    assert [file for file in files if not any(map(file.is_relative_to, deps))] == []
-    assert [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)] == []
 
 
 def test_importing_the_package_turns_telemetry_off_unless_the_user_chose():

@@ -1,11 +1,11 @@
 """Evaluating doctors on sets of cases, and the files that hold the results."""
 
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
@@ -14,15 +14,15 @@ from diagtree.env.doctors import Doctor, LocalDoctor, RemoteDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.simulators import start_simulator
 from diagtree.eval.config import EvaluationConfig
-from diagtree.eval.journal import Journal, stamp
 from diagtree.eval.metrics import Scores, gain, score
 from diagtree.eval.protocols import Procedure, all_facts, at_once, end_to_end, with_single_turns
-from diagtree.eval.transcripts import Outcome
+from diagtree.eval.transcripts import OUTCOME, Outcome
 from diagtree.inference.config import EndpointConfig
 from diagtree.utils.concurrency import Runtime, run_each
 from diagtree.utils.files import write_json, write_jsonl
+from diagtree.utils.fingerprint import fingerprint
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.store import key_for
+from diagtree.utils.store import Store, key_for
 from diagtree.utils.terminal import notify
 
 FORMAT_VERSION = 1
@@ -55,7 +55,8 @@ class Evaluation:
         self._config = config = config.for_testing()
         self._tests, self._starts = tests, {test.name: starts_of(test, config) for test in tests}
         self._folder, self._world_model = folder, world_model
-        self._journal = Journal(folder, config, world_model)
+        # Each outcome is kept as it ends, so that an interrupted evaluation continues.
+        self._journal, self._recalled = Store(folder / "progress.sqlite"), 0
         self._results: list[Result] = []
         self._references: list[Result] = []
 
@@ -65,7 +66,10 @@ class Evaluation:
         with Runtime() as runtime:
             env = runtime.own(open_environment(config, self._world_model))
             doctor = runtime.own(start_doctor(model, config))
-            identity = stamp(model) if isinstance(model, Path) else (model.url, model.model)
+            if isinstance(model, Path):
+                identity = self._identity(file for file in model.iterdir() if file.is_file())
+            else:
+                identity = key_for(self._identity([]), model.url, model.model)
             for start in chain(*self._starts.values()):
                 doctor.check_fit(replace(start, shown=start.hidden()) if references else start)
             for test in self._tests:
@@ -83,7 +87,7 @@ class Evaluation:
             for test in self._tests:
                 if isinstance(test.generator, HasReferenceDoctor):
                     doctor = test.generator.reference_doctor()
-                    run = partial(self._run, runtime, env, doctor, None, test)
+                    run = partial(self._run, runtime, env, doctor, self._identity([]), test)
                     self._references += [
                         run("bayes", end_to_end),
                         run("bayes_at_once", at_once),
@@ -108,8 +112,19 @@ class Evaluation:
         write_json(folder / "metrics.json", metrics)
         write_jsonl(folder / "transcripts.jsonl", transcripts)
         write_json(folder / "format.json", {"version": FORMAT_VERSION})
-        self._journal.close(finished=all(len(one.outcomes) == one.attempted for one in results))
+        if self._recalled:
+            notify(f"evaluate: {self._recalled} outcomes were kept from an earlier, unfinished run")
+        self._journal.close()
+        if all(len(one.outcomes) == one.attempted for one in results):
+            self._journal.path.unlink()  # next time, an endpoint may serve another model
         return metrics
+
+    def _identity(self, model: Iterable[Path]) -> str:
+        """All that an outcome depends on, but for its case. Which others are run plays no part."""
+        config = self._config.part(EvaluationConfig)
+        config = config.changed(evaluate=config.evaluate.changed(max_cases=None, references=True))
+        lab = [self._world_model] if config.lab.kind == "world_model" else []
+        return fingerprint("evaluate", config, [*model, *lab]).key
 
     def _without_repeats(self, result: Result) -> Iterator[Result]:
         """The result again, if some but not all of its cases repeat a training case."""
@@ -125,7 +140,7 @@ class Evaluation:
         runtime: Runtime,
         env: Environment,
         doctor: Doctor,
-        identity: Any,
+        identity: str,
         test: CaseSet,
         name: str,
         protocol: Procedure,
@@ -133,9 +148,13 @@ class Evaluation:
         env, starts = env.priced_by(test.drafts), self._starts[test.name]
         line = key_for(name, identity, test.name, env.prices.fingerprint())
 
-        def attempt(start: Consultation) -> Awaitable[Outcome]:
-            work = partial(protocol, start, doctor, env, seed_of(start, self._config))
-            return self._journal.once((line, start.case.model_dump_json()), work)
+        async def attempt(start: Consultation) -> Outcome:
+            if kept := self._journal.get(key := key_for(line, start.case.model_dump_json())):
+                self._recalled += 1
+                return OUTCOME.validate_json(kept)
+            outcome = await protocol(start, doctor, env, seed_of(start, self._config))
+            self._journal.put(key, OUTCOME.dump_json(outcome).decode())
+            return outcome
 
         outcomes = runtime.run(run_each(attempt, starts, name, self._config.consult))
         return Result(name, test.name, len(starts), outcomes, env.names)

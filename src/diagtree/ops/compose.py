@@ -23,10 +23,11 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from diagtree.config import Config, load_config, parse_config
-from diagtree.ops.layout import CHOSEN, CONF, LAYERS, OWN, PACKAGE, PARAMS, is_project, new_file
+from diagtree.ops.layout import CHOSEN, CONF, LAYERS, OWN, PARAMS, is_project, new_file
 from diagtree.ops.upgrade import upgrade_conf
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_text, read_yaml
+from diagtree.utils.fingerprint import PACKAGE
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import printable
 

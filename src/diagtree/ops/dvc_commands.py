@@ -5,8 +5,9 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from diagtree.ops.layout import LOCK, SOURCE, STATE
+from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
 from diagtree.ops.ownership import locked, wait_for_stage
 from diagtree.utils import stopping
 from diagtree.utils.errors import DiagtreeError, InputError
@@ -66,3 +67,9 @@ def _lock_is_whole() -> bool:
         Lockfile.validate(read_yaml(LOCK))
         return True
     return False
+
+
+def locked_params(stage: str) -> dict[str, Any]:
+    """Those that its outputs were made with."""
+    stages = read_yaml(LOCK)["stages"] if LOCK.exists() else {}
+    return dict(stages.get(stage, {}).get("params", {}).get(str(PARAMS), {}))

@@ -30,7 +30,7 @@ def check_data_files(config: Config) -> None:
 
 def check_own_parts(config: Config) -> None:
     """The user's folders, files and classes."""
-    for key, path in config.users_paths().values():
+    for key, path in config.users_paths().items():
         is_model = key in ("model.path", "lab.path")
         if not (Path(path).is_dir() if is_model else Path(path).is_file()):
             raise InputError(f"{key}: there is no {'folder' if is_model else 'file'} {path}")

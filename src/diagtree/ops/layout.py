@@ -4,9 +4,6 @@ from pathlib import Path
 
 from diagtree.utils.files import read_yaml
 
-PACKAGE = Path(__file__).parent.parent
-"""The installed package, which holds what a new project starts from."""
-
 PARAMS = Path("params.yaml")
 STAGE_GRAPH = Path("dvc.yaml")
 LOCK = Path("dvc.lock")

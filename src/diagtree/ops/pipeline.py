@@ -7,8 +7,8 @@ from diagtree.config import STAGES, Config
 from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, is_fresh, repro
-from diagtree.ops.fingerprints import refresh_fingerprints
 from diagtree.ops.inputs import check_inputs
+from diagtree.ops.installed import refresh_fingerprints
 from diagtree.ops.layout import (
     CONF,
     EVALUATE,

@@ -4,8 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from diagtree.config import ScheduleConfig
+from diagtree.data.splits import PINNED
 from diagtree.ops.git import attempt, committer, git
-from diagtree.ops.layout import LOCK
+from diagtree.ops.layout import CONF, LAYERS, LOCK
 from diagtree.utils.errors import InputError, OutageError
 from diagtree.utils.files import replace_text
 from diagtree.utils.terminal import notify
@@ -35,17 +36,18 @@ def fetch(config: ScheduleConfig) -> None:
     if remote and git("ls-remote", remote, branch, fault=OutageError):
         git("fetch", remote, f"+{branch}:refs/remotes/{remote}/{config.branch}", fault=OutageError)
     if not LOCK.exists() and (tips := _tips(config)):
-        shown = attempt("show", f"{tips[0]}:./{LOCK}")
-        if shown.returncode == 0:
-            replace_text(LOCK, shown.stdout)
+        for path in (LOCK, PINNED):
+            if (shown := attempt("show", f"{tips[0]}:./{path}")).returncode == 0:
+                replace_text(path, shown.stdout)
 
 
 def publish(config: ScheduleConfig) -> str:
     """Commits the tracked files as they are, and `dvc.lock`. Gives the commit."""
     fetch(config)
+    written = [str(path) for path in (LOCK, PINNED, CONF / LAYERS) if path.exists()]
     with TemporaryDirectory() as scratch:
         index = str(Path(scratch) / "index")
-        for command in (["read-tree", "HEAD"], ["add", "--update"], ["add", "--force", str(LOCK)]):
+        for command in (["read-tree", "HEAD"], ["add", "--update"], ["add", "--force", *written]):
             git(*command, GIT_INDEX_FILE=index)
         tree = git("write-tree", GIT_INDEX_FILE=index)
     tips = _tips(config)

@@ -1,21 +1,28 @@
 """Choosing the checkpoint that a stage continues from, and saying why if there is none."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from diagtree.config import Config
+from diagtree.config import STAGES, Config
 from diagtree.ops.layout import CHECKPOINTS, OUTPUTS
 from diagtree.ops.mirror import Mirror
-from diagtree.ops.origins import differences, origin_of
-from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, Checkpoints, Manifest, Origin
+from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, Checkpoints, Manifest
 from diagtree.trainer.config import CheckpointsConfig
 from diagtree.utils.errors import InputError, OutageError
-from diagtree.utils.store import key_for
+from diagtree.utils.files import replace_text
+from diagtree.utils.fingerprint import Fingerprint, fingerprint
 from diagtree.utils.terminal import notify
 
+# These say where and how the work is done. They change its last bits at most, not what is learnt.
+_MEANS = re.compile(
+    r"(cluster|engine|fidelity)\..*|.*\.url|train\.(saved_trees|.*_tolerance)"
+    r"|trainer\.(zero_stage|batch_tokens|gradient_checkpointing)"
+)
+_MEANS_OF_A_FINISHED_RUN = ("engine.kind", "cluster.kind", "train.saved_trees")
 _UNITS = {"world_model": "step", "sft": "step", "train": "round"}
 
 
@@ -25,11 +32,12 @@ def checkpoints_for(stage: str, config: Config) -> Iterator[Checkpoints | None]:
     if stage not in _UNITS:
         yield None
         return
-    settings, origin = config.checkpoints, origin_of(stage, config)
+    settings, origin = config.checkpoints, fingerprint(stage, config.part(STAGES[stage]))
+    origin.settings.pop("train.rounds", None)  # a run may be extended
     mirror = Mirror.of(stage, settings.keep) if settings.upload else None
     start = _Search(stage, config, origin, mirror).choose()
     checkpoints = Checkpoints(
-        folder=CHECKPOINTS / stage / key_for(origin.model_dump())[:12],
+        folder=CHECKPOINTS / stage / origin.key[:12],
         outputs=OUTPUTS / stage,
         origin=origin,
         run=start.manifest.run if start else uuid4().hex,
@@ -63,7 +71,9 @@ def _local(stage: str) -> list[Checkpoint]:
 
 
 class _Search:
-    def __init__(self, stage: str, config: Config, origin: Origin, mirror: Mirror | None) -> None:
+    def __init__(
+        self, stage: str, config: Config, origin: Fingerprint, mirror: Mirror | None
+    ) -> None:
         self._stage, self._config, self._origin, self._mirror = stage, config, origin, mirror
         self._local = _local(stage)
         self._remote = []
@@ -90,7 +100,7 @@ class _Search:
                 continue
             done = f"{_UNITS[self._stage]} {checkpoint.manifest.step}"
             notify(f"{self._stage}: continuing after {done}, from {where}")
-            return checkpoint
+            return self._adopted(checkpoint) if checkpoint.manifest.version == 1 else checkpoint
         if earlier := [*self._remote, *self._local]:
             self._say_why_afresh(earlier)
         elif self._mirror:
@@ -104,12 +114,40 @@ class _Search:
     def _steps(self, checkpoint: Checkpoint) -> int:
         return self._config.train.rounds if self._stage == "train" else checkpoint.manifest.steps
 
+    def _origin_of(self, checkpoint: Checkpoint) -> Fingerprint:
+        """One of version 1 is taken as made by the code that first continues its run.
+
+        It knows no later setting, and its model's configuration names the libraries of its day.
+        """
+        manifest = checkpoint.manifest
+        if manifest.version > 1:
+            return manifest.origin
+        of_its_run = [one.manifest for one in self._local if one.manifest.run == manifest.run]
+        code = next((one.origin.code for one in of_its_run if one.version > 1), self._origin.code)
+        data = {k: v for k, v in manifest.origin.data.items() if not k.endswith("README.md")}
+        data |= {k: v for k, v in self._origin.data.items() if k.endswith("config.json")}
+        settings = self._origin.settings | manifest.origin.settings
+        return Fingerprint(settings=settings, data=data, code=code)
+
+    def _adopted(self, checkpoint: Checkpoint) -> Checkpoint:
+        update = {"version": 2, "origin": self._origin_of(checkpoint)}
+        manifest = checkpoint.manifest.model_copy(update=update)
+        replace_text(checkpoint.folder / MANIFEST, manifest.model_dump_json(indent=2))
+        notify(f"An earlier release made it. To train anew, delete {checkpoint.folder.parent}")
+        return Checkpoint(checkpoint.folder, manifest)
+
     def _obstacles(self, checkpoint: Checkpoint) -> list[str]:
         """Whoever changes the code, or RL's engine, after a run has ended wants it run that way."""
         finished = any(one.manifest.step >= self._steps(one) for one in self._all_of(checkpoint))
-        code = finished or not self._config.checkpoints.across_code_changes
-        then, means = checkpoint.manifest.origin, finished and self._stage == "train"
-        obstacles = list(differences(then, self._origin, code=code, means=means))
+        then = self._origin_of(checkpoint)
+        if self._config.checkpoints.across_code_changes and not finished:
+            then = then.model_copy(update={"code": self._origin.code})
+        counted = _MEANS_OF_A_FINISHED_RUN if finished and self._stage == "train" else ()
+        obstacles = [
+            change
+            for name, change in self._origin.changes_since(then).items()
+            if name in counted or not _MEANS.fullmatch(name)
+        ]
         if checkpoint.manifest.step > self._steps(checkpoint):
             obstacles.append(f"train.rounds is below the {checkpoint.manifest.step} that were done")
         return obstacles
@@ -136,7 +174,7 @@ def _readable(manifests: dict[Path, bytes]) -> list[Checkpoint]:
     checkpoints = []
     for folder, text in manifests.items():
         try:
-            if (version := json.loads(text)["version"]) > 1:
+            if (version := json.loads(text)["version"]) > 2:
                 raise InputError(f"{folder}: its format is version {version}; upgrade diagtree")
             checkpoints.append(Checkpoint(folder, Manifest.model_validate_json(text)))
         except (ValueError, TypeError, KeyError):

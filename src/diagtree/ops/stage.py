@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from diagtree.config import STAGES, load_config
-from diagtree.ops.fingerprints import refresh_fingerprints
+from diagtree.ops.installed import refresh_fingerprints
 from diagtree.ops.layout import PARAMS
 from diagtree.ops.ownership import running_stage
 from diagtree.ops.prefect_server import prefect_server

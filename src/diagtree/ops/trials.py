@@ -2,28 +2,25 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from diagtree.cluster.config import LocalCluster
-from diagtree.config import TrainStage
+from diagtree.config import STAGES
 from diagtree.data.splits import CaseSet, load_cases, load_tests
 from diagtree.eval.comparison import Finished, Point, Score
-from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.evaluation import open_environment
-from diagtree.eval.journal import stamp
 from diagtree.loop import Run, start_sides, train
 from diagtree.ops.compare import Trial
 from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
 from diagtree.rollout.worker import Inputs, RolloutWorker
 from diagtree.utils.concurrency import Runtime
-from diagtree.utils.files import sha256
-from diagtree.utils.settings import source_files
+from diagtree.utils.fingerprint import fingerprint
 from diagtree.utils.store import key_for
 from diagtree.utils.terminal import progress_bar
 
@@ -32,27 +29,26 @@ MARKS = (1 / 24, 1 / 12, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 1)
 _RESULT = "result.json"
 
 
-def _digests(paths: Iterable[Path]) -> list[str]:
-    return [sha256(path) for path in sorted(paths) if path.is_file()]
-
-
 class Archive:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        inputs = [*CASES.rglob("*"), *SFT.glob("model/*"), *WORLD_MODEL.glob("model/*")]
-        code = Path(str(files("diagtree"))).rglob("*.py")
-        self._shared = key_for(_digests(inputs), _digests(code))
-        self._keys: dict[str, str] = {}
+    def __init__(self, folder: Path, trials: Sequence[Trial]) -> None:
+        """The folders are chosen now, so an edit while the comparison runs moves none."""
+        inputs = [CASES, SFT / "model", WORLD_MODEL / "model"]
+
+        @cache
+        def shared(name: str) -> list[str]:
+            config = next(trial.config for trial in trials if trial.name == name)
+            return [
+                fingerprint(s, config.part(STAGES[s]), inputs).key for s in ("train", "evaluate")
+            ]
+
+        self._folders = {}
+        for trial in trials:
+            key = key_for(shared(trial.name), trial.tokens, trial.split)
+            preset = re.split(r"\W", trial.name)[0]
+            self._folders[trial.name, trial.seed] = folder / f"{preset}-seed{trial.seed}-{key[:12]}"
 
     def folder_of(self, trial: Trial) -> Path:
-        """It does not change if the user edits a file while the comparison runs."""
-        settings = [trial.config.part(part).model_dump() for part in (TrainStage, EvaluationConfig)]
-        if (asked := key_for(settings, trial.tokens, trial.split)) not in self._keys:
-            read = [stamp(Path(path)) for _, path in trial.config.users_paths().values()]
-            code = _digests(source_files(trial.config))
-            self._keys[asked] = key_for(self._shared, asked, read, code)
-        preset = re.split(r"\W", trial.name)[0]
-        return self._folder / f"{preset}-seed{trial.seed}-{self._keys[asked][:12]}"
+        return self._folders[trial.name, trial.seed]
 
     def recall(self, trial: Trial) -> Finished | None:
         """None if the run did not finish, or its record was cut short."""

@@ -9,7 +9,10 @@ from typing import Any
 
 import yaml
 
-from diagtree.ops.layout import CONF, LAYERS, OWN, STATE, new_file
+from diagtree.data.config import DataConfig
+from diagtree.data.splits import pin_splits
+from diagtree.ops.dvc_commands import locked_params
+from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, STATE, new_file
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify
@@ -19,6 +22,9 @@ _RELEASED = Path(__file__).with_name("version_1_conf.json")
 
 def upgrade_project() -> None:
     """The caller owns the folder."""
+    locked = locked_params("prepare").get("data")
+    if locked and "valid_share" not in locked:  # cases were not yet held out by their own lots
+        pin_splits(DataConfig(**locked), CASES)
     if (CONF / LAYERS).exists():
         return
     if not (backup := STATE / "conf-version-1").exists():

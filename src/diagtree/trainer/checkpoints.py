@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 from diagtree.utils import stopping
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.files import sha256
+from diagtree.utils.fingerprint import Fingerprint
 
 Arrays = dict[str, np.ndarray]
 ByModel = Mapping[str, Arrays]
@@ -25,23 +26,16 @@ ByModel = Mapping[str, Arrays]
 MANIFEST, _PROGRESS, _OUTPUTS = "manifest.json", "progress.json", "outputs.tar"
 
 
-class Origin(BaseModel):
-    """What a stage's training starts from. Files are given by their hashes."""
-
-    settings: dict[str, Any]
-    data: dict[str, str]
-    code: dict[str, str]
-
-
 class Manifest(BaseModel):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 named its code by files that no longer exist."""
     step: int
     """Rounds or optimiser steps done."""
     steps: int
     """In all, as was planned then."""
     run: Annotated[str, Field(pattern=r"^\w+$")]
     """The same in all the checkpoints that continue one start."""
-    origin: Origin
+    origin: Fingerprint
     files: dict[Annotated[str, Field(pattern=r"^\w+\.\w+$")], str]
 
 
@@ -94,7 +88,7 @@ class Checkpoints:
     folder: Path
     outputs: Path
     """The stage's own folder."""
-    origin: Origin
+    origin: Fingerprint
     run: str
     every: int
     keep: int

@@ -162,3 +162,8 @@ def note_absence(folder: Path, reason: str) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_under(path: Path) -> list[Path]:
+    found = [path, *sorted(path.rglob("*"))]
+    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]

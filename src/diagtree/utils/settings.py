@@ -110,11 +110,3 @@ def build(section: str, config: Custom, interface: Any) -> Any:
         if not inspect.iscoroutinefunction(getattr(made, name)):
             raise InputError(f"{where}: write its {method.__name__} with `async def`")
     return made
-
-
-def source_files(config: Settings) -> list[Path]:
-    """The modules that define the settings' targets."""
-    from hydra.utils import get_object
-
-    targets = [section.target for _, section in config if isinstance(section, Custom)]
-    return [Path(inspect.getfile(get_object(target))) for target in targets]

@@ -27,9 +27,10 @@ from diagtree.models import loading
 from diagtree.models.config import ModelConfig, NewModel
 from diagtree.ops.checkup.memory import LIBRARIES, Parts, disk_needed, empty_model, memory_needed
 from diagtree.ops.inputs import check_cluster, check_data_files, check_own_parts
-from diagtree.ops.layout import CONF, PACKAGE, is_project
+from diagtree.ops.layout import CONF, is_project
 from diagtree.ops.prefect_server import users_server
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
+from diagtree.utils.fingerprint import PACKAGE
 
 _TOO_LARGE_FOR_A_CPU = 10**9
 _WAIT_SECONDS = 20
