@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import Samples, seconds
-from benchmarks.workloads import ROOT
 
+ROOT = Path(__file__).parent.parent
 _NEXT_TO_NOTHING = [
     *["data.clinic_train_cases=40", "data.clinic_test_cases=2", "data.valid_cases=2"],
     *["world_model.epochs=1", "sft.dialogues=320", "sft.notes=0", "train.cases_per_round=1"],

@@ -1,16 +1,15 @@
 """Evaluates the SFT and the trained model on the test sets, beside the reference lines."""
 
-from prefect import flow
-
 from diagtree.data.splits import load_tests
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.evaluation import Evaluation
+from diagtree.ops.flow_runs import stage_flow
 from diagtree.ops.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.evaluate import save_results, test_model, test_references
 
 
-@flow(validate_parameters=False)
+@stage_flow
 def evaluate(config: EvaluationConfig, tracker: Tracker) -> None:
     evaluation = Evaluation(load_tests(CASES), config, EVALUATE, WORLD_MODEL / "model")
     test_model(evaluation, "sft", SFT / "model", references=config.evaluate.references)

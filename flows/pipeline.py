@@ -4,7 +4,7 @@ from prefect import State, flow
 from prefect.states import Crashed, Failed
 
 from diagtree.config import STAGES
-from diagtree.ops.flow_runs import take_over_pipeline
+from diagtree.ops.flow_runs import take_over
 from diagtree.ops.pipeline import in_project
 from diagtree.ops.stage import quieten
 from diagtree.tasks.pipeline import (
@@ -25,7 +25,7 @@ def pipeline(overrides: list[str] | None = None) -> State[None] | None:
     quieten()
     try:
         with in_project():
-            take_over_pipeline()
+            take_over("pipeline")
             pull(overrides or [])
             config = choose(overrides or [])
             for stage in STAGES:

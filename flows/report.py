@@ -1,8 +1,7 @@
 """Writes the report, and gives MLflow that page and some dialogues as traces."""
 
-from prefect import flow
-
 from diagtree.config import ReportStage
+from diagtree.ops.flow_runs import stage_flow
 from diagtree.ops.layout import EVALUATE, REPORT, TRAIN
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.ops.tracking.traces import traces_of
@@ -10,7 +9,7 @@ from diagtree.report.page import write_report
 from diagtree.tasks import task
 
 
-@flow(validate_parameters=False)
+@stage_flow
 def report(config: ReportStage, tracker: Tracker) -> None:
     task(write_report)(EVALUATE, TRAIN, REPORT, config.report)
     for run in (tracker, tracker.parent):

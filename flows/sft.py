@@ -1,9 +1,8 @@
 """Fine-tunes the starting model on a teacher's dialogues."""
 
-from prefect import flow
-
 from diagtree.config import SftStage
 from diagtree.models.loading import check_model
+from diagtree.ops.flow_runs import stage_flow
 from diagtree.ops.layout import SFT
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.tasks.fitting import find_model
@@ -11,7 +10,7 @@ from diagtree.tasks.sft import train_on_dialogues, write_dialogues
 from diagtree.trainer.checkpoints import Checkpoints
 
 
-@flow(validate_parameters=False)
+@stage_flow
 def sft(config: SftStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
     if pretrained := find_model(config, tracker):
         check_model(pretrained, config.consult.context_tokens)  # before any teacher is paid

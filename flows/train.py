@@ -1,10 +1,9 @@
 """Trains the SFT model by RL. The loop itself is `diagtree.loop.train`."""
 
-from prefect import flow
-
 from diagtree import loop
 from diagtree.config import TrainStage
 from diagtree.data.splits import load_cases
+from diagtree.ops.flow_runs import stage_flow
 from diagtree.ops.layout import CASES, SFT, TRAIN, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.rollout.worker import Inputs
@@ -13,7 +12,7 @@ from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.utils.concurrency import Runtime
 
 
-@flow(validate_parameters=False)
+@stage_flow
 def train(config: TrainStage, tracker: Tracker, checkpoints: Checkpoints) -> None:
     cases, valid = load_cases(CASES / "train.jsonl"), load_cases(CASES / "valid.jsonl")
     inputs = Inputs(SFT / "model", WORLD_MODEL / "model", [*cases, *valid])

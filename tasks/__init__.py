@@ -4,19 +4,40 @@ None is cached: DVC decides what is stale. Prefect's default policy would hash e
 would miss a file that changed at the same path.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import prefect
 from prefect.cache_policies import NO_CACHE
 
+from diagtree.ops.flow_runs import Server
 from diagtree.utils.errors import OutageError
 
-task = partial(prefect.task, cache_policy=NO_CACHE)
+Step = TypeVar("Step", bound=Callable[..., Any])
 
-retried_in_outage = prefect.task(
-    cache_policy=NO_CACHE,
-    retries=2,
-    retry_delay_seconds=[1, 5],
-    retry_condition_fn=lambda _task, _run, state: isinstance(state.data, OutageError),
-)
-"""For a task that is safe to repeat."""
+
+def task(step: Step, **options: Any) -> Step:
+    """Outside a flow, or while Prefect's server is down, it is the plain function."""
+    watched = prefect.task(cache_policy=NO_CACHE, **options)(step)
+
+    @wraps(step)
+    def either(*arguments: Any, **named: Any) -> Any:
+        return (watched if Server.is_watching() else step)(*arguments, **named)
+
+    return cast(Step, either)
+
+
+def retried_in_outage(step: Step) -> Step:
+    """For a step that is safe to repeat."""
+    return task(
+        step,
+        retries=2,
+        retry_delay_seconds=[1, 5],
+        retry_condition_fn=lambda _task, _run, state: isinstance(state.data, OutageError),
+    )
+
+
+def call(step: Callable[[], Any], label: str) -> Any:
+    """For a task whose arguments are in a closure, or Prefect would search them for its futures."""
+    return step()

@@ -1,46 +1,44 @@
 """Tasks of the `compare` flow."""
 
-import gc
 import multiprocessing
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from diagtree.eval.comparison import standings
 from diagtree.ops.compare import Trial
-from diagtree.ops.tracking.runs import Tracker, tracked_run
-from diagtree.ops.trials import Archive, run_trial
+from diagtree.ops.tracking.runs import Tracker
+from diagtree.ops.trials import Archive, train_and_test
 from diagtree.report.plots import plot_learning_curves
 from diagtree.report.table import standings_as_markdown
-from diagtree.tasks import task
+from diagtree.tasks import call, task
 from diagtree.utils import stopping
-from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.files import write_json
 
 FORMAT_VERSION = 1
 
 
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """A pool of processes hangs if one of them gives back a `KeyboardInterrupt`."""
-    stopping.listen()
-    try:
-        stopping.check()
-        yield
-    except KeyboardInterrupt:
-        if multiprocessing.parent_process():
-            raise DiagtreeError("the comparison was stopped") from None
-        raise
+def run_trials(trials: Collection[Trial], archive: Archive, jobs: int, parent: str) -> None:
+    """A task for each. With several jobs, it waits for the process that trains it."""
+    runs = [partial(train_and_test, trial, archive, parent) for trial in trials]
+    with ExitStack() as stack:
+        if jobs > 1:
+            stack.enter_context(stopping.reacting(_stop_jobs))
+            pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            runs = [partial(pool.submit(run).result) for run in runs]
+        for trial, run in zip(trials, runs, strict=True):
+            task(call, name="train_and_test", task_run_name="{label}")(
+                run, f"{trial.name}-seed{trial.seed}"
+            )
 
 
-@task(task_run_name="{trial.name}-seed{trial.seed}")
-def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
-    """In MLflow, a step of its metrics is a count of generated tokens."""
-    settings = trial.config.changed(seed=trial.seed)
-    with _stoppable(), tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
-        archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
-    gc.collect()  # or this run's models could stay in memory through the next
+def _stop_jobs() -> None:
+    for job in multiprocessing.active_children():
+        job.terminate()
 
 
 @task

@@ -1,5 +1,7 @@
 """Tasks of the `pipeline` flow. Those that only talk to a server are tried again in an outage."""
 
+from functools import partial
+
 from diagtree.config import STAGES, Config, ScheduleConfig
 from diagtree.ops import results_branch
 from diagtree.ops.compose import compose_settings
@@ -38,7 +40,7 @@ def choose(overrides: list[str]) -> Config:
     return choose_settings(overrides).config
 
 
-@task(task_run_name="reproduce-{stage}")
+@partial(task, task_run_name="reproduce-{stage}")
 def reproduce(stage: str) -> None:
     """If the stage is stale, it runs as a flow of its own."""
     repro("--single-item", stage)

@@ -1,6 +1,5 @@
 """The training loop's steps as tasks. None is retried: one that failed may have changed weights."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -11,17 +10,13 @@ from diagtree.loop import Run
 from diagtree.ops.layout import CASES, SFT, TRAIN
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import CARD, write_card
-from diagtree.tasks import task
+from diagtree.tasks import call, task
 
 Side = TypeVar("Side")
 
 
-def _call(step: Callable[[], Any], label: str) -> Any:
-    return step()
-
-
 _STEPS = {
-    name: task(_call, name=name, task_run_name="{label}")
+    name: task(call, name=name, task_run_name="{label}")
     for name in ("collect", "update", "publish", "validate")
 }
 
@@ -35,7 +30,6 @@ class _InTasks:
         if name not in _STEPS:
             return found
         label = f"{name}-{self._run.done + (name != 'validate')}"
-        # In a closure, or Prefect would search every node of every tree for its own futures.
         return lambda *arguments: _STEPS[name](partial(found, *arguments), label)
 
 

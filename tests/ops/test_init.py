@@ -1,7 +1,9 @@
 """`diagtree init`, and how a project without the source follows the installed code."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -34,6 +36,7 @@ def test_a_new_project_is_committed_with_the_default_settings_and_the_same_stage
     assert config == compose_settings(ROOT / "conf", ["profile=quick"]).config
     assert (study / ".dvc/config").read_text() == (ROOT / ".dvc/config").read_text()
     ours, theirs = (yaml.safe_load((f / "dvc.yaml").read_text())["stages"] for f in (ROOT, study))
+    assert theirs.pop("fingerprint")["always_changed"]
     for name in STAGES:
         *data, code = theirs[name].pop("deps")
         assert data == [
@@ -61,6 +64,24 @@ def test_a_repository_that_exists_gets_no_commit(tmp_path):
     git(tmp_path, "init")
     init_project(tmp_path)
     assert git(tmp_path, "rev-list", "--all") == ""
+
+
+@pytest.mark.slow
+def test_plain_dvc_repro_notices_other_installed_code(study):
+    def planned():
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        command = [sys.executable, "-m", "dvc", "repro", "after"]
+        return subprocess.check_output(
+            command, cwd=study, env=os.environ | {"PATH": path}, text=True
+        )
+
+    with (study / "dvc.yaml").open("a") as graph:
+        graph.write("  after: {cmd: echo, deps: [fingerprints/train.sha256]}\n")
+    assert "Running stage 'after'" in planned()
+    assert "Running stage 'after'" not in planned()
+    (study / "fingerprints/train.sha256").write_text("as an earlier release had it")
+    subprocess.run([sys.executable, "-m", "dvc", "commit", "-f", "after"], cwd=study, check=True)
+    assert "Running stage 'after'" in planned()
 
 
 def test_help_imports_no_large_library():

@@ -30,6 +30,7 @@ for _command in (
 ):
     app.command()(_command)
 app.command(hidden=True)(projects.stage)
+app.command(hidden=True)(projects.fingerprint)
 
 
 def main() -> None:

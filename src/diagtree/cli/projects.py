@@ -117,3 +117,10 @@ def stage(name: str) -> None:
     from diagtree.ops.stage import run_stage
 
     run_stage(name)
+
+
+def fingerprint() -> None:
+    """Write the checksums of the installed code, which a project's stages depend on."""
+    from diagtree.ops.installed import refresh_fingerprints
+
+    refresh_fingerprints()

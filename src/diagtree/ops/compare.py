@@ -11,8 +11,7 @@ from diagtree.ops.compose import compose_settings
 from diagtree.ops.inputs import check_inputs
 from diagtree.ops.layout import COMPARE, CONF
 from diagtree.ops.pipeline import choose_settings, in_project, reproduce, require_project
-from diagtree.ops.prefect_server import prefect_server
-from diagtree.ops.stage import loaded_flow
+from diagtree.ops.stage import load_flow, under_prefect
 from diagtree.report.table import print_standings
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json
@@ -93,12 +92,11 @@ def compare_algorithms(
         check_inputs(trial.config)
     with in_project():
         config = choose_settings(comparison.project_overrides).config
-        with prefect_server():
+        with under_prefect():
             reproduce("world_model", "sft")
-            with loaded_flow("compare") as flow:
-                from diagtree.ops.tracking.runs import tracked_run
+            from diagtree.ops.tracking.runs import tracked_run
 
-                with tracked_run(f"compare-{config.profile}", config, alone=True) as tracker:
-                    flow(trials, jobs, tracker)
+            with tracked_run(f"compare-{config.profile}", config, alone=True) as tracker:
+                load_flow("compare")(trials, jobs, tracker)
     print_standings(read_json(COMPARE / "results.json"), split)
     print(f"  The figures and the learning curves are in {COMPARE}")

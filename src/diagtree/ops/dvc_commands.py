@@ -1,5 +1,6 @@
 """Calling DVC, and clearing up after one that was killed. The caller owns the folder."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from diagtree.ops.installed import FINGERPRINT_STAGE
 from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
 from diagtree.ops.ownership import locked, wait_for_stage
 from diagtree.utils import stopping
@@ -41,8 +43,13 @@ def dvc(*arguments: str) -> bool:
     return process.returncode == 0
 
 
-def is_fresh(*scope: str) -> bool:
-    return dvc("status", "--quiet", *scope)
+def stale_stages(*targets: str) -> list[str]:
+    """Of these and those before them, or else of all. Later ones may become stale as they run."""
+    command = [sys.executable, "-m", "dvc", "status", "--json", "--with-deps", *targets]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        raise DiagtreeError("`dvc status` failed; the cause is above")
+    return [name for name in json.loads(done.stdout) if name != FINGERPRINT_STAGE]
 
 
 def repro(*arguments: str) -> None:

@@ -1,64 +1,96 @@
-"""True states in Prefect, for a flow that is stopped and for one that was killed."""
+"""Running a flow so that Prefect shows its true state, and Prefect's outage cannot end it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from math import inf
+from typing import Any, TypeVar, cast
 
-from prefect import Flow, get_client, tags
-from prefect.client.orchestration import SyncPrefectClient
+import prefect
+from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
-from prefect.logging.handlers import APILogHandler
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
 from diagtree.ops.ownership import folder_name
 from diagtree.utils import stopping
-from diagtree.utils.errors import OutageError
+from diagtree.utils.terminal import notify
 
+Body = TypeVar("Body", bound=Callable[..., None])
 _UNENDED = {"type": {"any_": ["PENDING", "RUNNING"]}, "name": None}
 
 
-@contextmanager
-def stoppable(flow: Flow[..., None]) -> Iterator[None]:
-    """The caller owns the folder, so any flow of this folder that has not ended was killed."""
-    body, tag = flow.fn, f"folder-{folder_name()}"
+class Server:
+    """Whether Prefect's server answers. Each event sent to one that does not would delay the end
+    of the process by seconds."""
 
+    _RETRY_SECONDS = 60
+    _failed_at = -inf
+
+    @classmethod
+    def note_outage(cls, cause: Exception) -> None:
+        if cls._failed_at == -inf:
+            kind = type(cause).__name__
+            notify(f"warning: Prefect does not answer ({kind}). The work goes on, and is not shown")
+        cls._failed_at = time.monotonic()
+
+    @classmethod
+    def is_watching(cls) -> bool:
+        context = FlowRunContext.get()
+        if not context or time.monotonic() < cls._failed_at + cls._RETRY_SECONDS:
+            return False
+        if failure := context.client.api_healthcheck():
+            cls.note_outage(failure)
+        return not failure
+
+
+def stage_flow(body: Body) -> Body:
+    """A Prefect flow whose outcome is its body's. Without the server, the body still runs."""
+    begun: list[bool] = []
+    ended: list[BaseException | None] = []
+
+    @prefect.flow(name=body.__name__, validate_parameters=False)
     @wraps(body)
-    def listening(*arguments: Any, **named: Any) -> None:
+    def watched(*arguments: Any, **named: Any) -> None:
         stopping.listen()  # Prefect has just put in a handler of its own
         stopping.check()
-        body(*arguments, **named)
+        take_over("folder")
+        begun.append(True)
+        try:
+            body(*arguments, **named)
+        except BaseException as failure:
+            ended.append(failure)
+            raise
+        ended.append(None)
 
-    flow.fn = listening
-    with get_client(sync_client=True) as client:
-        if failure := client.api_healthcheck():
-            raise OutageError(
-                f"the Prefect server at {client.api_url.host} does not answer "
-                f"({type(failure).__name__}); unset PREFECT_API_URL to use a local one"
-            )
-        _end_killed_runs(client, tag)
-    try:
-        with tags(tag):
-            yield
-    finally:
-        APILogHandler().flush()
+    @wraps(body)
+    def run(*arguments: Any) -> None:
+        begun.clear()
+        ended.clear()
+        try:
+            watched(*arguments)
+        except Exception as error:
+            if not (ended and ended[0]):
+                Server.note_outage(error)
+        if not begun:
+            body(*arguments)
+        elif failure := ended[0]:
+            raise failure
+
+    return cast(Body, run)
 
 
-def take_over_pipeline() -> None:
-    """For a `pipeline` flow that has just come to own the folder."""
-    tag = f"pipeline-{folder_name()}"
-    with get_client(sync_client=True) as client:
-        _end_killed_runs(client, tag)
-        client.update_flow_run(flow_run.id, tags=[*flow_run.tags, tag])
-
-
-def _end_killed_runs(client: SyncPrefectClient, tag: str) -> None:
+def take_over(kind: str) -> None:
+    """For a flow that has just come to own the folder: any other of its kind there was killed."""
+    tag = f"{kind}-{folder_name()}"
     crashed: Any = Crashed(message="Its process was killed.")
     unended = FlowRunFilter.model_validate({"tags": {"all_": [tag]}, "state": _UNENDED})
     tasks = TaskRunFilter.model_validate({"state": _UNENDED})
-    for run in client.read_flow_runs(flow_run_filter=unended):
-        own = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
-        for task in client.read_task_runs(flow_run_filter=own, task_run_filter=tasks):
-            client.set_task_run_state(task.id, crashed, force=True)
-        client.set_flow_run_state(run.id, crashed, force=True)
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=unended):
+            own = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
+            for task in client.read_task_runs(flow_run_filter=own, task_run_filter=tasks):
+                client.set_task_run_state(task.id, crashed, force=True)
+            client.set_flow_run_state(run.id, crashed, force=True)
+        client.update_flow_run(flow_run.id, tags=[*flow_run.tags, tag])

@@ -9,11 +9,14 @@ import yaml
 from diagtree.data.splits import PINNED
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.git import committer, git
-from diagtree.ops.installed import fingerprint_file, installed_fingerprints
+from diagtree.ops.installed import (
+    depend_on_installed_code,
+    installed_fingerprints,
+)
 from diagtree.ops.layout import CONF, OWN, REFERENCE, STAGE_GRAPH, new_file
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import files_under, read_text, read_yaml, replace_text
-from diagtree.utils.fingerprint import CODE_FOLDERS, PACKAGE, SHIPPED_GRAPH
+from diagtree.utils.fingerprint import PACKAGE, SHIPPED_GRAPH
 
 _WRITTEN = (CONF / OWN, *map(Path, [".dvc/config", ".dvc/.gitignore", ".dvcignore"]))
 _COPIED = (CONF / "sets", REFERENCE, Path("examples"), Path("prefect.yaml"))
@@ -53,7 +56,5 @@ def _project_files() -> dict[Path, bytes]:
 
 def _stage_graph() -> str:
     graph = read_yaml(SHIPPED_GRAPH)
-    for name, stage in graph["stages"].items():
-        data = [dep for dep in stage["deps"] if not dep.startswith(CODE_FOLDERS)]
-        stage["deps"] = [*data, str(fingerprint_file(name))]
+    depend_on_installed_code(graph["stages"])
     return yaml.safe_dump(graph, sort_keys=False, width=100)

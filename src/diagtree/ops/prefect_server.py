@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -26,27 +26,30 @@ uvicorn.main()
 
 
 def users_server() -> str | None:
+    """From the environment, or from any of Prefect's own files of settings."""
     if url := os.environ.get("PREFECT_API_URL"):
         return url
-    # Asked in another process, because Prefect reads its settings once, as it is imported.
-    script = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
-    answer = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True)
-    return answer.stdout.decode().strip() or None
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """Inside, this process and its children reach the user's server, or else a local one.
-
-    Enter it before importing Prefect.
-    """
+def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Inside, this process and its children reach the user's server, or else a local one."""
     with ExitStack() as running:
-        os.environ["PREFECT_API_URL"] = users_server() or running.enter_context(local_server())
+        url = users_server() or running.enter_context(local_server(meanwhile=meanwhile))
+        os.environ["PREFECT_API_URL"] = url
+        from prefect.context import refresh_global_settings_context
+
+        refresh_global_settings_context()  # it read its settings as it was imported
         yield
 
 
 @contextmanager
-def local_server(ui_port: int | None = None) -> Iterator[str]:
+def local_server(
+    ui_port: int | None = None, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[str]:
     """Gives its API's address. One with a UI only shows the data: it schedules nothing."""
     home = (STATE / "prefect").resolve()
     home.mkdir(parents=True, exist_ok=True)
@@ -55,6 +58,7 @@ def local_server(ui_port: int | None = None) -> Iterator[str]:
     with ExitStack() as running:
         with creating(home / "prefect.db"):
             url = running.enter_context(_started(home, log, ui_port))
+            meanwhile()
             try:
                 # The socket is already listening, so this one request waits for the start.
                 answer = httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False)

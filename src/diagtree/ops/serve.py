@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import psutil
@@ -14,7 +13,7 @@ from diagtree.ops.mirror import require_remote
 from diagtree.ops.ownership import folder_name
 from diagtree.ops.pipeline import require_project
 from diagtree.ops.prefect_server import prefect_server
-from diagtree.ops.stage import quieten
+from diagtree.ops.stage import load_flow, quieten
 from diagtree.utils import stopping
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
@@ -31,7 +30,7 @@ def serve_pipeline(cron: str, timezone: str, overrides: Sequence[str]) -> None:
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
-        pipeline = import_module("diagtree.flows.pipeline").pipeline
+        pipeline = load_flow("pipeline")
 
         try:
             deployment: Any = pipeline.to_deployment(

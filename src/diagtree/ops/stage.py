@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from diagtree.config import STAGES, load_config
 from diagtree.ops.installed import refresh_fingerprints
@@ -33,7 +34,8 @@ def run_stage(name: str) -> None:
         raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
     config = load_config(PARAMS)
     settings = config.part(STAGES[name])
-    with running_stage(), loaded_flow(name) as flow:
+    with running_stage(), under_prefect(lambda: load_flow(name)):
+        flow = load_flow(name)
         upgrade_project()
         refresh_fingerprints()  # under plain `dvc repro`, so that it records the code that ran
         from diagtree.ops.resume import checkpoints_for
@@ -46,20 +48,19 @@ def run_stage(name: str) -> None:
 
 
 @contextmanager
-def loaded_flow(name: str) -> Iterator[Callable[..., None]]:
-    """Gives the flow of that name, with a Prefect server to run it on."""
+def under_prefect(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Inside, flows have a server. `meanwhile` is called as a local one starts."""
     quieten()
-    # Collections would scan the libraries' million objects again and again as they load, and once
-    # more at exit: seconds in each stage.
-    gc.disable()
-    with prefect_server():
-        from diagtree.ops.flow_runs import stoppable
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")  # or an outage would hold a stage up
+    with prefect_server(meanwhile):
+        yield
 
-        flow = getattr(import_module(f"diagtree.flows.{name}"), name)
+
+def load_flow(name: str) -> Any:
+    """Collections would scan the libraries' million objects again and again as they load."""
+    gc.disable()
+    try:
+        return getattr(import_module(f"diagtree.flows.{name}"), name)
+    finally:
         gc.freeze()
         gc.enable()
-        try:
-            with stoppable(flow):
-                yield flow
-        finally:
-            gc.freeze()

@@ -1,5 +1,6 @@
 """One contender's training to the token budget, and the archive that keeps finished ones."""
 
+import gc
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,7 +19,9 @@ from diagtree.eval.evaluation import open_environment
 from diagtree.loop import Run, start_sides, train
 from diagtree.ops.compare import Trial
 from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
+from diagtree.ops.tracking.runs import tracked_run
 from diagtree.rollout.worker import Inputs, RolloutWorker
+from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.fingerprint import fingerprint
 from diagtree.utils.store import key_for
@@ -128,3 +131,13 @@ def run_trial(
         train(run, rollout, trainer)
     repeats = [f"{one.name}/{case}" for one in tests for case in one.repeats]
     return Finished(curve=run.curve, sft=run.sft, trained=run.trained, repeats=repeats)
+
+
+def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
+    """In MLflow, a step of its metrics is a count of generated tokens."""
+    stopping.listen()  # it may be a process of its own
+    stopping.check()
+    settings = trial.config.changed(seed=trial.seed)
+    with tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
+        archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
+    gc.collect()  # or this run's models could stay in memory through the next

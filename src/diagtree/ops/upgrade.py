@@ -1,5 +1,6 @@
 """Bringing a project of version 1 up to date. Each step may be repeated after a kill."""
 
+import io
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,8 @@ import yaml
 from diagtree.data.config import DataConfig
 from diagtree.data.splits import pin_splits
 from diagtree.ops.dvc_commands import locked_params
-from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, STATE, new_file
+from diagtree.ops.installed import depend_on_installed_code
+from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify
@@ -33,6 +35,8 @@ def upgrade_project() -> None:
     subprocess.run(
         [sys.executable, "-m", "dvc", "config", "hydra.config_name", "layers"], check=True
     )
+    if not SOURCE.is_dir():
+        _upgrade_graph()
     replace_text(CONF / LAYERS, new_file(CONF / LAYERS))
     notify(
         f"Upgraded this project: {CONF} now holds only your own settings, and diagtree has the "
@@ -84,3 +88,14 @@ def _own_choices(entries: list[Any], shipped: list[Any]) -> list[Any]:
     ]
     overrides = [{f"override /{group.split()[-1]}": theirs.get(group)} for group in changed]
     return [*added, "_self_", *overrides] if added else overrides
+
+
+def _upgrade_graph() -> None:
+    """The user's own stages and comments stay."""
+    from ruamel.yaml import YAML
+
+    graph, text = (editor := YAML()).load(STAGE_GRAPH), io.StringIO()
+    depend_on_installed_code(graph["stages"])
+    editor.width = 100
+    editor.dump(graph, text)
+    replace_text(STAGE_GRAPH, text.getvalue())

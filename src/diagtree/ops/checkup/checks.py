@@ -209,10 +209,10 @@ async def _greet(config: EndpointConfig) -> None:
 def check_servers() -> Iterator[Finding]:
     """No address is shown, as it may hold a password."""
     servers = {
-        "MLflow": ("MLFLOW_TRACKING_URI", os.environ.get("MLFLOW_TRACKING_URI"), warning),
-        "Prefect": ("PREFECT_API_URL", users_server(), problem),
+        "MLflow": ("MLFLOW_TRACKING_URI", os.environ.get("MLFLOW_TRACKING_URI")),
+        "Prefect": ("PREFECT_API_URL", users_server()),
     }
-    for name, (variable, url, failure) in servers.items():
+    for name, (variable, url) in servers.items():
         if not (url and url.startswith("http")):
             yield Finding(name, f"the store in {variable}, not checked" if url else "local")
             continue
@@ -223,6 +223,6 @@ def check_servers() -> Iterator[Finding]:
             cause = type(error).__name__
         if cause:
             text = f"the server in {variable} does not answer ({cause})"
-            yield failure(name, text, f"start it, or unset {variable} to use a local one")
+            yield warning(name, text, f"start it, or unset {variable} to use a local one")
         else:
             yield Finding(name, f"the server in {variable} answers")
