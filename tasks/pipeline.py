@@ -5,9 +5,8 @@ from functools import partial
 from diagtree.config import STAGES, Config, ScheduleConfig
 from diagtree.ops import results_branch
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.dvc_commands import dvc, repro
+from diagtree.ops.dvc_commands import dvc, repro, require_remote
 from diagtree.ops.layout import CONF, LOCK
-from diagtree.ops.mirror import require_remote
 from diagtree.ops.pipeline import choose_settings
 from diagtree.ops.resume import upload_checkpoints
 from diagtree.ops.tracking import registry

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtree.models import linear
+from diagtree.models import cpu_operators as linear
 from diagtree.models.attention import choice, flex, kernels
 from diagtree.models.attention.blocks import Blocks, plan_blocks
 from diagtree.models.attention.flex import TILE, plan_flex

@@ -25,7 +25,7 @@ from transformers import (
 
 from diagtree.models.attention import IMPLEMENTATION
 from diagtree.models.config import HubModel, LocalModel, Precision
-from diagtree.models.linear import use_onednn
+from diagtree.models.cpu_operators import use_onednn
 from diagtree.models.lora import is_adapted, merged_weights
 from diagtree.utils import guest
 from diagtree.utils.errors import DiagtreeError, InputError

@@ -1,10 +1,14 @@
-"""Calling DVC, and clearing up after one that was killed. The caller owns the folder."""
+"""Calling DVC, and clearing up after one that was killed. The caller owns the folder.
+
+Only this module reaches past DVC's commands: to its list of files in use, and to its remote.
+"""
 
 import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +16,11 @@ from diagtree.ops.installed import FINGERPRINT_STAGE
 from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
 from diagtree.ops.ownership import locked, wait_for_stage
 from diagtree.utils import stopping
-from diagtree.utils.errors import DiagtreeError, InputError
+from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 from diagtree.utils.files import read_yaml
 from diagtree.utils.terminal import notify
 
+_DVC = [sys.executable, "-m", "dvc"]
 _AT_WORK = STATE / "dvc-at-work"
 _TEMPORARY = Path(".dvc/tmp")
 
@@ -31,7 +36,7 @@ def dvc(*arguments: str) -> bool:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     stopping.check()
     _AT_WORK.touch()
-    with subprocess.Popen([sys.executable, "-m", "dvc", *arguments], env=environment) as process:
+    with subprocess.Popen([*_DVC, *arguments], env=environment) as process:
         try:
             process.wait()
         finally:
@@ -45,11 +50,16 @@ def dvc(*arguments: str) -> bool:
 
 def stale_stages(*targets: str) -> list[str]:
     """Of these and those before them, or else of all. Later ones may become stale as they run."""
-    command = [sys.executable, "-m", "dvc", "status", "--json", "--with-deps", *targets]
+    command = [*_DVC, "status", "--json", "--with-deps", *targets]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         raise DiagtreeError("`dvc status` failed; the cause is above")
     return [name for name in json.loads(done.stdout) if name != FINGERPRINT_STAGE]
+
+
+def configure(key: str, value: str) -> None:
+    if subprocess.run([*_DVC, "config", key, value], check=False).returncode:
+        raise DiagtreeError(f"`dvc config {key}` failed; the cause is above")
 
 
 def repro(*arguments: str) -> None:
@@ -67,16 +77,34 @@ def clear_leftovers() -> None:
 
 
 def _lock_is_whole() -> bool:
-    from dvc.dvcfile import Lockfile
-    from dvc.exceptions import DvcException
-
-    with suppress(InputError, DvcException):
-        Lockfile.validate(read_yaml(LOCK))
-        return True
-    return False
+    listed = subprocess.run([*_DVC, "stage", "list", "--fail"], capture_output=True, check=False)
+    return listed.returncode == 0 or LOCK.name.encode() not in listed.stderr
 
 
 def locked_params(stage: str) -> dict[str, Any]:
     """Those that its outputs were made with."""
     stages = read_yaml(LOCK)["stages"] if LOCK.exists() else {}
     return dict(stages.get(stage, {}).get("params", {}).get(str(PARAMS), {}))
+
+
+def default_remote() -> Any:
+    """DVC's object for it, or None if none is set."""
+    from dvc.repo import Repo
+
+    with reaching_remote(), Repo() as repo:
+        return repo.cloud.get_remote() if repo.config["core"].get("remote") else None
+
+
+def require_remote() -> None:
+    if not default_remote():
+        raise InputError("the results need a DVC remote: run `dvc remote add --default NAME URL`")
+
+
+@contextmanager
+def reaching_remote() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each kind of remote has errors of its own
+        raise OutageError(
+            f"the DVC remote cannot be used ({type(error).__name__}); `dvc status -c` says more"
+        ) from None

@@ -3,41 +3,17 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from diagtree.ops.dvc_commands import default_remote, reaching_remote
 from diagtree.ops.layout import CHECKPOINTS
 from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, outdated
-from diagtree.utils.errors import InputError, OutageError
+from diagtree.utils.errors import OutageError
 from diagtree.utils.terminal import notify
 
 _OURS = re.compile(r"\w+/\w+/step-\d+/\w+\.\w+")
-
-
-def default_remote() -> Any:
-    """DVC's object for it, or None if none is set."""
-    from dvc.repo import Repo
-
-    with _reaching(), Repo() as repo:
-        return repo.cloud.get_remote() if repo.config["core"].get("remote") else None
-
-
-def require_remote() -> None:
-    if not default_remote():
-        raise InputError("the results need a DVC remote: run `dvc remote add --default NAME URL`")
-
-
-@contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each kind of remote has errors of its own
-        raise OutageError(
-            f"the DVC remote cannot be used ({type(error).__name__}); `dvc status -c` says more"
-        ) from None
 
 
 class Mirror:
@@ -58,7 +34,7 @@ class Mirror:
 
     def manifests(self) -> dict[Path, bytes]:
         """By the local folder that each checkpoint would have."""
-        with _reaching():
+        with reaching_remote():
             found = self._find(CHECKPOINTS / self._stage)
             self._uploaded = {path.parent for path in found if path.name == MANIFEST}
             return {one: self._fs.cat_file(self._there(one / MANIFEST)) for one in self._uploaded}
@@ -66,7 +42,7 @@ class Mirror:
     def download(self, checkpoint: Checkpoint) -> None:
         """A file that the remote lacks leaves the checkpoint damaged."""
         checkpoint.folder.mkdir(parents=True, exist_ok=True)
-        with _reaching():
+        with reaching_remote():
             there = self._find(checkpoint.folder)
             for name in [*checkpoint.manifest.files, MANIFEST]:
                 if (path := checkpoint.folder / name) in there:
@@ -101,7 +77,7 @@ class Mirror:
             notify(f"warning: {checkpoint.folder} is not uploaded: {outage}")
 
     def _send(self, checkpoint: Checkpoint, source: Path) -> None:
-        with _reaching():
+        with reaching_remote():
             for name in [*checkpoint.manifest.files, MANIFEST]:
                 self._fs.put_file(str(source / name), self._there(checkpoint.folder / name))
             self._uploaded.add(checkpoint.folder)

@@ -8,8 +8,8 @@ from typing import Any
 import psutil
 
 from diagtree.ops.compose import compose_settings
+from diagtree.ops.dvc_commands import require_remote
 from diagtree.ops.layout import CONF
-from diagtree.ops.mirror import require_remote
 from diagtree.ops.ownership import folder_name
 from diagtree.ops.pipeline import require_project
 from diagtree.ops.prefect_server import prefect_server

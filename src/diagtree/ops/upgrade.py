@@ -2,8 +2,6 @@
 
 import io
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ import yaml
 
 from diagtree.data.config import DataConfig
 from diagtree.data.splits import pin_splits
-from diagtree.ops.dvc_commands import locked_params
+from diagtree.ops.dvc_commands import configure, locked_params
 from diagtree.ops.installed import depend_on_installed_code
 from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
@@ -32,9 +30,7 @@ def upgrade_project() -> None:
     if not (backup := STATE / "conf-version-1").exists():
         shutil.copytree(CONF, backup)
     edited = upgrade_conf(CONF)
-    subprocess.run(
-        [sys.executable, "-m", "dvc", "config", "hydra.config_name", "layers"], check=True
-    )
+    configure("hydra.config_name", Path(LAYERS).stem)
     if not SOURCE.is_dir():
         _upgrade_graph()
     replace_text(CONF / LAYERS, new_file(CONF / LAYERS))

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from diagtree.models.attention.blocks import Blocks
-from diagtree.models.attention.kernels import attend, flash, heads_first, merge
+from diagtree.models.attention.kernels import attend, heads_first, merge
+from diagtree.models.cpu_operators import flash
 
 SPAN_WIDTHS = (1, 8, 64)
 _LONG_STRETCH = 96

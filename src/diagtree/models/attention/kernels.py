@@ -10,11 +10,7 @@ from math import e, log2
 import torch
 from torch import Tensor
 
-from diagtree.models.linear import AVAILABLE, product
-
-# scaled_dot_product_attention's own kernels. The public function hides the log-sum-exp.
-flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-_flash_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+from diagtree.models.cpu_operators import AVAILABLE, flash, flash_backward, product
 
 _LARGE = 384  # keys and queries
 _SCORES_AT_ONCE = 2**21
@@ -60,7 +56,7 @@ def causal_gradients(
     these are this call's exact share."""
     if not _is_large(query, key):
         given = upstream, query, key, value, output, total
-        return tuple(_flash_backward(*given, dropout_p=0.0, is_causal=True, scale=scale))
+        return tuple(flash_backward(*given, dropout_p=0.0, is_causal=True, scale=scale))
     d_query, d_key, d_value = map(torch.zeros_like, (query, key, value))
     for queries, keys, scores in _scores(query, key, scale * _BITS, causal=True):
         chances, above = scores.sub_(_BITS * total[queries][..., None]).exp2_(), upstream[queries]

@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -18,7 +16,8 @@ from pydantic import BaseModel, ValidationError
 
 from diagtree.ops.layout import STATE
 from diagtree.ops.ownership import creating
-from diagtree.ops.tracking.traces import Trace, send_traces
+from diagtree.ops.tracking.internals import follow_move, send_traces
+from diagtree.ops.tracking.traces import Trace
 from diagtree.utils.files import replace_text
 from diagtree.utils.terminal import notify
 
@@ -26,12 +25,6 @@ FOLDER_TAG = "diagtree.folder"
 RETRY_SECONDS = 30
 _RUN_TAG = "diagtree.run"
 _RECORD = "record.json"
-_PATH_COLUMNS = [
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-]
 _ABOUT = {
     "mlflow.experimentKind": "custom_model_development",
     "mlflow.note.content": "A run for each pass over the pipeline, with a child for each stage.",
@@ -64,15 +57,6 @@ def outbox_folder() -> Path:
     return STATE / "outbox" / ("server" if users_server() else "local")
 
 
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow stores whole paths, and has no call to change them when a project moves."""
-    if old.endswith(f"/{STATE}/artifacts"):
-        with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-            for table, column in _PATH_COLUMNS:
-                update = f"update {table} set {column} = replace({column}, ?, ?)"
-                connection.execute(update, [old, new])
-
-
 class Mlflow:
     """A connection, which knows the runs that it has met."""
 
@@ -86,7 +70,7 @@ class Mlflow:
             found = self.client.get_experiment_by_name(name)
         files = None if users_server() else (STATE / "artifacts").resolve().as_uri()
         if found and files and found.artifact_location != files:
-            _follow_move(database, found.artifact_location, files)
+            follow_move(database, found.artifact_location, files)
         self.experiment = (
             found.experiment_id if found else self.client.create_experiment(name, files, _ABOUT)
         )

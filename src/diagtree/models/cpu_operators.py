@@ -1,4 +1,7 @@
-"""Large fp32 products on x86, through oneDNN. Torch uses MKL, which is far slower on AMD."""
+"""Torch's own CPU operators, which are not public. Only this module calls them.
+
+Large fp32 products on x86 go through oneDNN: torch uses MKL, which is far slower on AMD.
+"""
 
 import platform
 from typing import Any
@@ -9,6 +12,10 @@ from torch import Tensor, nn
 # Below these, setting up a call costs more than it saves.
 _LEAST_WEIGHTS, _LEAST_ROWS = 100_000, 4
 AVAILABLE = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
+
+# scaled_dot_product_attention's own kernels. The public function hides the log-sum-exp.
+flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+flash_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
 
 
 def product(rows: Tensor, weight: Tensor) -> Tensor:
