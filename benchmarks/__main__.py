@@ -30,6 +30,7 @@ TARGETS = {
     "time_growth": (["scaling"], "≤", 11),
     "memory_growth_over_stored": (["scaling"], "≤", 1),
     "overhead_seconds": (["overhead"], "≤", 90),
+    "overhead_share": (["overhead"], "≤", 0.5),
 }
 
 

@@ -129,6 +129,10 @@ STAGES: dict[str, type[Settings]] = {
 }
 
 
+TRAINING_STAGES = {"world_model": "step", "sft": "step", "train": "round"}
+"""Those that save checkpoints, and what each counts."""
+
+
 def parse_config(values: Any, source: str) -> Config:
     try:
         return Config.model_validate(values)

@@ -1,11 +1,9 @@
 """The `diagtree` command. Each subcommand imports what it needs, as imports take seconds."""
 
-import sys
-
 import typer
 
 from diagtree.cli import cases, models, projects
-from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.errors import ending_the_process
 
 app = typer.Typer(
     help="Train language models to diagnose by asking and ordering exams. Research software, not "
@@ -34,8 +32,5 @@ app.command(hidden=True)(projects.fingerprint)
 
 
 def main() -> None:
-    try:
+    with ending_the_process():
         app()
-    except (DiagtreeError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
-        sys.exit(1)

@@ -114,6 +114,10 @@ def ui(
 
 def stage(name: str) -> None:
     """Run one stage's flow. This is the command in dvc.yaml."""
+    from diagtree.ops.stage_server import ask_for_fork
+
+    if (status := ask_for_fork(name)) is not None:
+        raise typer.Exit(status)
     from diagtree.ops.stage import run_stage
 
     run_stage(name)

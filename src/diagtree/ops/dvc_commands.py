@@ -15,6 +15,7 @@ from typing import Any
 from diagtree.ops.installed import FINGERPRINT_STAGE
 from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
 from diagtree.ops.ownership import locked, wait_for_stage
+from diagtree.ops.stage_server import StageServer
 from diagtree.utils import stopping
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 from diagtree.utils.files import read_yaml
@@ -25,7 +26,7 @@ _AT_WORK = STATE / "dvc-at-work"
 _TEMPORARY = Path(".dvc/tmp")
 
 
-def dvc(*arguments: str) -> bool:
+def dvc(*arguments: str, server: StageServer | None = None) -> bool:
     """Whether it succeeded. If this process is told to stop, the stage has stopped on return."""
     # What Prefect tells a scheduled flow is not for the stages' flows.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT__")}
@@ -38,7 +39,7 @@ def dvc(*arguments: str) -> bool:
     _AT_WORK.touch()
     with subprocess.Popen([*_DVC, *arguments], env=environment) as process:
         try:
-            process.wait()
+            server.serve(process) if server else process.wait()
         finally:
             process.terminate()  # its stage notices, and stops at a checkpoint
             process.wait()
@@ -62,8 +63,8 @@ def configure(key: str, value: str) -> None:
         raise DiagtreeError(f"`dvc config {key}` failed; the cause is above")
 
 
-def repro(*arguments: str) -> None:
-    if not dvc("repro", *arguments):
+def repro(*arguments: str, server: StageServer | None = None) -> None:
+    if not dvc("repro", *arguments, server=server):
         raise DiagtreeError("the pipeline stopped; the cause is above")
 
 

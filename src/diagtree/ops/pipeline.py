@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from diagtree.config import STAGES, Config
 from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
-from diagtree.ops.dvc_commands import clear_leftovers, repro, stale_stages
+from diagtree.ops.dvc_commands import clear_leftovers, stale_stages
 from diagtree.ops.inputs import check_inputs
 from diagtree.ops.installed import refresh_fingerprints
 from diagtree.ops.layout import (
@@ -19,7 +19,7 @@ from diagtree.ops.layout import (
     is_project,
 )
 from diagtree.ops.ownership import owning_folder
-from diagtree.ops.stage import quieten, under_prefect
+from diagtree.ops.stage import quieten, reproduce_forking
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
@@ -78,7 +78,7 @@ def _advise_on_own_cases(config: Config) -> None:
 
 def reproduce(*stages: str) -> None:
     """These stages and those before them, or else all."""
-    if not stale_stages(*stages):
+    if not (stale := stale_stages(*stages)):
         notify(f"Every stage {'that is needed ' if stages else ''}is up to date.")
         if any(STATE.glob("outbox/*/*")):
             quieten()
@@ -86,8 +86,7 @@ def reproduce(*stages: str) -> None:
 
             outbox().deliver()
         return
-    with under_prefect():
-        repro(*stages)
+    reproduce_forking(stale, stages)
 
 
 def print_outputs(composition: Composition, until: str | None) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from diagtree.config import STAGES, Config
+from diagtree.config import STAGES, TRAINING_STAGES, Config
 from diagtree.ops.layout import CHECKPOINTS, OUTPUTS
 from diagtree.ops.mirror import Mirror
 from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, Checkpoints, Manifest
@@ -23,13 +23,12 @@ _MEANS = re.compile(
     r"|trainer\.(zero_stage|batch_tokens|gradient_checkpointing)"
 )
 _MEANS_OF_A_FINISHED_RUN = ("engine.kind", "cluster.kind", "train.saved_trees")
-_UNITS = {"world_model": "step", "sft": "step", "train": "round"}
 
 
 @contextmanager
 def checkpoints_for(stage: str, config: Config) -> Iterator[Checkpoints | None]:
     """None for a stage that trains nothing. At the end, the newest is on the remote too."""
-    if stage not in _UNITS:
+    if stage not in TRAINING_STAGES:
         yield None
         return
     settings, origin = config.checkpoints, fingerprint(stage, config.part(STAGES[stage]))
@@ -59,7 +58,7 @@ def checkpoints_for(stage: str, config: Config) -> Iterator[Checkpoints | None]:
 
 def upload_checkpoints(config: CheckpointsConfig) -> None:
     """Each stage's latest, if the remote lacks it. Here a failure is no mere warning."""
-    for stage in _UNITS if config.upload else ():
+    for stage in TRAINING_STAGES if config.upload else ():
         if (local := _local(stage)) and (mirror := Mirror.of(stage, config.keep)):
             mirror.ensure(local[-1])
 
@@ -98,7 +97,7 @@ class _Search:
             if damaged := checkpoint.damaged_files():
                 notify(f"warning: {where} is damaged ({', '.join(damaged)}), and is passed over")
                 continue
-            done = f"{_UNITS[self._stage]} {checkpoint.manifest.step}"
+            done = f"{TRAINING_STAGES[self._stage]} {checkpoint.manifest.step}"
             notify(f"{self._stage}: continuing after {done}, from {where}")
             return self._adopted(checkpoint) if checkpoint.manifest.version == 1 else checkpoint
         if earlier := [*self._remote, *self._local]:

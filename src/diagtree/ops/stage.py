@@ -2,18 +2,23 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from diagtree.config import STAGES, load_config
+from diagtree.config import STAGES, TRAINING_STAGES, load_config
+from diagtree.ops.dvc_commands import repro
 from diagtree.ops.installed import refresh_fingerprints
-from diagtree.ops.layout import PARAMS
+from diagtree.ops.layout import PARAMS, SOURCE
 from diagtree.ops.ownership import running_stage
 from diagtree.ops.prefect_server import prefect_server
+from diagtree.ops.stage_server import StageServer, can_fork
 from diagtree.ops.upgrade import upgrade_project
-from diagtree.utils.errors import InputError
+from diagtree.utils.errors import InputError, ending_the_process
+from diagtree.utils.files import files_under, sha256
+from diagtree.utils.fingerprint import PACKAGE
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
 _QUIET = {
@@ -56,11 +61,45 @@ def under_prefect(meanwhile: Callable[[], object] = lambda: None) -> Iterator[No
         yield
 
 
-def load_flow(name: str) -> Any:
-    """Collections would scan the libraries' million objects again and again as they load."""
-    gc.disable()
+def load_flow(name: str, *, with_libraries: bool = False) -> Any:
+    """`with_libraries` adds the slow imports that several stages would each make as they run."""
+    gc.disable()  # or it would scan the libraries' million objects again and again as they load
     try:
+        if with_libraries:
+            import_module("diagtree.ops.tracking.internals").import_local_store()
+            if name in TRAINING_STAGES:
+                import_module("diagtree.trainer.optimizer").import_deepspeed()
         return getattr(import_module(f"diagtree.flows.{name}"), name)
     finally:
         gc.freeze()
         gc.enable()
+
+
+def reproduce_forking(stale: Sequence[str], targets: Sequence[str]) -> None:
+    """`dvc repro`. What the stale stages import is loaded while the Prefect server starts."""
+    code = _checksums(PACKAGE)
+
+    def prepare(stage: str) -> bool:
+        same = stage in STAGES and code == _checksums(SOURCE if SOURCE.is_dir() else PACKAGE)
+        if same:
+            load_flow(stage, with_libraries=True)
+        return same
+
+    if not can_fork():
+        with under_prefect():
+            return repro(*targets)
+    with (
+        under_prefect(lambda: list(map(prepare, stale))),
+        StageServer.listening(prepare, _run_forked) as server,
+    ):
+        repro(*targets, server=server)
+
+
+def _checksums(package: Path) -> dict[Path, str]:
+    files = [file for name in ("", "flows", "tasks") for file in files_under(package / name)]
+    return {file.relative_to(package): sha256(file) for file in files if file.suffix == ".py"}
+
+
+def _run_forked(stage: str) -> None:
+    with ending_the_process():
+        run_stage(stage)

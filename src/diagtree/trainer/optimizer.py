@@ -24,7 +24,7 @@ from diagtree.utils.errors import DivergenceError
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def _start_deepspeed() -> Any:
+def import_deepspeed() -> Any:
     os.environ.setdefault("DS_ACCELERATOR", device().type)
     os.environ.setdefault("LOCAL_RANK", "0")
     import deepspeed
@@ -33,9 +33,6 @@ def _start_deepspeed() -> Any:
     warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated")  # on every call
     # This operator needs a compiler and minutes to build, and only helps several CPU ranks.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    if not torch.distributed.is_initialized():
-        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
-        ranks.join(store, 0, 1, on_loopback=True)
     return deepspeed
 
 
@@ -49,7 +46,10 @@ class Optimizer:
         if config.gradient_checkpointing:
             module.model.gradient_checkpointing_enable({"use_reentrant": False})
             module.train()  # transformers checkpoints only then; our attention has no dropout
-        self._deepspeed = deepspeed = _start_deepspeed()
+        self._deepspeed = deepspeed = import_deepspeed()
+        if not torch.distributed.is_initialized():
+            store = torch.distributed.HashStore()  # type: ignore[attr-defined]
+            ranks.join(store, 0, 1, on_loopback=True)
         # One rank has nothing to shard, and its search reads these very weights.
         self._stage = config.zero_stage if ranks.count() > 1 else min(config.zero_stage, 2)
         self._module, self._trained, self.steps = module, trained_parameters(module), 0

@@ -1,5 +1,9 @@
 """Failures that the user can act on. Commands print these without a traceback."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -38,3 +42,15 @@ def explain(error: ValueError) -> str:
         field = ".".join(str(part) for part in item["loc"] if part != "")
         causes.append(f"{field}: {cause}" if field else cause)
     return "; ".join(causes)
+
+
+@contextmanager
+def ending_the_process() -> Iterator[None]:
+    """Such a failure is printed, and becomes the exit status."""
+    try:
+        yield
+    except (DiagtreeError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -93,3 +94,8 @@ def _spans(dialogue: Trace, trace: str, milliseconds: int) -> Iterator[Span]:
         else:
             name = responder_of(message["content"])
             yield span(place, name, "TOOL", before["content"], message["content"])
+
+
+def import_local_store() -> None:
+    """Without opening it. Each process would otherwise spend a second on this."""
+    import_module("mlflow.store.tracking.sqlalchemy_store")
