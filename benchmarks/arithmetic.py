@@ -10,7 +10,6 @@ from transformers import PreTrainedModel
 
 from benchmarks.figures import seconds
 from benchmarks.flat import paths
-from diagtree.models import linear
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import head_size
 from diagtree.rl.tree import Tree

@@ -1,113 +1,164 @@
-"""A round of RL by our design and by the reference's, timed by phase."""
+"""A round of RL by our design and by the reference's, timed by phase.
+
+A design is a rollout side and a trainer. The training loop drives either.
+"""
 
 import asyncio
 import gc
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from time import perf_counter
 
-from benchmarks.flat import FlatUpdater, NodePath
+from benchmarks.flat import FlatTrainer, NodePath
 from benchmarks.workloads import Workload
-from diagtree.inference.runtime import Runtime
+from diagtree.data.case import Case
 from diagtree.inference.scorers import CriticScorer
-from diagtree.rl.algorithm import Level
+from diagtree.loop import Run, TrainerSide, train
+from diagtree.models.loading import prepare_torch
+from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import count_visits
-from diagtree.rl.tree import Tree
-from diagtree.rollout.episode import Episode
-from diagtree.rollout.value import ValueEstimator
-from diagtree.rollout.worker import RolloutWorker, roll_out
-from diagtree.trainer.policy import PolicyTrainer
+from diagtree.rollout.side import Batch, RolloutSide
+from diagtree.rollout.worker import Episode, Validation
+from diagtree.trainer.policy import PolicyTrainer, UpdateSummary
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)
 class Played:
-    trees: list[Tree]
+    batch: Batch
     seconds: dict[str, float]
-    """`scoring` is a part of `search`, and `round` is the whole."""
+    """`search` includes credit, `scoring` is a part of it, and `round` is the whole."""
+
+
+@dataclass
+class TimedRound(Run):
+    """Round 1 alone, on all the cases and at the actor's full rate. It writes nothing."""
+
+    batches: list[Batch] = field(default_factory=list)
+    """Take each out, or its trees would count towards the next round's memory."""
+
+    def rounds(self) -> Iterator[int]:
+        with self.timing(1, "round"):
+            yield 1
+
+    def cases_for(self, number: int) -> list[Case]:
+        return list(self.train_cases)
+
+    def actor_rate(self, number: int) -> float:
+        return self.config.train.actor_learning_rate
+
+    def record(self, number: int, batch: Batch, update: UpdateSummary) -> None:
+        self.batches.append(batch)
+
+    def validation_is_due(self) -> bool:
+        return False
+
+    def keep_if_best(self, validation: Validation, trainer: TrainerSide) -> None:
+        return
+
+    def finish(self, names: Mapping[str, str]) -> dict[str, float | str]:
+        return {}
+
+
+class Unvalidated(RolloutSide):
+    def validate(self, cases: Sequence[Case]) -> Validation:
+        """The loop asks for one after its last round."""
+        return Validation(0.0, 0.0, 0.0, 0.0)
 
 
 class Design:
-    def __init__(self, workload: Workload, runtime: Runtime, updater: type[PolicyTrainer]) -> None:
-        self.cases, self.config, self._runtime = workload.cases, workload.config, runtime
-        self.doctor, self.world = workload.open(runtime)
-        self.updater = updater(workload.model, self.config)
-        self.algorithm = self.updater.algorithm
-        self._seconds: Counter[str] = Counter()
+    rollout: RolloutSide
+
+    def __init__(self, workload: Workload, runtime: Runtime, kind: type[PolicyTrainer]) -> None:
+        config = workload.config
+        prepare_torch(config.threads)
+        self.trainer = kind(workload.model, config)
+        self.worker = workload.start_worker(runtime, self.trainer.networks)
+        self.run = TimedRound(config, workload.cases, [], Path())
+        self._scoring = 0.0
         gc.freeze()  # as training does
 
     @contextmanager
-    def timing(self, phase: str) -> Iterator[None]:
+    def scoring(self) -> Iterator[None]:
         start = perf_counter()
         yield
-        self._seconds[phase] += perf_counter() - start
+        self._scoring += perf_counter() - start
 
     def play(self) -> Played:
-        """Round 1, with the weights as the last call left them."""
-        self._seconds = Counter()
-        with self.timing("round"):
-            with self.timing("search"):
-                trees = self._runtime.run(self.search())
-                self.algorithm.give_credit(trees)
-            with self.timing("update"):
-                self.updater.update(trees, self.config.train.actor_learning_rate)
-            self._runtime.run(self.doctor.sampler.load_weights(self.updater.actor.model))
-        return Played(trees, dict(self._seconds))
-
-    async def search(self) -> list[Tree]:
-        raise NotImplementedError
+        """With the weights as the last call left them."""
+        self._scoring = 0.0
+        train(self.run, self.rollout, self.trainer)
+        spent = self.run.progress.seconds[1]
+        seconds = {
+            "scoring": self._scoring,
+            "search": spent["round"] - spent["update"] - spent["publish"],
+            "update": spent["update"],
+            "round": spent["round"],
+        }
+        return Played(self.run.batches.pop(), seconds)
 
 
 class Ours(Design):
     def __init__(self, workload: Workload, runtime: Runtime) -> None:
         super().__init__(workload, runtime, PolicyTrainer)
-        self._appraiser = None
-        if self.updater.critic:
-            timing = self.timing
+        self.rollout = Unvalidated(self.worker, runtime, workload.config.consult)
+        scoring = self.scoring
 
-            class TimedScorer(CriticScorer):
-                def _step(self, waiting: list) -> list[list[float]]:
-                    with timing("scoring"):
-                        return super()._step(waiting)
+        class TimedScorer(CriticScorer):
+            def _step(self, waiting: list) -> list[list[float]]:
+                with scoring():
+                    return super()._step(waiting)
 
-            self._appraiser = ValueEstimator(self.updater, self.config)
-            self._appraiser.critic = TimedScorer(
-                self.updater.critic.model, self.config.engine.cache_gb
-            )
-
-    async def search(self) -> list[Tree]:
-        explorer = RolloutWorker(self.doctor, self.world, self._appraiser)
-        rollout = await roll_out(explorer, self.cases, 1, self.algorithm, self.config.consult)
-        if self._appraiser:
-            self._appraiser.forget()
-        self.cache_hit_rate = rollout.cache_hit_rate
-        return rollout.trees
+        if critic := self.trainer.networks.critic:
+            self.worker.value.critic = TimedScorer(critic.model, workload.config.engine.cache_gb)
 
 
 class Reference(Design):
+    def __init__(self, workload: Workload, runtime: Runtime) -> None:
+        super().__init__(workload, runtime, FlatTrainer)
+        self.worker.value = None
+        self.rollout = LevelByLevel(self.worker, runtime, workload.config.consult, self._score)
+
+    def _score(self, states: Iterable[NodePath]) -> None:
+        with self.scoring():
+            self.trainer.set_values(states)
+
+
+@dataclass(frozen=True)
+class LevelByLevel(Unvalidated):
     """On our sampler, with its prefix cache. The trees take each level together: its sampling and
     its patients, who answer at once, and then its scoring."""
 
-    def __init__(self, workload: Workload, runtime: Runtime) -> None:
-        super().__init__(workload, runtime, FlatUpdater)
+    score: Callable[[Iterable[NodePath]], None]
 
-    async def search(self) -> list[Tree]:
-        seeds = {case.id: derive_seed(self.config.seed, 1, case.id) for case in self.cases}
-        growing = [Episode(case, seeds[case.id], self.doctor, self.world) for case in self.cases]
+    def collect(self, cases: Sequence[Case], number: int, algorithm: Algorithm) -> Batch:
+        self.worker.forget()
+        grown = self.runtime.run(self._grow(cases, number, algorithm))
+        hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
+        return Batch([one.tree for one in grown], 0, hits)
+
+    async def _grow(
+        self, cases: Sequence[Case], number: int, algorithm: Algorithm
+    ) -> list[Episode]:
+        worker, max_turns = self.worker, self.worker.env.config.max_turns
+        growing = [
+            Episode(case, derive_seed(worker.seed, number, case.id), worker) for case in cases
+        ]
         paths = {one.tree.root: [one.tree.root] for one in growing}
         frontiers = {one: {one.tree.root: one.seed} for one in growing}
-        self._score(paths.values())
-        for depth in range(self.config.max_turns):
+        self.score(paths.values())
+        for depth in range(max_turns):
             turns = []
             for one, frontier in frontiers.items():
                 finished = sum(node.terminal for node in one.tree.nodes())
-                level = Level(depth, self.config.max_turns - depth, len(frontier), finished)
+                level = Level(depth, max_turns - depth, len(frontier), finished)
                 turns += [
                     (one, node, derive_seed(seed, place))
                     for node, seed in frontier.items()
-                    for place in range(self.algorithm.width(level))
+                    for place in range(algorithm.width(level))
                 ]
             children = await asyncio.gather(
                 *(one.take_turn(node, seed) for one, node, seed in turns)
@@ -115,18 +166,14 @@ class Reference(Design):
             for (_, node, _), child in zip(turns, children, strict=True):
                 node.children.append(child)
                 paths[child] = [*paths[node], child]
-            self._score(paths[child] for child in children if not child.terminal)
+            self.score(paths[child] for child in children if not child.terminal)
             for frontier in frontiers.values():
                 for node, seed in frontier.items():
-                    self.algorithm.select(node, depth, derive_seed(seed, "select"))
+                    algorithm.select(node, depth, derive_seed(seed, "select"))
                 frontier.clear()
             for (one, _, seed), child in zip(turns, children, strict=True):
                 if child.kept and not child.terminal:
                     frontiers[one][child] = seed
         for one in growing:
             count_visits(one.tree)
-        return [one.tree for one in growing]
-
-    def _score(self, states: Iterable[NodePath]) -> None:
-        with self.timing("scoring"):
-            self.updater.score(states)
+        return growing

@@ -9,10 +9,12 @@ from dataclasses import replace
 
 import torch
 
+from diagtree.models.loading import device
+from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.credit import LossWeights
 from diagtree.rl.tree import Node, Tree
 from diagtree.trainer.packing import Pack, node_tokens
-from diagtree.trainer.policy import Batch, PolicyTrainer
+from diagtree.trainer.policy import PolicyTrainer, Weighting
 
 NodePath = list[Node]
 
@@ -25,8 +27,10 @@ def paths(tree: Tree) -> Iterator[NodePath]:
             yield list(path)
 
 
-class FlatUpdater(PolicyTrainer):
-    def batches(self, trees: Sequence[Tree], *, states_only: bool = False) -> list[Batch]:
+class FlatTrainer(PolicyTrainer):
+    def pack(
+        self, trees: Sequence[Tree], algorithm: Algorithm, *, states_only: bool = False
+    ) -> tuple[list[Pack], Weighting]:
         """The mean over each path's reply tokens, then over the paths."""
         step = [[replace(node) for node in path] for tree in trees for path in paths(tree)]
         states, weights = sum(len(path) - 1 for path in step), {}
@@ -37,13 +41,13 @@ class FlatUpdater(PolicyTrainer):
                 counted = parent if by_state else node
                 weights[node] = LossWeights(share, share / counted.visits, 1 / states)
         packs = self._packs(path[:-1] if states_only else path for path in step)
-        return [Batch(pack, weights) for pack in packs]
+        return list(packs), weights
 
     @torch.no_grad()
-    def score(self, states: Iterable[NodePath]) -> None:
-        """Sets the value of each path's last node."""
+    def set_values(self, states: Iterable[NodePath]) -> None:
+        """Of each path's last node."""
         for pack in self._packs(states, last_only=True):
-            for node, value in zip(pack.states, self.critic(pack).tolist(), strict=True):
+            for node, value in zip(pack.states, self.networks.critic(pack).tolist(), strict=True):
                 node.value = value
 
     def _packs(self, dialogues: Iterable[NodePath], *, last_only: bool = False) -> Iterator[Pack]:
@@ -75,7 +79,7 @@ class FlatUpdater(PolicyTrainer):
             parents += [-1, *range(start, len(tokens) - 1)]
             ends += [len(tokens)] * (len(tokens) - start)
         tokens, positions, parents, ends, reply_places, state_places = (
-            torch.tensor(values, dtype=torch.long, device=self.actor.model.device)
+            torch.tensor(values, dtype=torch.long, device=device())
             for values in (tokens, positions, parents, ends, reply_places, state_places)
         )
         plan = self.planner(ends)

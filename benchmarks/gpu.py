@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 from benchmarks import shapes
 from benchmarks.arithmetic import token_counts
 from benchmarks.figures import Samples, repeat, seconds, summary
-from benchmarks.flat import FlatUpdater
+from benchmarks.flat import FlatTrainer
 from diagtree.config import parse_config
 from diagtree.models import loading
 from diagtree.trainer.policy import PolicyTrainer
@@ -38,7 +38,9 @@ _ROOT = Path(__file__).parent.parent
 
 def update_speedup(shape: Qwen3Config, leaf_budget: int, repeats: int) -> Samples:
     values = read_yaml(_ROOT / "params.yaml")
-    values["algorithm"] = read_yaml(_ROOT / "src/diagtree/conf/algorithm/atpo.yaml") | shapes.BRANCHING
+    values["algorithm"] = (
+        read_yaml(_ROOT / "src/diagtree/conf/algorithm/atpo.yaml") | shapes.BRANCHING
+    )
     values["trainer"] |= {"lora_rank": 16, "batch_tokens": 8192}
     # The tree's tokens are random, so no sampler's log-probs are there to be checked.
     values["train"] |= {"logprob_tolerance": 1e9, "bf16_logprob_tolerance": 1e9}
@@ -49,10 +51,10 @@ def update_speedup(shape: Qwen3Config, leaf_budget: int, repeats: int) -> Sample
     with TemporaryDirectory() as folder:
         with loading.device():
             AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16).save_pretrained(folder)
-        ours, reference = PolicyTrainer(Path(folder), config), FlatUpdater(Path(folder), config)
+        ours, reference = PolicyTrainer(Path(folder), config), FlatTrainer(Path(folder), config)
 
-    def update(updater: PolicyTrainer) -> None:
-        updater.update(trees, config.train.actor_learning_rate)
+    def update(trainer: PolicyTrainer) -> None:
+        trainer.update(trees, config.new_algorithm(), config.train.actor_learning_rate)
         if torch.cuda.is_available():
             torch.cuda.synchronize()
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
 from benchmarks.workloads import Workload
-from diagtree.env.consultation import Chart, Patient
-from diagtree.inference.runtime import Runtime
+from diagtree.env.patients import Chart, Patient
+from diagtree.utils.concurrency import Runtime
 
 MEDIAN_SECONDS, SIGMA, AT_ONCE = 0.15, 0.75, 512
 
@@ -41,8 +41,8 @@ def with_a_slow_patient(workload: Workload, suffix: str = "") -> Samples:
             "latency_floor": max(1, (max(patient.delays) + fast["update"]) / fast["round"]),
         }
 
-    with Runtime(workload.config) as runtime:
+    with Runtime() as runtime:
         prompt, delayed = Ours(workload, runtime), Ours(workload, runtime)
-        patient = SlowPatient(delayed.world.patient)
-        delayed.world = replace(delayed.world, patient=patient)
+        patient = SlowPatient(delayed.worker.env.patient)
+        delayed.worker.env = replace(delayed.worker.env, patient=patient)
         return repeat(measure, 5)

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import workloads
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, in_new_process, repeat
-from diagtree.inference.runtime import Runtime
+from diagtree.utils.concurrency import Runtime
 
 CASES = 128
 # Both sizes fill these two limits, which bound what a search holds apart from its trees.
@@ -18,14 +18,14 @@ _LIMITS = (f"consult.concurrency={CASES}", "engine.cache_gb=0.005")
 def _one_round(scratch: Path, cases: int) -> tuple[float, int, int]:
     """Its seconds, the process's peak memory, and the bytes of its trees."""
     workload = workloads.tiny(scratch, f"train.cases_per_round={cases}", *_LIMITS)
-    with Runtime(workload.config) as runtime:
+    with Runtime() as runtime:
         ours = Ours(workload, runtime)
-        ours.cases = workload.cases[:CASES]
+        ours.run.train_cases = workload.cases[:CASES]
         ours.play()  # to warm up
-        ours.cases = workload.cases
+        ours.run.train_cases = workload.cases
         played = ours.play()
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    stored = pickle.dumps(played.trees)
+    stored = pickle.dumps(played.batch.trees)
     tracemalloc.start()
     _copy = pickle.loads(stored)
     return played.seconds["round"], peak, tracemalloc.get_traced_memory()[0]

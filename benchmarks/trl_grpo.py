@@ -17,18 +17,18 @@ from benchmarks.figures import Samples, repeat
 from benchmarks.flat import paths
 from benchmarks.workloads import Workload
 from diagtree.inference.batcher import Batcher
-from diagtree.inference.runtime import Runtime
-from diagtree.inference.sampler import Request, Sample
-from diagtree.models.linear import use_onednn
+from diagtree.inference.sampler import Request, Sample, Sampler
+from diagtree.models.cpu_operators import use_onednn
 from diagtree.models.loading import load_tokenizer
-from diagtree.rl.grpo import Grpo
-from diagtree.rollout.worker import RolloutWorker, roll_out
+from diagtree.rollout.side import RolloutSide
+from diagtree.trainer.networks import Networks
+from diagtree.utils.concurrency import Runtime
 
 # Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1
 
 
-class GenerateSampler:
+class GenerateSampler(Sampler):
     model: PreTrainedModel
 
     def __init__(self) -> None:
@@ -70,12 +70,15 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     from trl import GRPOConfig, GRPOTrainer
 
     config, sampler = workload.config, GenerateSampler()
-    explorer = RolloutWorker(*workload.open(runtime, sampler), None)
+    worker = workload.start_worker(
+        runtime, Networks(workload.model, config, to_train=False), sampler
+    )
+    rollout = RolloutSide(worker, runtime, config.consult)
     dialogues = len(workload.cases) * config.algorithm.group
 
     def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
-        search = roll_out(explorer, workload.cases, 1, Grpo(config.algorithm), config.consult)
-        chains = [path for tree in runtime.run(search).trees for path in paths(tree)]
+        batch = rollout.collect(workload.cases, 1, config.new_algorithm())
+        chains = [path for tree in batch.trees for path in paths(tree)]
         assert len(chains) == len(prompts)
         parts = [[(n.reply_tokens, n.observation_tokens) for n in chain[1:]] for chain in chains]
         return {
@@ -131,7 +134,7 @@ def against_trl(workload: Workload) -> Samples:
         }
 
     dialogues = len(workload.cases) * workload.config.algorithm.group
-    with Runtime(workload.config) as runtime, TemporaryDirectory() as folder:
+    with Runtime() as runtime, TemporaryDirectory() as folder:
         # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
         trainer, ours = _trainer(workload, runtime, folder), Ours(workload, runtime)
         trainer.add_callback(timer := StepTimer())

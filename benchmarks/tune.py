@@ -14,7 +14,7 @@ import typer
 from omegaconf import OmegaConf
 
 from diagtree.config import Config
-from diagtree.ops.comparison.plan import Comparison
+from diagtree.ops.compare import Comparison
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.layout import COMPARE, CONF
 from diagtree.utils.files import read_json

@@ -14,17 +14,21 @@ from diagtree.config import Config
 from diagtree.data.case import Case
 from diagtree.data.readers import read_cases
 from diagtree.data.recipes import fetch, read_recipe
-from diagtree.env.codec import ChatCodec, Tokens
-from diagtree.env.consultation import Chart, Message
-from diagtree.env.environment import Environment, begin
-from diagtree.env.local_doctor import LocalDoctor
-from diagtree.inference.runtime import Runtime
-from diagtree.inference.sampler import Request, Sample, Sampler
+from diagtree.env.codec import ChatCodec
+from diagtree.env.config import RecordLabConfig
+from diagtree.env.environment import begin
+from diagtree.env.patients import Chart
+from diagtree.inference.endpoint import Message
+from diagtree.inference.sampler import Request, Sample, Sampler, Tokens
 from diagtree.models import loading
 from diagtree.ops.compose import compose_settings
-from diagtree.sft.fine_tuning import as_chain, fine_tune
+from diagtree.rollout.worker import Inputs, RolloutWorker
+from diagtree.sft.dialogues import as_chains
 from diagtree.sft.teachers import teach
 from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
+from diagtree.trainer.networks import Networks
+from diagtree.trainer.supervised import SupervisedTrainer, fit
+from diagtree.utils.concurrency import Runtime
 
 ROOT = Path(__file__).parent.parent
 CONF = ROOT / "conf"
@@ -71,6 +75,9 @@ class Script(ChatCodec):
     async def load_weights(self, model: PreTrainedModel) -> None:
         await self._sampler.load_weights(model)
 
+    def forget(self) -> None:
+        self._sampler.forget()
+
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
         return random.Random(seed).choice(chart.facts)
 
@@ -83,15 +90,19 @@ class Workload:
     reply_length: int | None = None
     """None if the model's own replies are followed."""
 
-    def open(
-        self, runtime: Runtime, sampler: Sampler | None = None
-    ) -> tuple[LocalDoctor, Environment]:
-        doctor = runtime.start_doctor(self.model, self.config, self.config.train.temperature)
-        world = runtime.own(Environment.open(self.config))
-        if self.reply_length is None:
-            return doctor, world
-        script = Script(self.model, sampler or doctor.sampler, self.reply_length)
-        return replace(doctor, sampler=script, codec=script), replace(world, patient=script)
+    def start_worker(
+        self, runtime: Runtime, networks: Networks, sampler: Sampler | None = None
+    ) -> RolloutWorker:
+        """No exam is ordered, so it has no world model."""
+        config = self.config.changed(lab=RecordLabConfig(kind="record"))
+        worker = RolloutWorker.start(
+            runtime, Inputs(self.model, Path(), self.cases), networks, config
+        )
+        if self.reply_length is not None:
+            script = Script(self.model, sampler or worker.doctor.sampler, self.reply_length)
+            worker.doctor = replace(worker.doctor, sampler=script, codec=script)
+            worker.env = replace(worker.env, patient=script)
+        return worker
 
 
 def tiny(scratch: Path, *overrides: str) -> Workload:
@@ -103,7 +114,8 @@ def tiny(scratch: Path, *overrides: str) -> Workload:
         dialogues = asyncio.run(teach(cases, config))
         tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
         model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
-        list(fine_tune(model, [as_chain(dialogue, codec, 1024) for dialogue in dialogues], config))
+        trainer = SupervisedTrainer(model, config, config.sft.answer_weight)
+        fit(trainer, as_chains(dialogues, codec, config.consult), config.sft, config.seed, "sft")
         loading.save_model(model, tokenizer, folder)
     config = settings("profile=quick", "actions=ask", *_TINY_ROUND, *overrides)
     return Workload(folder, cases[: config.train.cases_per_round], config)
@@ -134,9 +146,8 @@ def smol(scratch: Path, layers: int, reply: int, *overrides: str) -> Workload:
         *["consult.reply_tokens=256", "consult.context_tokens=4096", "trainer.batch_tokens=8192"],
         *["train.cases_per_round=1", "train.paths_per_step=128", *overrides],
     )
-    texts = config.consult.instructions.model_copy(update={"ask": instructions})
-    consult = config.consult.model_copy(update={"instructions": texts})
-    config = config.model_copy(update={"consult": consult})
+    texts = config.consult.instructions | {"ask": instructions}
+    config = config.changed(consult=config.consult.changed(instructions=texts))
     model = scale_model(layers, scratch / f"smol-{layers}")
     codec = ChatCodec(loading.load_tokenizer(model))
 
@@ -145,7 +156,6 @@ def smol(scratch: Path, layers: int, reply: int, *overrides: str) -> Workload:
 
     cases = sorted(read_cases(path), key=distance)[: config.train.cases_per_round]
     if config.algorithm.kind == "atpo":
-        algorithm = config.algorithm.model_copy(update=shapes.BRANCHING)
-        config = config.model_copy(update={"algorithm": algorithm})
-        config = config.model_copy(update={"seed": shapes.typical_seed(config, cases[0].id, reply)})
+        config = config.changed(algorithm=config.algorithm.changed(**shapes.BRANCHING))
+        config = config.changed(seed=shapes.typical_seed(config, cases[0].id, reply))
     return Workload(model, cases, config, reply)

@@ -2,18 +2,20 @@ import os
 import shutil
 import subprocess
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import diagtree  # noqa: F401  (turns telemetry off before any library is imported)
 from helpers import (
     ROOT,
     ScriptedServer,
-    fitted,
+    fit_world_model,
     make_config,
     random_model,
-    taught_model,
+    teach_model,
     unavailable,
 )
 
@@ -21,11 +23,22 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Whatever uses one of these, itself or through another fixture, is slow.
+SLOW_FIXTURES = {"made_once", "smol_tokenizer", "in_project", "users_prefect"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--models", type=Path, help="a folder in which the tests' trained models are made or found"
+    )
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one worker, and the long pipeline tests go first."""
     for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("vllm"):
             item.add_marker(pytest.mark.xdist_group("vllm"))
         elif item.get_closest_marker("pipeline"):
@@ -66,36 +79,46 @@ def random_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def sft_folder(tmp_path_factory, cases):
+def models_folder(pytestconfig, tmp_path_factory):
+    """The same for all of xdist's workers, each of which has a temporary folder inside it."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if hasattr(pytestconfig, "workerinput") else own
+    return pytestconfig.getoption("--models") or common / "models"
+
+
+@pytest.fixture(scope="session")
+def made_once(models_folder):
+    """Gives the folder of that name, which the first worker to ask fills with `make`."""
+    models_folder.mkdir(parents=True, exist_ok=True)
+
+    def made(name, make, *arguments):
+        folder, partial = models_folder / name, models_folder / f"{name}.partial"
+        with FileLock(models_folder / f"{name}.lock"):
+            if not folder.exists():
+                partial.mkdir(exist_ok=True)
+                make(partial, *arguments)
+                partial.rename(folder)
+        return folder
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def sft_folder(made_once, cases):
     """A tiny model that has mostly learnt to ask and answer."""
-    return taught_model(tmp_path_factory.mktemp("sft"), cases, "actions=ask")
+    return made_once("sft", teach_model, cases, "actions=ask") / "trained"
 
 
 @pytest.fixture(scope="session")
-def agent_folder(tmp_path_factory, cases):
+def agent_folder(made_once, cases):
     """One that orders exams too."""
-    return taught_model(tmp_path_factory.mktemp("agent"), cases)
+    return made_once("agent", teach_model, cases) / "trained"
 
 
 @pytest.fixture(scope="session")
-def world_folder(tmp_path_factory, clinic):
+def world_folder(made_once, clinic):
     """A tiny world model that has roughly learnt the clinic's results."""
-    from itertools import islice
-
-    from diagtree.env.codec import WorldCodec
-    from diagtree.models import loading
-    from diagtree.sft.world_model import add_separator, as_texts, pieces_of
-    from diagtree.toy.tiny import create_tiny_model, train_tokenizer
-
-    config, records = make_config(), list(islice(clinic.generate("train", 0), 1500))
-    loading.prepare_torch(1)
-    tokenizer = train_tokenizer(pieces_of(records), 4096)
-    model = create_tiny_model(config.model, tokenizer, 1024, 0)
-    add_separator(model, tokenizer, 0)
-    chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
-    fitted(model, chains, config.world_model, config, "world_model")
-    loading.save_model(model, tokenizer, folder := tmp_path_factory.mktemp("world"))
-    return folder
+    return made_once("world", fit_world_model, clinic)
 
 
 @pytest.fixture(autouse=True)

@@ -6,21 +6,27 @@ import math
 import os
 import random
 import re
-import shutil
 import socket
 import subprocess
 import threading
 from contextlib import aclosing, contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import httpx
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from diagtree.data.case import Case
+from diagtree.env.actions import Order
+from diagtree.env.consultation import Consultation
+from diagtree.env.environment import Environment, Visit, begin
+from diagtree.env.lab import Lab
+from diagtree.env.patients import make_patient
 from diagtree.rl.tree import Node, Tree
 
 ROOT = Path(__file__).parent.parent
@@ -115,25 +121,20 @@ def symptom_records(count):
 
 
 def order(exam):
-    from diagtree.env.replies import write_order
-
-    return write_order(exam, "", "", first=True)
+    return Order(exam).written("", "", first=True)
 
 
 def diagnose(diagnosis):
-    from diagtree.env.replies import write_diagnosis
-
-    return write_diagnosis(diagnosis, "")
+    return Consultation(EXAM_CASE, "", 1, "order").write_answer(diagnosis)
 
 
-def in_world(work, *overrides, simulator=None, cases=()):
-    """Runs `work(world)` in an environment with these settings, and closes it."""
-    from diagtree.env.environment import Environment
+def in_env(work, *overrides, simulator=None, cases=()):
+    """Runs `work(env)` in an environment with these settings, and closes it."""
 
     async def run():
-        world = Environment.open(make_config(*overrides), simulator).priced_by(cases)
-        async with aclosing(world):
-            return await work(world)
+        env = Environment.open(make_config(*overrides), simulator).priced_by(cases)
+        async with aclosing(env):
+            return await work(env)
 
     return asyncio.run(run())
 
@@ -144,19 +145,22 @@ class ScriptedDoctor:
     def __init__(self, *replies):
         self.replies = replies
 
-    async def consult(self, state, patient, workup, seed):
+    async def consult(self, state, visit, seed):
         while not state.ended:
             reply = self.replies[min(len(state.turns), len(self.replies) - 1)]
-            with workup.in_turn() as lab:
-                state = await state.step(reply, patient, lab, seed)
+            with visit.turn(state, seed) as responders:
+                state = await state.step(reply, responders)
         return state
 
 
-async def consult(world, case, *replies):
-    from diagtree.env.environment import begin
+async def consult(env, case, *replies):
+    return await ScriptedDoctor(*replies).consult(begin(case, env.config), env.visit(case, 0), 0)
 
-    start = begin(case, world.config)
-    return await ScriptedDoctor(*replies).consult(start, world.patient, world.workup(case, 0), 0)
+
+async def take_turn(state, reply, patient):
+    """In a consultation that orders no exam."""
+    with Visit(patient, Lab(state.case, None, None, None, 0)).turn(state, 0) as responders:
+        return await state.step(reply, responders)
 
 
 def write_lines(path, records):
@@ -202,15 +206,6 @@ def one_pack(trees, *planner):
 
     [pack] = pack_batches(trees, math.inf, device(), *planner)
     return pack
-
-
-def play(run, number):
-    current = run.roll_out(number)
-    run.update(current)
-    run.publish(current)
-    if run.validation_is_due(current) or number == run._config.train.rounds:
-        run.validate(current)
-    return current
 
 
 def weights(model):
@@ -355,7 +350,8 @@ def fitted(model, chains, settings, config, label="sft", weight=1.0, **options):
     return fit(trainer, chains, settings, config.seed, label, **options)
 
 
-def taught_model(folder, cases, *overrides):
+def teach_model(folder, cases, *overrides):
+    """Writes the model to `trained` in the folder, and the opening of a dialogue beside it."""
     from diagtree.env.codec import ChatCodec
     from diagtree.models import loading
     from diagtree.sft.dialogues import as_chains
@@ -371,4 +367,52 @@ def taught_model(folder, cases, *overrides):
     fitted(model, chains, config.sft, config, weight=config.sft.answer_weight)
     loading.save_model(model, tokenizer, folder / "trained")
     (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
-    return folder / "trained"
+
+
+def fit_world_model(folder, clinic):
+    from diagtree.env.codec import WorldCodec
+    from diagtree.models import loading
+    from diagtree.sft.world_model import add_separator, as_texts, pieces_of
+    from diagtree.toy.tiny import create_tiny_model, train_tokenizer
+
+    config, records = make_config(), list(islice(clinic.generate("train", 0), 1500))
+    loading.prepare_torch(1)
+    tokenizer = train_tokenizer(pieces_of(records), 4096)
+    model = create_tiny_model(config.model, tokenizer, 1024, 0)
+    add_separator(model, tokenizer, 0)
+    chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
+    fitted(model, chains, config.world_model, config, "world_model")
+    loading.save_model(model, tokenizer, folder)
+
+
+def with_patient(server, work, **settings):
+    async def run():
+        config = make_config(*server.overrides("patient", **settings)).patient
+        async with aclosing(make_patient(config)) as patient:
+            return await work(patient)
+
+    return asyncio.run(run())
+
+
+def _without_deepspeed(trainer, name):
+    """Its engine would refuse a gradient that torch is asked for directly."""
+    return patch.object(trainer.optimizers[name], "engine", getattr(trainer.networks, name))
+
+
+def packed_actor_loss(trainer, trees, config, tally=None):
+    """Of one optimiser step, with the sampler's log-probs checked."""
+    from diagtree.rl.losses import policy_loss
+    from diagtree.trainer.policy import Tally
+
+    packs, weighting = trainer.pack(trees, config.new_algorithm())
+    with _without_deepspeed(trainer, "actor"):
+        scored = [trainer.score(pack, weighting, tally or Tally(), version=0) for pack in packs]
+    return sum(policy_loss(logprobs, targets, config.loss) for logprobs, targets in scored)
+
+
+def packed_critic_loss(trainer, trees, config, states_only=False):
+    from diagtree.rl.losses import value_loss
+
+    packs, weighting = trainer.pack(trees, config.new_algorithm(), states_only=states_only)
+    with _without_deepspeed(trainer, "critic"):
+        return sum(value_loss(*trainer.estimate(pack, weighting), config.loss) for pack in packs)

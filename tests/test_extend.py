@@ -6,13 +6,11 @@ import sys
 
 import pytest
 
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.inputs import check_inputs
-from diagtree.rollout.worker import Inputs
 from diagtree.utils.errors import InputError
-from helpers import ROOT, SMALL_RUN, documented, play
+from helpers import ROOT, SMALL_RUN, documented
+from loops import started
 
 
 class Blocking:
@@ -36,18 +34,16 @@ def test_the_documented_algorithm_reward_and_patient_train(
     overrides = [*SMALL_RUN, "actions=ask", "train.cases_per_round=24", *example]
     config = compose_settings(conf, overrides).config
     check_inputs(config)
-    with Runtime(config) as runtime:
-        inputs = Inputs(sft_folder, tmp_path, cases[:160], cases[160:])
-        last = play(TrainingRun(runtime, inputs, tmp_path, config), 3)
-    trees = last.rollout.trees
+    with started(config, sft_folder, cases[:160], cases[160:], tmp_path) as run:
+        trees = run.train([3]).batches[3].trees
     replies = [node for tree in trees for node in tree.nodes()[1:]]
     assert {len(tree.root.children) for tree in trees} == {3}
     assert {node.reward for node in replies} == {-0.05, 0.95}
     assert {"I do n", "I have"} <= {node.observation[:6] for node in replies}
     assert "I do not remember." in {node.observation for node in replies}
     assert any(node.advantage for node in replies)
-    assert last.metrics["actor_steps"] > 0
-    assert last.metrics["valid_reward"] < last.metrics["valid_accuracy"]
+    assert run.last["actor_steps"] > 0
+    assert run.last["valid_reward"] < run.last["valid_accuracy"]
 
 
 def test_a_file_in_conf_makes_it_a_preset(example, conf):

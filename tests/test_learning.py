@@ -1,16 +1,12 @@
 """Each preset learns a small task on a real model: of four things to check, only one tells."""
 
 import random
-from functools import cache
 
 import pytest
 
-from helpers import taught_model
 from diagtree.data.case import Case
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
-from diagtree.rollout.worker import Inputs
-from helpers import PRESETS, make_config
+from helpers import PRESETS, make_config, teach_model
+from loops import started
 
 CHECKS = {"a rash": "Skin swab", "a cough": "Chest film", "a limp": "Hip scan", "a tic": "EEG"}
 TASK = [
@@ -46,13 +42,12 @@ PATIENTS = list(map(patient, range(400)))
 
 
 @pytest.fixture(scope="module")
-def novice(tmp_path_factory):
+def novice(made_once):
     """It checks one thing at random, and knows what the result means."""
 
-    @cache
     def taught(actions):
         settings = [*TASK, f"actions={actions}", "sft.notes=0", "sft.dialogues=2400"]
-        return taught_model(tmp_path_factory.mktemp(actions), PATIENTS, *settings)
+        return made_once(f"novice-{actions}", teach_model, PATIENTS, *settings) / "trained"
 
     return taught
 
@@ -64,15 +59,17 @@ def test_a_preset_learns_what_to_check(novice, tmp_path, preset, actions):
         *[*TASK, f"algorithm={preset}", f"actions={actions}", "train.warmup_rounds=0"],
         *["train.paths_per_step=32", "train.critic_start=1.5", "train.critic_learning_rate=0.001"],
         f"train.cases_per_round={128 if 'ppo' in preset else 32}",
-        "train.actor_learning_rate=0.0005",
+        *["train.actor_learning_rate=0.0005", "train.validate_every=99", "train.saved_trees=0"],
     )
-    inputs, accuracies = Inputs(novice(actions), tmp_path, PATIENTS, PATIENTS[:1]), []
-    with Runtime(config) as runtime:
-        run = TrainingRun(runtime, inputs, tmp_path, config)
+    accuracies = []
+
+    def until_learnt():
         # Sampled, so a lucky greedy choice proves nothing. Checking at random scores 0.625.
         while len(accuracies) < 40 and sum(accuracies[-3:]) < 3 * 0.9:
-            run.update(current := run.roll_out(len(accuracies) + 1))
-            run.publish(current)
-            accuracies.append(current.metrics["accuracy"])
+            yield run.done + 1
+            accuracies.append(run.last["accuracy"])
+
+    with started(config, novice(actions), PATIENTS, PATIENTS[:1], tmp_path) as run:
+        run.train(until_learnt())
     assert accuracies[0] < 0.8
     assert sum(accuracies[-3:]) >= 3 * 0.9

@@ -16,18 +16,17 @@ import pytest
 import ray
 from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
-from diagtree.cluster.connection import attach, bundle, unbundle
-from diagtree.cluster.crew import RankUpdater
-from diagtree.cluster.trainers import Ranks
-from diagtree.cluster.workers import Workers
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
+from diagtree.cluster.connection import attach
+from diagtree.cluster.ranks import Ranks, RayTrainer, supervised_on_ray
+from diagtree.cluster.workers import WorkerPool
 from diagtree.models.loading import load_language_model
 from diagtree.rollout.worker import Inputs
 from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.supervised import fit
+from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError, SyncError
-from helpers import SMALL_RUN, make_config, play, random_tree, weights
+from helpers import SMALL_RUN, fitted, make_config, random_tree, weights
+from loops import started
 from projects import BIN, wait_until
 from servers import running
 
@@ -53,7 +52,7 @@ def cluster(tmp_path_factory):
         for role in (head, [f"--address={ADDRESS}", "--node-ip-address=127.0.0.3"]):
             folder = tmp_path_factory.mktemp("node")
             stack.enter_context(running([*start, *role], cwd=folder, env=patient))
-        wait_until(lambda: time.sleep(0.5) or len(started("raylet")) == 2, seconds=120)
+        wait_until(lambda: time.sleep(0.5) or len(processes("raylet")) == 2, seconds=120)
         handler = signal.getsignal(signal.SIGTERM)
         attach(make_config(*ON_RAY).cluster)
         assert signal.getsignal(signal.SIGTERM) is handler
@@ -62,7 +61,7 @@ def cluster(tmp_path_factory):
         ray.shutdown()
 
 
-def started(name):
+def processes(name):
     """This cluster's processes of that kind."""
     found = []
     for process in psutil.Process().children(recursive=True):
@@ -75,9 +74,13 @@ def started(name):
 @pytest.fixture(scope="module")
 def trees(sft_folder, cases, tmp_path_factory):
     config, folder = make_config(*ATPO), tmp_path_factory.mktemp("local")
-    with Runtime(config) as runtime:
-        run = TrainingRun(runtime, Inputs(sft_folder, folder, cases, cases[:2]), folder, config)
-        return run.roll_out(1).rollout.trees
+    with started(config, sft_folder, cases, cases[:2], folder) as run:
+        return run.credited(1)
+
+
+@pytest.fixture
+def algorithm():
+    return make_config(*ATPO).new_algorithm()
 
 
 def joined(arrays, prefix):
@@ -91,23 +94,22 @@ def gap(ours, theirs):
 class TestRanks:
     @pytest.fixture(scope="class")
     @classmethod
-    def trainers(cls):
+    def held(cls):
         with closing(Ranks(make_config(*ON_RAY).cluster, 1)) as ranks:
             yield ranks
 
     @pytest.fixture
-    def both(self, trainers, sft_folder):
+    def both(self, held, sft_folder):
         def start(*overrides):
             config = make_config(*ATPO, "trainer.max_grad_norm=1e6", *overrides)
-            ranks = trainers.each_make(RankUpdater, bundle({"model": sft_folder}), config)
-            return ranks, PolicyTrainer(sft_folder, config)
+            return RayTrainer(held, sft_folder, config), PolicyTrainer(sft_folder, config)
 
         return start
 
     @pytest.mark.parametrize("stage", [0, 1, 2, 3])
     @pytest.mark.parametrize(("count", "tokens"), [(1, 4096), (5, 60)])
     def test_two_ranks_with_uneven_batches_or_none_give_one_processs_gradient(
-        self, both, trees, stage, count, tokens
+        self, both, algorithm, trees, stage, count, tokens
     ):
         """A first step leaves a tenth of the gradient in AdamW. The critic's second has more."""
         small = [
@@ -117,7 +119,7 @@ class TestRanks:
         ]
         ranks, alone = both(f"trainer.zero_stage={stage}", *small)
         for rate in (0.0, 1e-4):
-            theirs, ours = (one.update(trees[:count], rate) for one in (alone, ranks))
+            theirs, ours = (one.update(trees[:count], algorithm, rate) for one in (alone, ranks))
         assert astuple(ours) == pytest.approx(astuple(theirs), abs=1e-4)
         ours, theirs = ranks.state(), alone.state()
         for model in ("actor", "critic"):
@@ -127,41 +129,42 @@ class TestRanks:
 
     @pytest.mark.parametrize("stage", [1, 3])
     def test_ranks_continue_one_processs_checkpoint_and_export_whole_models(
-        self, both, trees, stage, tmp_path
+        self, both, algorithm, trees, stage, tmp_path
     ):
         settings = ["train.logprob_tolerance=99", "trainer.gradient_checkpointing=true"]
         ranks, alone = both(f"trainer.zero_stage={stage}", *settings)
-        alone.update(trees, 1e-3)
+        alone.update(trees, algorithm, 1e-3)
         ranks.restore(before := alone.state())
         for one in (alone, ranks):
-            one.update(trees[:3], 1e-3)
-        unbundle(ranks.exported(), tmp_path)
+            one.update(trees[:3], algorithm, 1e-3)
+        ranks.export(tmp_path)
         kinds = {"model": AutoModelForCausalLM, "critic": AutoModelForTokenClassification}
-        for (name, network), (folder, kind) in zip(alone.named(), kinds.items(), strict=True):
+        for (name, network), (folder, kind) in zip(
+            alone.networks.named(), kinds.items(), strict=True
+        ):
             loaded, report = kind.from_pretrained(tmp_path / folder, output_loading_info=True)
             assert not any(report.values())
             start = joined(before[name], "model.")
             assert gap(weights(loaded).numpy() - start, weights(network).numpy() - start) < 1e-3
 
-    def test_an_error_on_one_rank_is_raised_as_it_was_while_the_other_waits(self, both, trees):
+    def test_an_error_on_one_rank_is_raised_as_it_was_while_the_other_waits(
+        self, both, algorithm, trees
+    ):
         ranks, _ = both("train.temperature=0.5")
         with pytest.raises(SyncError, match=r"^the sampler's and the trainer's"):
-            ranks.update(trees[:1], 1e-3)
+            ranks.update(trees[:1], algorithm, 1e-3)
 
 
 def test_a_fit_on_two_ranks_learns_what_one_process_does(random_folder):
-    def fitted(*overrides):
-        config, model = (
-            make_config("sft.batch_size=3", *overrides),
-            load_language_model(random_folder),
-        )
-        reports = fit(model, list(map(random_tree, range(7))), config.sft, config, label="sft")
-        return [report.loss for report in reports], weights(model).numpy()
-
-    start = weights(load_language_model(random_folder)).numpy()
-    ours, theirs = fitted(*ON_RAY, "trainer.zero_stage=3"), fitted()
-    assert ours[0] == pytest.approx(theirs[0], rel=1e-4)
-    assert gap(ours[1] - start, theirs[1] - start) < 1e-3
+    config = make_config("sft.batch_size=3", *ON_RAY, "trainer.zero_stage=3")
+    chains = list(map(random_tree, range(7)))
+    model, alone = (load_language_model(random_folder) for _ in range(2))
+    start = weights(model).numpy()
+    with supervised_on_ray(model, config, 1.0, config.cluster) as trainer:
+        ours = fit(trainer, chains, config.sft, config.seed, "sft")
+    theirs = fitted(alone, chains, config.sft, make_config())
+    assert [one.loss for one in ours] == pytest.approx([one.loss for one in theirs], rel=1e-4)
+    assert gap(weights(model).numpy() - start, weights(alone).numpy() - start) < 1e-3
 
 
 def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
@@ -170,7 +173,7 @@ def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
     doomed, loads = [], set()
 
     def reply(request):
-        loads.update(seat.trees for seat in run.crew.explorer._seats)
+        loads.update(slot.trees for slot in run.rollout.worker._slots)
         if doomed:
             doomed.pop().kill()
         return "No."
@@ -179,28 +182,30 @@ def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
     settings = [*ON_RAY, "cluster.trees_per_worker=2", "train.actor_learning_rate=0.01"]
     config = make_config(*ATPO, *settings, "trainer.zero_stage=3", *server.overrides("patient"))
     monkeypatch.chdir(sft_folder.parent)  # so that the model's path means nothing on a node
-    inputs = Inputs(Path(sft_folder.name), Path("absent"), cases, cases[:8])
-    with Runtime(config) as runtime:
-        run = TrainingRun(runtime, inputs, tmp_path, config)
-        workers, ranks = started("ray::_Worker"), started("ray::_Rank")
-        assert (len(workers), len(ranks), len({one.ppid() for one in workers + ranks})) == (2, 2, 2)
-        played = [play(run, 1), play(run, 2)]
+
+    def with_deaths(workers):
+        yield from (1, 2)
         doomed.append(workers[0])
-        played.append(play(run, 3))
+        yield 3
         assert "a rollout worker has died" in capsys.readouterr().err
         doomed.append(workers[1])  # only its replacement is left to do the next round
-        played.append(play(run, 4))
-        assert run.finish()["largest_logprob_gap"] < 1e-3
-        assert not any(one.is_running() for one in workers)
-        assert [len(current.rollout.trees) for current in played] == [6] * 4
-        assert max(loads) == 2
-        assert played[-1].metrics["kl"] > 0.01
-        assert [tree.case for tree in played[0].rollout.trees] == [tree.case for tree in trees]
+        yield 4
 
-        current = run.roll_out(5)
-        ranks[1].kill()
+    with started(config, Path(sft_folder.name), cases, cases[:8], tmp_path) as run:
+        workers, ranks = processes("ray::_Worker"), processes("ray::_Rank")
+        assert (len(workers), len(ranks), len({one.ppid() for one in workers + ranks})) == (2, 2, 2)
+        assert run.train(with_deaths(workers)).summary["largest_logprob_gap"] < 1e-3
+        assert not any(one.is_running() for one in workers)
+        assert [len(batch.trees) for batch in run.batches.values()] == [6] * 4
+        assert max(loads) == 2
+        assert run.last["kl"] > 0.01
+        assert [tree.case for tree in run.batches[1].trees] == [tree.case for tree in trees]
+        steps = sum(run.history()[number]["actor_steps"] for number in (2, 3))
+        assert {tree.version for tree in run.batches[4].trees} == {steps}
+
+        doomed.append(ranks[1])  # during the search, so that the update finds it dead
         with pytest.raises(DiagtreeError, match="a trainer rank has died"):
-            run.update(current)
+            run.train([5])
     wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
 
 
@@ -213,7 +218,7 @@ def test_a_cluster_without_room_says_what_it_has(wish):
 
 def test_a_worker_waits_for_its_share_of_a_gpu(sft_folder, cases):
     config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", "cluster.gpus_per_worker=0.5")
-    workers = Workers(Inputs(sft_folder, sft_folder, cases, cases), config, config.cluster)
+    workers = WorkerPool(Inputs(sft_folder, sft_folder, cases), config, config.cluster)
     wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
-    with Runtime(config) as runtime, pytest.raises(DiagtreeError, match="has 4 CPUs and 0 GPUs"):
+    with Runtime() as runtime, pytest.raises(DiagtreeError, match="has 4 CPUs and 0 GPUs"):
         runtime.run(runtime.own(workers).start())

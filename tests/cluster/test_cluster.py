@@ -4,27 +4,21 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from diagtree.trainer.packing import split_tree
-from diagtree.trainer.ranks import balanced
-from helpers import ROOT, random_tree
+from helpers import ROOT
 from projects import with_only_loopback
 
 
-@given(st.lists(st.integers(0, 999), min_size=1, max_size=12), st.integers(1, 5))
-def test_ranks_get_each_piece_of_a_tree_once_and_differ_by_at_most_one(seeds, ranks):
-    pieces = [piece for seed in seeds for piece in split_tree(random_tree(seed), 60)]
-    shares = balanced(pieces, ranks)
-    loads = [[piece.tokens for piece in share] for share in shares]
-    heaviest = max(loads, key=sum)
-    assert sorted(id(piece) for share in shares for piece in share) == sorted(map(id, pieces))
-    assert sum(heaviest) - min(map(sum, loads)) <= min(heaviest)
-
-
 @pytest.mark.pipeline
-def test_on_two_ray_nodes(tmp_path):
-    command = [sys.executable, "-m", "pytest", "tests/cluster/on_ray.py", "-x", f"--basetemp={tmp_path}"]
+def test_on_two_ray_nodes(tmp_path, models_folder):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "tests/cluster/on_ray.py",
+        "-x",
+        f"--basetemp={tmp_path}",
+    ]
+    command.append(f"--models={models_folder}")
     done = subprocess.run([*with_only_loopback(), *command], cwd=ROOT, check=False, timeout=1200)
     assert done.returncode == 0

@@ -9,10 +9,8 @@ from test_splits import gather
 
 from diagtree.data.case import Case
 from diagtree.data.readers import read_cases
-from diagtree.env.consultation import Chart
-from diagtree.env.patients import CANNOT_ANSWER, ExactPatient
-from diagtree.env.questions import question_for
-from diagtree.env.replies import parse_reply
+from diagtree.env.actions import parse_reply
+from diagtree.env.patients import CANNOT_ANSWER, Chart, ExactPatient, question_for
 from diagtree.sft.teachers import teach
 from diagtree.toy.tiny import chat_tokenizer
 from diagtree.utils.errors import InputError

@@ -1,24 +1,22 @@
 """Tokens in, tokens out: what is trained on is what was sampled."""
 
 import copy
-from dataclasses import replace
 
 import pytest
 
 from diagtree.env.codec import ChatCodec
 from diagtree.env.consultation import Ending
+from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import begin
-from diagtree.env.local_doctor import LocalDoctor
-from diagtree.eval.protocols import answer_at_once, end_to_end, single_turns
+from diagtree.env.reward import make_reward
+from diagtree.eval.protocols import all_facts, at_once, end_to_end, with_single_turns
 from diagtree.inference.sampler import Sample
 from diagtree.models.loading import PLAIN_TEMPLATE
 from diagtree.rl.atpo import Atpo
-from diagtree.rollout.worker import RolloutWorker, roll_out
-from diagtree.sft.dialogues import Dialogue
-from diagtree.sft.fine_tuning import as_chain, count_cut
-from diagtree.toy.tiny import chat_tokenizer
+from diagtree.rollout.worker import RolloutWorker
+from diagtree.sft.dialogues import Dialogue, as_chain, count_cut
 from diagtree.utils.errors import InputError
-from helpers import CASE, EXAM_CASE, in_world, make_config, one_pack, paths, tokens_of
+from helpers import CASE, EXAM_CASE, in_env, make_config, one_pack, paths, tokens_of
 
 DROPS_THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}{{ '\\n' }}"
@@ -29,6 +27,7 @@ DROPS_THINKING = (
 )
 OPENS_THINKING = DROPS_THINKING.replace("assistant{{ '\\n' }}", "assistant{{ '\\n<think>\\n' }}")
 TEMPLATES = {"own": None, "drops": DROPS_THINKING, "opens": OPENS_THINKING, "plain": PLAIN_TEMPLATE}
+INSTRUCTIONS = "consult.instructions.ask=Ask the patient a question or give the final answer."
 REPLIES = [
     "<think>Infection?</think>\nQuestion: Any fever?",
     "<think>Heart?</think>\nQuestion: Is the pain on exertion?",
@@ -53,9 +52,9 @@ class Spelling:
 
 
 class Indifferent:
-    needs_stakes = False
+    policy = None
 
-    async def appraise(self, node, before, stakes):
+    async def estimate(self, node, before, answer):
         node.value = 0.0
 
 
@@ -74,24 +73,22 @@ def doctor_with(tokenizer, replies=REPLIES, *overrides):
 
 
 def evaluated(doctor):
-    def work(world):
-        return end_to_end(begin(CASE, world.config), doctor, world, 0)
+    def work(env):
+        return end_to_end(begin(CASE, env.config), doctor, env, 0)
 
-    return in_world(
-        work, "consult.instructions.ask=Ask the patient a question or give the final answer."
-    )
+    [transcript] = in_env(work, INSTRUCTIONS)
+    return transcript
 
 
 def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenizer):
     doctor = doctor_with(tokenizer)
     sampler, chain = doctor.sampler, Atpo(make_config().algorithm, leaf_budget=1)
-    [tree] = in_world(
-        lambda world: roll_out(
-            RolloutWorker(doctor, world, Indifferent()), [CASE], 1, chain, world.config.consult
-        ),
-        "actions=ask",
-        "consult.instructions.ask=Ask the patient a question or give the final answer.",
-    ).trees
+
+    def search(env):
+        reward = make_reward(env.config.reward, env.judge)
+        return RolloutWorker(doctor, env, reward, Indifferent(), None, 0).search(CASE, 1, chain)
+
+    tree = in_env(search, "actions=ask", INSTRUCTIONS).tree
     [path] = paths(tree)
     assert list(sampler.replies[0][:-1]) != tokenizer.encode(REPLIES[0])
     assert [tuple(tokens_of(path[:turn])) for turn in (1, 2, 3)] == sampler.prompts
@@ -151,28 +148,28 @@ def test_running_out_of_tokens_ends_a_consultation_unanswered(smol_tokenizer):
         ending("consult.context_tokens=80")
 
 
-@pytest.mark.parametrize("all_facts", [False, True])
-def test_answering_at_once_cannot_ask(smol_tokenizer, all_facts):
+@pytest.mark.parametrize("protocol", [at_once, all_facts])
+def test_answering_at_once_cannot_ask(smol_tokenizer, protocol):
     doctor = doctor_with(smol_tokenizer, [" A"])
 
-    def work(world):
-        start = begin(CASE, world.config)
-        start = replace(start, shown=start.hidden()) if all_facts else start
-        return answer_at_once(start, doctor, world.judge, 0)
+    def work(env):
+        return protocol(begin(CASE, env.config), doctor, env, 0)
 
-    assert in_world(work, "consult.instructions.ask=Be brief.").correct
+    assert in_env(work, "consult.instructions.ask=Be brief.")[0].correct
     prompt = smol_tokenizer.decode(doctor.sampler.prompts[0])
     assert prompt.endswith("Final Answer:")
     assert "Be brief." in prompt
-    assert (CASE.facts[0] in prompt) == all_facts
+    assert (CASE.facts[0] in prompt) == (protocol is all_facts)
 
 
 def test_a_local_models_single_turns_are_begun_for_it_and_counted_if_too_long(smol_tokenizer):
     def turns(*overrides):
-        replies = [" Flu\nneeded: CBC", " Flu\nneeded: CBC", " Appendicitis"]
+        replies = ["Diagnosis: Flu", " Flu\nneeded: CBC", " Flu\nneeded: CBC", " Appendicitis"]
         doctor = doctor_with(smol_tokenizer, replies, *overrides)
-        done = in_world(lambda w: single_turns(begin(EXAM_CASE, w.config), doctor, w.judge, 0))
-        return done, [smol_tokenizer.decode(prompt) for prompt in doctor.sampler.prompts]
+        _, *done = in_env(
+            lambda env: with_single_turns(begin(EXAM_CASE, env.config), doctor, env, 0)
+        )
+        return done, [smol_tokenizer.decode(prompt) for prompt in doctor.sampler.prompts[1:]]
 
     done, prompts = turns()
     assert [turn.correct for turn in done] == [True, False, True]
@@ -198,12 +195,3 @@ def test_a_long_dialogue_is_cut_after_a_reply_and_keeps_its_opening(smol_tokeniz
     assert tokens_of(cut.nodes()) == [*tokens_of(whole.nodes()[:2]), *whole.nodes()[2].reply_tokens]
     with pytest.raises(InputError, match="here: its prompt and first reply have"):
         as_chain(dialogue, doctor.codec, len(whole.root.observation_tokens))
-
-
-def test_the_tiny_tokenizer_makes_a_recurring_clause_one_token_and_can_write_any_text():
-    system = {"role": "system", "content": "Ask. Then: answer."}
-    tokenizer = chat_tokenizer([system, {"role": "user", "content": "I have a fever."}] * 9, 600)
-    assert len(tokenizer.encode("\nI have a fever.")) == 1
-    assert len(tokenizer.encode("\nAsk. Then: answer.")) == 1
-    for text in ["I have a rash , 39.5 °C!", "\u53d1\u70ed\u3002 \n\tx", "\nAsk. Then: answer.!"]:
-        assert tokenizer.decode(tokenizer.encode(text)) == text

@@ -11,11 +11,11 @@ from diagtree.data.case import Exam, Rubric
 from diagtree.data.names import Names, built_in_names
 from diagtree.utils.concurrency import gather_all
 from diagtree.utils.errors import InputError, OutageError
-from helpers import EXAM_CASE, consult, diagnose, in_world, order
+from helpers import EXAM_CASE, consult, diagnose, in_env, order
 
 
 def judged(answer, truth, *overrides):
-    return in_world(lambda world: world.judge.same_diagnosis(answer, truth), *overrides)
+    return in_env(lambda env: env.judge.same_diagnosis(answer, truth), *overrides)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_any_table_leaves_a_text_naming_itself(table, text):
 
 def test_a_part_of_another_specimen_is_found_only_under_that_specimens_name():
     urine = [Exam(name="Urinalysis", result="Glucose: negative")]
-    assert in_world(lambda world: world.judge.find_exams("Serum glucose", urine)) == []
-    assert in_world(lambda world: world.judge.find_exams("Urine glucose", urine)) == urine
+    assert in_env(lambda env: env.judge.find_exams("Serum glucose", urine)) == []
+    assert in_env(lambda env: env.judge.find_exams("Urine glucose", urine)) == urine
 
 
 @pytest.mark.parametrize(
@@ -113,12 +113,12 @@ def test_a_user_extends_the_synonyms(tmp_path):
     ],
 )
 def test_the_lexical_judge_on_rubrics(criterion, met):
-    async def work(world):
+    async def work(env):
         replies = ["Question: Any pregnancy?", order("FBC"), order("Abdominal ultrasound")]
-        end = await consult(world, EXAM_CASE, *replies, diagnose("Appendicitis"))
-        return await world.judge.meets(Rubric(criterion=criterion, points=1), end, True)
+        end = await consult(env, EXAM_CASE, *replies, diagnose("Appendicitis"))
+        return await env.judge.meets(Rubric(criterion=criterion, points=1), end, True)
 
-    assert in_world(work) == met
+    assert in_env(work) == met
 
 
 @pytest.mark.parametrize(
@@ -161,10 +161,10 @@ def test_an_unreadable_verdict_is_retried_then_is_an_outage_and_is_not_kept(serv
 
 def test_a_verdict_is_asked_for_once_and_kept_on_disk_for_that_judge(server, tmp_path):
     def verdicts(**settings):
-        def work(world):
-            return gather_all(world.judge.same_diagnosis("Flu", "Influenza") for _ in range(3))
+        def work(env):
+            return gather_all(env.judge.same_diagnosis("Flu", "Influenza") for _ in range(3))
 
-        return in_world(work, *server.overrides("judge", **settings))
+        return in_env(work, *server.overrides("judge", **settings))
 
     server.script("Yes.", "No.", "No.")
     assert verdicts() == verdicts() == [True] * 3
@@ -189,8 +189,8 @@ def test_the_judge_says_which_pairs_match_and_cannot_name_one_that_is_not_there(
         return json.dumps({"pairs": [{"ordered": o, "known": k} for o, k in numbers]})
 
     server.script("3", pairs((1, 7)), pairs((1, 1), (1, 1)))
-    matches = in_world(
-        lambda world: world.judge.match_exams(["CBC", "Sono", "EEG"], ["FBC", "Ultrasound"]),
+    matches = in_env(
+        lambda env: env.judge.match_exams(["CBC", "Sono", "EEG"], ["FBC", "Ultrasound"]),
         *server.overrides("judge"),
     )
     assert matches == [{0}, {1}, set()]
@@ -199,10 +199,10 @@ def test_the_judge_says_which_pairs_match_and_cannot_name_one_that_is_not_there(
 
 
 def test_the_llm_judge_finds_parts_and_grades_rubrics_results_and_chains(server):
-    async def work(world):
-        judge, real = world.judge, EXAM_CASE.exams[0]
+    async def work(env):
+        judge, real = env.judge, EXAM_CASE.exams[0]
         made_up = Exam(name=real.name, result="Normal.")
-        end = await consult(world, EXAM_CASE, diagnose("Colic"))
+        end = await consult(env, EXAM_CASE, diagnose("Colic"))
         return (
             await judge.find_exams("Neutrophils", EXAM_CASE.exams),
             await judge.meets(Rubric(criterion="Is kind.", points=1), end, False),
@@ -212,5 +212,5 @@ def test_the_llm_judge_finds_parts_and_grades_rubrics_results_and_chains(server)
 
     found = '{"pairs": [{"ordered": 0, "known": 0}]}'
     server.script(found, "Yes.", '{"score": 6}', '{"score": 2}', "No.")
-    assert in_world(work, *server.overrides("judge")) == ([EXAM_CASE.exams[0]], True, 2, False)
+    assert in_env(work, *server.overrides("judge")) == ([EXAM_CASE.exams[0]], True, 2, False)
     assert "Colic" in str(server.requests[1])

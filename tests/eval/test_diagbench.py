@@ -199,6 +199,7 @@ def test_an_endpoint_that_is_down_gives_no_score(evaluate, server, tmp_path):
     assert not (tmp_path / "out/metrics.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "redone"), [([], "cd"), (["max_turns=9"], "abcd")])
 def test_a_killed_evaluation_continues_unless_its_settings_changed(
     evaluate, server, cases_file, change, redone

@@ -5,18 +5,18 @@ import torch
 
 from diagtree.data.splits import CaseSet
 from diagtree.env.environment import begin
-from diagtree.eval.intervals import mean, paired_difference, wilson_interval
+from diagtree.eval.evaluation import Evaluation
+from diagtree.eval.intervals import wilson_interval
 from diagtree.eval.metrics import gain, score
 from diagtree.eval.protocols import end_to_end
-from diagtree.eval.results import Evaluation
 from diagtree.report.table import compare_with_reference, print_results
-from helpers import CASE, ROOT, ScriptedDoctor, in_world, make_config, read_lines
+from helpers import CASE, ROOT, ScriptedDoctor, in_env, make_config, read_lines
 
 
 def ended(case_id, answer, fact="No fever."):
     case = CASE.model_copy(update={"id": case_id, "facts": (fact,)})
     doctor = ScriptedDoctor("Question: Any fever?", f"Final Answer: {answer}")
-    return [in_world(lambda world: end_to_end(begin(case, world.config), doctor, world, 0))]
+    return in_env(lambda env: end_to_end(begin(case, env.config), doctor, env, 0))
 
 
 @pytest.fixture
@@ -32,25 +32,6 @@ def evaluate(sft_folder, clinic, cases, tmp_path):
         return evaluation.save(), read_lines(tmp_path / "transcripts.jsonl")
 
     return run
-
-
-def test_a_means_interval_is_near_the_normal_one_and_one_value_has_none():
-    # 0 to 99 have a deviation of 28.9, so the mean of 49.5 is good to 1.96 * 2.89.
-    assert mean("x", range(100))["x_ci"] == pytest.approx((43.8, 55.2), abs=0.6)
-    assert (mean("x", [3]), mean("x", [])) == ({"x": 3, "x_ci": None}, {"x": None, "x_ci": None})
-
-
-def test_wilsons_interval():
-    assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-
-
-def test_the_paired_interval_matches_newcombes_example_and_is_never_a_point():
-    pairs = [(True, True)] * 36 + [(True, False)] * 12 + [(False, True)] * 2
-    difference, interval = paired_difference(pairs)
-    assert (difference, *interval) == pytest.approx((0.2, 0.0569, 0.3404), abs=1e-4)
-    difference, (low, high) = paired_difference([(True, True), (False, False)] * 20)
-    assert low < difference == 0 < high
 
 
 def test_scores_count_unparsed_answers_as_wrong_and_outages_apart():

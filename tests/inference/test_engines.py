@@ -14,9 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModelForTokenClassification
 
-from diagtree.config import EngineConfig
 from diagtree.inference.embedded import EmbeddedSampler
-from diagtree.inference.factory import start_sampler
+from diagtree.inference.engines import EngineConfig
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
 from diagtree.inference.sampler import Request
 from diagtree.inference.scorers import CriticScorer
@@ -59,7 +58,7 @@ def started(request, random_folder, tmp_path_factory):
     wishes = {"do_sample": True, "top_p": 0.3, "top_k": 2, "repetition_penalty": 2.0}
     (folder / "generation_config.json").write_text(json.dumps(wishes))
     with asyncio.Runner() as loop:
-        sampler = start_sampler(EngineConfig(kind=request.param, cache_gb=0.1), folder, 1024)
+        sampler = EngineConfig(kind=request.param, cache_gb=0.1).start(folder, 1024, torch.float32)
         yield Engine(sampler, loop)
         loop.run(sampler.aclose())
 

@@ -3,15 +3,13 @@
 import pytest
 import torch
 
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
 from diagtree.models import loading
 from diagtree.models.attention.blocks import plan_blocks
 from diagtree.models.attention.choice import fastest_planner
 from diagtree.models.attention.flex import plan_flex
-from diagtree.rollout.worker import Inputs
-from diagtree.trainer.heads import Actor
-from helpers import SMALL_RUN, make_config, one_pack, play, random_tree
+from diagtree.trainer.networks import Actor
+from helpers import SMALL_RUN, make_config, one_pack, random_tree
+from loops import started
 
 pytestmark = [
     pytest.mark.gpu,
@@ -19,6 +17,7 @@ pytestmark = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-3), (torch.bfloat16, 5e-2)])
 def test_flex_passes_its_check_and_gives_the_plain_gradients(random_folder, dtype, tolerance):
     actor = Actor(loading.load_language_model(random_folder), dtype=dtype)
@@ -43,12 +42,7 @@ def test_rounds_train_in_bf16_and_the_sampler_keeps_up(
 ):
     overrides = ["actions=ask", "algorithm.critic_warmup=0", "train.actor_learning_rate=0.005"]
     config = make_config(*SMALL_RUN, *overrides, f"engine={engine}", *setting.split())
-    with Runtime(config) as runtime:
-        inputs = Inputs(sft_folder, tmp_path, cases[:99], cases[-9:])
-        run = TrainingRun(runtime, inputs, tmp_path, config)
-        metrics = [play(run, number).metrics for number in (1, 2, 3)]
-    assert (run.crew.updater.dtype, run.crew.updater.actor.model.device.type) == (
-        torch.bfloat16,
-        "cuda",
-    )
-    assert metrics[2]["kl"] > 0.001
+    with started(config, sft_folder, cases[:99], cases[-9:], tmp_path) as run:
+        networks = run.train().trainer.networks
+    assert (networks.dtype, networks.actor.model.device.type) == (torch.bfloat16, "cuda")
+    assert run.last["kl"] > 0.001

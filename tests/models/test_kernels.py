@@ -14,7 +14,7 @@ from diagtree.models.attention.blocks import Blocks, plan_blocks
 from diagtree.models.attention.flex import TILE, plan_flex
 from diagtree.models.attention.runs import Runs, plan_runs
 from diagtree.models.loading import load_language_model
-from diagtree.trainer.heads import Actor
+from diagtree.trainer.networks import Actor
 from helpers import one_pack, random_model, random_tree, unavailable
 
 
@@ -85,6 +85,7 @@ def test_flex_skips_only_empty_tiles_and_leaves_only_full_ones_unmasked(seed):
         assert partly.tolist() == ((seen > 0) & (seen < TILE**2)).nonzero()[:, 0].tolist()
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_the_compiled_flex_forward_pass_equals_the_plain_one(random_folder, monkeypatch):
     if not shutil.which("g++"):

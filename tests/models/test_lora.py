@@ -4,15 +4,15 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
+from diagtree.eval.evaluation import start_doctor
 from diagtree.models import loading, lora
 from diagtree.rl.credit import assign_credit
-from diagtree.rollout.worker import Inputs
-from diagtree.trainer.heads import Actor
+from diagtree.trainer.networks import Actor
 from diagtree.trainer.policy import PolicyTrainer
-from diagtree.trainer.supervised import fit, load_for_fitting
-from helpers import SMALL_RUN, make_config, one_pack, play, random_tree, weights
+from diagtree.trainer.supervised import load_for_fitting
+from diagtree.utils.concurrency import Runtime
+from helpers import SMALL_RUN, fitted, make_config, one_pack, random_tree, weights
+from loops import started
 
 LORA = ["actions=ask", "trainer.lora_rank=4", "algorithm.critic_warmup=0", *SMALL_RUN]
 
@@ -36,23 +36,24 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
     if setting == "engine=vllm" and torch.cuda.is_available():
         pytest.skip("on a GPU, vLLM runs adapters only in bf16")
     config = make_config(*LORA, "train.actor_learning_rate=0.005", "precision=fp32", setting)
-    with Runtime(config) as runtime:
-        run = TrainingRun(
-            runtime, Inputs(sft_folder, tmp_path, cases[:99], cases[-9:]), tmp_path, config
-        )
-        updater, base = run.crew.updater, weights(run.crew.updater.reference.model)
-        metrics = [play(run, number).metrics for number in (1, 2, 3)]
-    assert metrics[0]["kl"] == 0
-    assert metrics[2]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
-    assert torch.equal(weights(updater.reference.model), base)
-    assert frozen(updater.actor) == frozen(updater.critic) == frozen(updater.reference)
+    with started(config, sft_folder, cases[:99], cases[-9:], tmp_path) as run:
+        trainer, base = run.trainer, weights(run.trainer.reference.model)
+        metrics = run.train().history()
+    assert metrics[1]["kl"] == 0
+    assert metrics[3]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
+    assert torch.equal(weights(trainer.reference.model), base)
+    assert (
+        frozen(trainer.networks.actor)
+        == frozen(trainer.networks.critic)
+        == frozen(trainer.reference)
+    )
     if config.engine.kind == "embedded":
-        assert frozen(run.crew.explorer.doctor.sampler._cache.model) == frozen(updater.reference)
+        assert frozen(run.rollout.worker.doctor.sampler._cache.model) == frozen(trainer.reference)
 
     pack = one_pack([random_tree(0)])
     saved = Actor(loading.load_language_model(tmp_path / "model"))(pack).logprobs
-    torch.testing.assert_close(saved, updater.actor(pack).logprobs, atol=1e-4, rtol=0)
-    assert (saved - updater.reference(pack).logprobs).abs().max() > 0.1
+    torch.testing.assert_close(saved, trainer.networks.actor(pack).logprobs, atol=1e-4, rtol=0)
+    assert (saved - trainer.reference(pack).logprobs).abs().max() > 0.1
     for kind, name in [
         (AutoModelForCausalLM, "model"),
         (AutoModelForTokenClassification, "critic"),
@@ -61,15 +62,17 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
         assert not any(report.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zero_stage", [0, 2])
 def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_folder, zero_stage):
     loose = ["train.bf16_logprob_tolerance=99", f"trainer.zero_stage={zero_stage}"]
-    updater = PolicyTrainer(random_folder, make_config(*LORA, "precision=bf16", *loose))
+    config = make_config(*LORA, "precision=bf16", *loose)
+    trainer, algorithm = PolicyTrainer(random_folder, config), config.new_algorithm()
     assign_credit(tree := random_tree(0), 1.0)
-    updater.update([tree], 0.01)
-    assert updater.update([tree], 0.01).kl > 0
-    for model in (updater.actor, updater.critic):
-        assert frozen(model) == frozen(updater.reference)
+    trainer.update([tree], algorithm, 0.01)
+    assert trainer.update([tree], algorithm, 0.01).kl > 0
+    for model in (trainer.networks.actor, trainer.networks.critic):
+        assert frozen(model) == frozen(trainer.reference)
         kinds = {(p.requires_grad, p.dtype) for p in model.parameters()}
         assert kinds == {(False, torch.bfloat16), (True, torch.float32)}
 
@@ -85,9 +88,10 @@ def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
 
     narrow = {"auto": torch.bfloat16, "fp32": torch.float32}  # as on a GPU
     monkeypatch.setattr(loading, "compute_dtype", narrow.get)
-    with Runtime(config := make_config("engine.cache_gb=0.01")) as runtime:
+    config = make_config("engine.cache_gb=0.01")
+    with Runtime() as runtime:
         merged, plain = (
-            runtime.start_doctor(folder, config, 0.0, to_evaluate=True).sampler._cache.model
+            runtime.own(start_doctor(folder, config)).sampler._cache.model
             for folder in (tmp_path, sft_folder)
         )
     assert plain.dtype == torch.bfloat16
@@ -97,6 +101,7 @@ def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
         assert (change - delta).norm() < 0.01 * delta.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new_tokens", [False, True])
 def test_fitting_moves_only_adapters_and_any_new_tokens_tables(random_folder, new_tokens):
     def trained(*overrides):
@@ -105,7 +110,7 @@ def test_fitting_moves_only_adapters_and_any_new_tokens_tables(random_folder, ne
         )
         model = load_for_fitting(random_folder, config, new_tokens=new_tokens)
         before = {name: p.detach().clone() for name, p in model.named_parameters()}
-        first, *_, last = fit(model, [random_tree(0)], config.sft, config, label="sft")
+        first, *_, last = fitted(model, [random_tree(0)], config.sft, config)
         assert last.loss < first.loss - 0.5
         return {
             name: p.numel() for name, p in model.named_parameters() if (p != before[name]).any()

@@ -1,39 +1,21 @@
-"""Comparing algorithms: the plan, a run to its budget, what is kept, and the figures."""
+"""Comparing algorithms: the plan, a run to its budget, and what is kept."""
 
 import re
 
 import pytest
-from scipy.stats import ttest_1samp
 
 from diagtree.data.splits import prepare
-from diagtree.eval.intervals import over_seeds
-from diagtree.ops.comparison.archive import Archive
-from diagtree.ops.comparison.plan import Comparison
-from diagtree.ops.comparison.standings import standings
-from diagtree.ops.comparison.trial import MARKS, Finished, Point, Score, run_trial
+from diagtree.eval.comparison import Finished, Point, Score
+from diagtree.ops.compare import Comparison
 from diagtree.ops.layout import CASES, SFT
-from diagtree.report.table import standings_as_markdown
+from diagtree.ops.trials import MARKS, Archive, run_trial
 from diagtree.utils.errors import InputError
 from helpers import SMALL_RUN, documented, make_config, read_lines, write_lines
 
 
 def planned(conf, *arguments, seeds=1, tokens=1500, split="test"):
-    request = Comparison.of([*arguments, *SMALL_RUN, "train.rounds=9", "actions=ask"])
-    return request.trials(conf, seeds, tokens, split)
-
-
-def finished(sft, trained, tokens=(0, 100), repeats=()):
-    sft, trained = (
-        Score(
-            correct={f"c{n}": mark == "1" for n, mark in enumerate(marks) if mark != "-"}, turns=2
-        )
-        for marks in (sft, trained)
-    )
-    curve = [
-        Point(tokens=spent, seconds=spent / 10, accuracy=(trained if spent else sft).accuracy)
-        for spent in tokens
-    ]
-    return Finished(curve=curve, sft=sft, trained=trained, repeats=repeats)
+    comparison = Comparison.of([*arguments, *SMALL_RUN, "train.rounds=9", "actions=ask"])
+    return comparison.trials(conf, seeds, tokens, split)
 
 
 @pytest.fixture
@@ -61,8 +43,8 @@ def test_each_contender_has_its_own_settings_and_the_same_seeds(conf):
 
 
 def test_only_the_overrides_that_shape_the_sft_model_or_the_test_stay_in_force():
-    request = Comparison.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
-    assert request.project_overrides == ["sft.epochs=2"]
+    comparison = Comparison.of(["treepo", "train.leaf_budget=2", "reward=atpo", "sft.epochs=2"])
+    assert comparison.project_overrides == ["sft.epochs=2"]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +83,9 @@ def test_a_run_stops_in_the_round_that_spends_its_tokens_pruned_ones_included(
 
 
 def test_a_run_is_recalled_only_if_it_finished_on_the_same_inputs(prepared, conf, tmp_path):
-    [trial], result = planned(conf, "grpo"), finished("01", "11")
+    [trial], score = planned(conf, "grpo"), Score(correct={"a": True, "b": False}, turns=2)
+    start = Point(tokens=0, seconds=0, accuracy=0.5)
+    result = Finished(curve=[start], sft=score, trained=score, repeats=["a"])
     archive = Archive(tmp_path / "runs")
     folder = archive.make_room(trial)
     assert archive.recall(trial) is None
@@ -129,34 +113,3 @@ def test_an_edit_to_a_users_algorithm_makes_its_runs_stale(prepared, conf, tmp_p
     before = running.folder_of(trial)
     module.write_text(module.read_text().replace("earned - fmean(returns)", "earned"))
     assert Archive(tmp_path).folder_of(trial) != before == running.folder_of(trial)
-
-
-def test_standings_are_means_over_seeds_and_differences_are_paired():
-    results = standings(
-        {
-            "slow": [finished("1000", "1100", repeats=["c0"]), finished("1000", "100-")],
-            "fast": [
-                finished("1000", "1110", (0, 80, 80), ["c0"]),
-                finished("1000", "1111", (0, 90, 90)),
-            ],
-        }
-    )
-    fast = results["fast"]
-    assert (fast["accuracy"], fast["seeds"], fast["turns"]) == (7 / 8, [0.75, 1.0], 2)
-    assert fast["accuracy_without_repeats"] == pytest.approx(5 / 6)
-    assert (fast["curve"], fast["seconds"]) == ([(0, 0.25), (85, 7 / 8)], 8.5)
-    assert fast["gain_over_sft"]["difference"] == 5 / 8
-    # An outage cost `slow` the last case with one seed, so that is left out for every seed.
-    assert results["slow"]["accuracy"] == fast["gain_over"]["slow"]["difference"] == 0.5
-    rows = standings_as_markdown(results).splitlines()[2:]
-    assert [row.split()[1] for row in rows] == ["`fast`", "`slow`"]
-    assert "| -50.0 (" in rows[1]
-
-
-@pytest.mark.parametrize(
-    ("table", "varying"),
-    [([[0.2] * 4, [0.5] * 4, [0.6] * 4], [0.2, 0.5, 0.6]), ([[1, 0, 1, 1]] * 3, [1, 0, 1, 1])],
-    ids=["seeds", "cases"],
-)
-def test_where_only_seeds_or_only_cases_vary_the_interval_is_students(table, varying):
-    assert over_seeds(table)[1] == pytest.approx(ttest_1samp(varying, 0).confidence_interval())

@@ -9,7 +9,6 @@ import torch
 
 from diagtree.models import loading
 from diagtree.ops import results_branch
-from diagtree.ops.comparison.duel import Duel
 from diagtree.ops.tracking import registry
 from diagtree.ops.tracking.outbox import outbox
 from diagtree.utils.errors import InputError, OutageError
@@ -77,11 +76,6 @@ def test_a_token_in_the_remotes_address_is_in_no_message(repository, server, mon
     git("remote", "set-url", "origin", server.url.replace("://", "://CANARY@"))
     with pytest.raises(OutageError, match="could not read Password for 'http://127"):
         publish("one\n", "schedule.git_remote=origin")
-
-
-@pytest.mark.parametrize(("won", "lost", "p"), [(0, 0, 1), (5, 0, 1 / 32), (3, 1, 5 / 16)])
-def test_the_paired_test_is_exact_and_one_sided(won, lost, p):
-    assert Duel(100, won, lost).p_value == pytest.approx(p)
 
 
 def test_the_alias_moves_only_to_a_model_that_wins_the_paired_test(in_project, sft_folder, cases):

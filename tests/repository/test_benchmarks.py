@@ -11,8 +11,8 @@ from benchmarks.audit import audit
 from benchmarks.designs import Ours, Reference
 from benchmarks.figures import summary
 from benchmarks.workloads import Workload
-from diagtree.inference.runtime import Runtime
 from diagtree.rl.tree import Decision, Node, Tree
+from diagtree.utils.concurrency import Runtime
 from helpers import ROOT, make_config, random_model, weights
 
 
@@ -25,19 +25,33 @@ def test_the_references_design_grows_our_trees_and_learns_our_weights(
     config = make_config(
         "actions=ask", "engine.cache_gb=0.1", *branching, "trainer.batch_tokens=300"
     )
-    with Runtime(config) as runtime:
+    with Runtime() as runtime:
         designs = [
             kind(Workload(sft_folder, cases[:6], config), runtime) for kind in (Ours, Reference)
         ]
-        start = weights(designs[0].updater.reference)
+        start = weights(designs[0].trainer.reference)
         for _ in range(2):
-            ours, theirs = ([n for t in one.play().trees for n in t.nodes()] for one in designs)
+            ours, theirs = (
+                [n for t in one.play().batch.trees for n in t.nodes()] for one in designs
+            )
             assert [node.reply for node in ours] == [node.reply for node in theirs]
             assert [n.advantage for n in ours] == pytest.approx(
                 [n.advantage for n in theirs], abs=1e-3
             )
-    ours, theirs = (weights(one.updater.actor) - start for one in designs)
+    ours, theirs = (weights(one.trainer.networks.actor) - start for one in designs)
     assert (ours - theirs).norm() < 0.02 * ours.norm()
+
+
+def test_a_timed_round_is_never_validated_and_writes_nothing(
+    sft_folder, cases, tmp_path, monkeypatch
+):
+    config = make_config("actions=ask", "engine.cache_gb=0.1", "train.validate_every=1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr("diagtree.rollout.worker.RolloutWorker.consult")
+    with Runtime() as runtime:
+        played = Ours(Workload(sft_folder, cases[:2], config), runtime).play()
+    assert [tree.case for tree in played.batch.trees] == [case.id for case in cases[:2]]
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_tokens_and_operations_are_counted_once():
@@ -72,6 +86,7 @@ def test_a_figure_is_its_median_with_the_spread_apart():
     assert summary({"speedup": [9.0, 2.0, 3.0]}) == {"speedup": 3.0, "spreads": {"speedup": [2, 9]}}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="run the benchmark itself")
 def test_the_gpu_benchmark_runs_at_toy_size_without_the_pipelines_libraries():
     script = """

@@ -28,6 +28,7 @@ PODS = {
 }
 
 
+@pytest.mark.slow
 def test_the_compose_file_fits_its_schema():
     check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec"]
     subprocess.run([*check, INFRA / "compose.yaml"], check=True)

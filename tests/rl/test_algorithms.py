@@ -8,15 +8,14 @@ import numpy as np
 import pytest
 
 from diagtree.rl.algorithm import Level
-from diagtree.rl.factory import make_algorithm
-from diagtree.rl.lessons import prepare_lesson
+from diagtree.rl.credit import as_trained_on
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from helpers import PRESETS, make_config
 
 
 def algorithm(preset, *overrides):
-    return make_algorithm(make_config(f"algorithm={preset}", *overrides))
+    return make_config(f"algorithm={preset}", *overrides).new_algorithm()
 
 
 def leaf(reward, **fields):
@@ -82,10 +81,10 @@ def test_atpo_plus_judges_each_candidate_against_the_others(learn_from_pruned, a
     assert [node.advantage for node in tree.nodes(pruned=True)[1:]] == advantages
     before = tree.record(1)
 
-    lesson = prepare_lesson([tree], rule)
-    _, *taught = lesson.trees[0].nodes()
+    weights = rule.weights([trained_on := as_trained_on(tree)])
+    _, *taught = trained_on.nodes()
     assert [node.advantage for node in taught] == [a for a in advantages if a is not None]
-    assert {lesson.weights[node].policy for node in taught} == {1 / (len(taught) + 1)}
+    assert {weights[node].policy for node in taught} == {1 / (len(taught) + 1)}
     assert not any(node.observation_tokens for node in taught)
     assert tree.record(1) == before
     assert [rule.width(Level(1, left, 1, 0)) > 1 for left in (2, 1)] == [True, False]
@@ -124,20 +123,19 @@ NEAR_TIES = [(1.4, 0, 3), (1.6, 3, 0), (1.49, 3, 0), (1.51, 0, 3)]
 def test_the_expected_gradient_favours_neither_stopping_nor_going_on(preset, rewards, monkeypatch):
     config = make_config(f"algorithm={preset}")
     narrow = {"group": 2, "candidates": 2, "bypass": 0.0}
-    rule = make_algorithm(
-        config.model_copy(update={"algorithm": config.algorithm.model_copy(update=narrow)})
-    )
+    rule = config.changed(algorithm=config.algorithm.changed(**narrow)).new_algorithm()
 
     async def every_tree():
         tosses = product([0, 1], repeat=9)
         return [await toy_tree(rule, rewards, iter(coins), monkeypatch) for coins in tosses]
 
     rule.give_credit(trees := asyncio.run(every_tree()))
-    lesson, expected = prepare_lesson(trees, rule), np.zeros(2)
-    for tree in lesson.trees:
+    trained_on, expected = list(map(as_trained_on, trees)), np.zeros(2)
+    weights = rule.weights(trained_on)
+    for tree in trained_on:
         for node, _, depth in tree.walk():
             if depth in (1, 2):
                 score = -0.5 if node.value is None else 0.5  # by the logit of asking
-                expected[depth - 1] += lesson.weights[node].policy * node.advantage * score
+                expected[depth - 1] += weights[node].policy * node.advantage * score
     exact = np.array([(sum(rewards[1:]) / 2 - rewards[0]) / 4, (rewards[2] - rewards[1]) / 8])
     assert list(np.sign(expected.round(9))) == list(np.sign(exact))

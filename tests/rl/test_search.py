@@ -2,16 +2,14 @@
 
 import asyncio
 import json
-import os
 import random
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from diagtree.rl.algorithm import Level
-from diagtree.rl.atpo import Atpo, Moments, VarianceScale
+from diagtree.rl.atpo import Atpo, Moments
 from diagtree.rl.credit import assign_credit, loss_weights
 from diagtree.rl.grpo import Grpo
 from diagtree.rl.search import grow
@@ -56,51 +54,6 @@ def decided(children, value=1.0, seed=0, rule=None, **changes):
     node = Node(value=value, children=children)
     (rule or branching(**changes)).select(node, 0, seed)
     return node
-
-
-def test_a_published_worked_tree_is_reproduced_by_search():
-    if not (path := os.environ.get("DIAGTREE_WORKED_TREE")):
-        pytest.skip("DIAGTREE_WORKED_TREE does not name a worked tree")
-    worked = json.loads(Path(path).read_text())
-    settings = worked["settings"]
-    rule = branching(
-        settings["leaf_budget"], **{k: settings[k] for k in ("candidates", "gamma", "alpha", "tau")}
-    )
-    rule.scale = VarianceScale(
-        overall=Moments(settings["q_variance_mean"], settings["q_variance_sd"])
-    )
-    kept = {entry["id"] for entry in worked["nodes"] if entry["kept"]}
-
-    def search(seed):
-        waiting = list(worked["nodes"][1:])
-        root = Node(value=worked["nodes"][0]["value"])
-        ids = {root: 0}
-
-        async def extend(parent, _):
-            entry = next(entry for entry in waiting if entry["parent"] == ids[parent])
-            waiting.remove(entry)
-            fields = {name: entry[name] for name in ("terminal", "reward", "value")}
-            ids[node := Node(reply_tokens=(1,) * entry["reply_length"], **fields)] = entry["id"]
-            return node
-
-        try:
-            asyncio.run(grow(tree := Tree("worked", root), extend, rule, 10, seed))
-        except RuntimeError:  # the dice kept a node that the example does not continue
-            return None
-        return (tree, ids) if {ids[node] for node in tree.nodes()} == kept else None
-
-    tree, ids = next(filter(None, map(search, range(2000))))
-    assign_credit(tree, settings["gamma"])
-    by_child, by_state = loss_weights([tree], "child"), loss_weights([tree], "state")
-    saved = tree.record(1)["nodes"]
-    assert {str(ids[node]) for node in tree.nodes()} == worked["expected"].keys()
-    for node, record in zip(tree.nodes(pruned=True), saved, strict=True):
-        if node.kept:
-            record["kl_weight"], record["value_weight"] = by_child[node].kl, by_child[node].value
-            record["policy_weight_child"] = by_child[node].policy
-            record["policy_weight_state"] = by_state[node].policy
-            expected = worked["expected"][str(ids[node])]
-            assert {name: record[name] for name in expected} == pytest.approx(expected, abs=1e-6)
 
 
 def test_credit_and_weights_of_a_tree_worked_by_hand():

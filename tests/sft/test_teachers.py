@@ -4,14 +4,13 @@ import asyncio
 
 import pytest
 
+from diagtree.env.actions import Answer, Ask, Order, parse_reply
 from diagtree.env.consultation import Consultation
 from diagtree.env.patients import CANNOT_ANSWER, FactsPatient
-from diagtree.env.questions import question_for
-from diagtree.env.replies import Answer, Order, Question, parse_reply
 from diagtree.sft.dialogues import read_dialogues, save_dialogues
 from diagtree.sft.teachers import teach
 from diagtree.utils.errors import InputError
-from helpers import CASE, EXAM_CASE, make_config, write_lines
+from helpers import CASE, EXAM_CASE, make_config, take_turn, write_lines
 
 EXCHANGE = [
     {"role": "user", "content": "A cough."},
@@ -36,7 +35,7 @@ def test_scripted_dialogues_are_right_consultations_within_the_turn_limit(cases,
     for dialogue in dialogues:
         state = Consultation(by_origin[dialogue.origin], dialogue.messages[0]["content"], max_turns)
         for reply in contents(dialogue, "assistant"):
-            state = asyncio.run(state.step(reply, FactsPatient(), None, 0))
+            state = asyncio.run(take_turn(state, reply, FactsPatient()))
         assert state.answer == state.case.answer
         assert state.messages() == dialogue.messages
         assert len(state.turns) == max_turns
@@ -58,13 +57,13 @@ def test_with_exams_the_teacher_follows_the_reference_after_any_questions(cases,
 def test_a_teacher_that_may_ask_keeps_a_turn_for_a_question(cases):
     [dialogue] = taught(cases[:1], "actions=both", "sft.dialogues=1", "max_turns=3")
     question, first, _ = map(parse_reply, contents(dialogue, "assistant"))
-    assert (type(question), first) == (Question, Order(cases[0].reference[0].exam))
+    assert (type(question), first) == (Ask, Order(cases[0].reference[0].exam))
 
 
 def test_without_a_reference_the_teacher_orders_the_key_exams_that_fit():
     def taught_orders(turns):
         [dialogue] = taught([EXAM_CASE], "actions=both", "sft.dialogues=1", f"max_turns={turns}")
-        return [parse_reply(reply).exam for reply in contents(dialogue, "assistant")[:-1]]
+        return [parse_reply(reply).text for reply in contents(dialogue, "assistant")[:-1]]
 
     assert taught_orders(9) == ["Complete blood count", "Abdominal ultrasound"]
     assert taught_orders(2) == ["Complete blood count"]
@@ -78,19 +77,6 @@ def test_notes_show_facts_and_answer_at_once_and_a_seed_fixes_both(cases):
     assert taught(cases, "sft.dialogues=3", "sft.notes=5", "seed=1") != dialogues
 
 
-@pytest.mark.parametrize(
-    ("fact", "question"),
-    [
-        ("I have a fever.", "Do you have a fever?"),
-        ("I do not have a fever.", "Do you have a fever?"),
-        ("The patient denies having chills.", "Do you have chills?"),
-        ("Her blood pressure is 120/80 mm Hg.", "What about blood pressure mm?"),
-    ],
-)
-def test_a_fact_becomes_a_question(fact, question):
-    assert question_for(fact) == question
-
-
 def test_self_play_keeps_only_right_dialogues_and_the_teacher_is_not_told_the_facts(server):
     server.script(
         *["Question: Any fever?", "Final Answer: A"],
@@ -100,7 +86,7 @@ def test_self_play_keeps_only_right_dialogues_and_the_teacher_is_not_told_the_fa
     overrides = [*server.overrides("teacher"), "consult.concurrency=1"]
     [dialogue] = taught([CASE], *overrides, "sft.dialogues=3")
     assert contents(dialogue, "user")[1:] == ["He denies having a fever."]
-    assert contents(dialogue, "system") == [make_config().consult.instructions.ask]
+    assert contents(dialogue, "system") == [make_config().consult.instructions["ask"]]
     assert "exertion" not in str(server.requests)
 
     server.script("Final Answer: B")
@@ -111,16 +97,7 @@ def test_self_play_keeps_only_right_dialogues_and_the_teacher_is_not_told_the_fa
 def test_dialogues_come_from_a_file_and_read_back_as_saved(tmp_path):
     path = write_lines(tmp_path / "dialogues.jsonl", [{"messages": EXCHANGE}] * 3)
     dialogues = taught([CASE], "teacher=file", f"teacher.path={path}", "sft.dialogues=2")
-    system = {"role": "system", "content": make_config().consult.instructions.ask}
+    system = {"role": "system", "content": make_config().consult.instructions["ask"]}
     assert [dialogue.messages for dialogue in dialogues] == [[system, *EXCHANGE]] * 2
     save_dialogues(dialogues, tmp_path / "saved.jsonl")
     assert read_dialogues(tmp_path / "saved.jsonl", "Other instructions.") == dialogues
-
-
-@pytest.mark.parametrize(
-    "messages", [[], EXCHANGE[:1], EXCHANGE[::-1], [{"role": "nurse", "content": "Hi."}], None]
-)
-def test_a_malformed_dialogue_is_named(tmp_path, messages):
-    path = write_lines(tmp_path / "d.jsonl", [{"messages": EXCHANGE}, {"messages": messages}])
-    with pytest.raises(InputError, match=r"d\.jsonl:2: "):
-        read_dialogues(path, "Diagnose.")

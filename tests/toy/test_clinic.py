@@ -12,7 +12,7 @@ from diagtree.env.environment import begin
 from diagtree.eval.protocols import end_to_end
 from diagtree.toy.bayes import BayesianDoctor, information_gain
 from diagtree.toy.clinic import Clinic, NumericExam
-from helpers import in_world
+from helpers import in_env
 
 PAIR = Clinic(
     kind="clinic",
@@ -107,7 +107,7 @@ def bayesian(clinic, cases, *overrides):
         doctor = BayesianDoctor(clinic)
         return [await end_to_end(begin(case, world.config), doctor, world, 0) for case in cases]
 
-    return in_world(work, *overrides)
+    return in_env(work, *overrides)
 
 
 @pytest.mark.parametrize("actions", ["ask", "order", "both"])

@@ -4,22 +4,18 @@ import json
 import resource
 import shutil
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
 from diagtree.models.loading import load_language_model
 from diagtree.ops.resume import checkpoints_for, upload_checkpoints
 from diagtree.rl.algorithm import Algorithm
-from diagtree.rollout.worker import Inputs
-from diagtree.trainer.supervised import fit
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
-from helpers import SMALL_RUN, make_config, play, random_tree, weights
+from helpers import SMALL_RUN, fitted, make_config, random_tree, weights
+from loops import started
 
 CASES = Path("outputs/prepare/train.jsonl")
 
@@ -51,7 +47,7 @@ def save(*steps, overrides=(), size=4):
 def continued(*overrides):
     """The step that a run with these settings would go on from."""
     with opened(*overrides) as checkpoints:
-        return checkpoints.start.learners()["actor"]["w"][0] if checkpoints.start else 0
+        return checkpoints.start.state()["actor"]["w"][0] if checkpoints.start else 0
 
 
 def names(folder):
@@ -75,28 +71,25 @@ def test_six_rounds_equal_some_a_checkpoint_and_the_rest(sft_folder, cases, stop
     @contextmanager
     def attempt():
         shutil.rmtree(folder, ignore_errors=True)  # as DVC does
-        with Runtime(config) as runtime, checkpoints_for("train", config) as checkpoints:
-            inputs = Inputs(sft_folder, folder, cases[:18], cases[18:30])
-            yield TrainingRun(runtime, inputs, folder, config), checkpoints
+        with (
+            checkpoints_for("train", config) as checkpoints,
+            started(
+                config, sft_folder, cases[:18], cases[18:30], folder, checkpoints=checkpoints
+            ) as run,
+        ):
+            run.checkpoint_is_due = lambda: run.done == stop
+            yield run.train()
 
     def outcome(run):
-        run.finish()
         files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-        state = run.crew.state()
+        state = run.trainer.state()
         arrays = {(m, name): a.tobytes() for m in state for name, a in state[m].items()}
         return {name: hash(content) for name, content in (files | arrays).items()}
 
-    with attempt() as (run, checkpoints):
-        for number in range(1, 7):
-            play(run, number)
-            if number == stop:
-                run.save(checkpoints)
+    with attempt() as run:
         unbroken = outcome(run)
-    with attempt() as (run, checkpoints):
-        run.restore(checkpoints.start)
-        assert run.done == stop
-        for number in range(stop + 1, 7):
-            play(run, number)
+    with attempt() as run:
+        assert list(run.batches) == list(range(stop + 1, 7))
         assert outcome(run) == unbroken
     assert len(unbroken.keys() & set(folder.glob("trees/*"))) == 6
 
@@ -105,18 +98,24 @@ def test_a_fit_continues_across_an_epoch_and_reports_only_what_a_checkpoint_has(
     config = make_config("sft.epochs=2", "sft.batch_size=2", "checkpoints.steps=4")
     chains = [random_tree(seed) for seed in range(6)]
 
-    def fitted(checkpoints, most=None):
+    def trained(checkpoints, **options):
         model = load_language_model(random_folder)
-        reports = fit(model, chains, config.sft, config, label="sft", checkpoints=checkpoints)
-        return list(islice(reports, most)), weights(model)
+        return fitted(
+            model, chains, config.sft, config, checkpoints=checkpoints, **options
+        ), weights(model)
 
-    unbroken = fitted(None)
+    def stop(reports):
+        assert [report.step for report in reports] == [1, 2, 3, 4]
+        raise InterruptedError
+
+    unbroken = trained(None)
     with checkpoints_for("sft", config) as checkpoints:
-        fitted(checkpoints, most=1)
+        with pytest.raises(InterruptedError):
+            trained(checkpoints, log=stop)
         assert names(checkpoints.folder) == [4]
     with checkpoints_for("sft", config) as checkpoints:
         assert checkpoints.start.manifest.step == 4
-        reports, final = fitted(checkpoints)
+        reports, final = trained(checkpoints)
     assert reports == unbroken[0]
     assert torch.equal(final, unbroken[1])
 

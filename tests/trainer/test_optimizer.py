@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from diagtree.models.loading import load_language_model
-from diagtree.trainer.heads import Actor
+from diagtree.trainer.networks import Actor
 from diagtree.trainer.optimizer import Optimizer
 from diagtree.utils.errors import DiagtreeError
 from helpers import make_config, one_pack, random_tree, weights
@@ -12,6 +12,13 @@ from helpers import make_config, one_pack, random_tree, weights
 
 def loss_of(actor, pack):
     return -actor(pack).logprobs.sum() / 100
+
+
+def step(optimizer, packs, rate, loss=loss_of):
+    with optimizer.step(rate, len(packs)):
+        for pack in packs:
+            optimizer.backward(loss(optimizer.engine, pack))
+    return optimizer.loss
 
 
 def start(folder, zero_stage=0, max_grad_norm=1.0):
@@ -28,53 +35,53 @@ def test_steps_of_three_then_five_batches_match_plain_torch(
     random_folder, zero_stage, max_grad_norm
 ):
     packs = [one_pack([random_tree(seed)]) for seed in range(8)]
-    actor, learner = start(random_folder, zero_stage, max_grad_norm)
-    assert learner._engine.zero_optimization_stage() == zero_stage
+    actor, optimizer = start(random_folder, zero_stage, max_grad_norm)
+    assert optimizer.engine.zero_optimization_stage() == zero_stage
     plain = Actor(load_language_model(random_folder))
-    optimiser = torch.optim.AdamW(plain.parameters(), weight_decay=0.0)
+    adamw = torch.optim.AdamW(plain.parameters(), weight_decay=0.0)
     before = weights(plain)
     for batches, rate in [(packs[:3], 1e-3), (packs[3:], 3e-4)]:
-        optimiser.zero_grad()
+        adamw.zero_grad()
         loss = sum(loss_of(plain, pack) for pack in batches)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(plain.parameters(), max_grad_norm)
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.step()
+        adamw.param_groups[0]["lr"] = rate
+        adamw.step()
 
-        assert learner.step(batches, loss_of, rate) == pytest.approx(loss.item(), rel=1e-5)
+        assert step(optimizer, batches, rate) == pytest.approx(loss.item(), rel=1e-5)
         assert (weights(actor) - weights(plain)).norm() < 1e-3 * (weights(plain) - before).norm()
         assert torch.equal(actor.model.lm_head.weight, actor.model.get_input_embeddings().weight)
 
 
 def test_a_loss_that_is_not_finite_changes_no_weight(random_folder):
-    actor, learner = start(random_folder)
+    actor, optimizer = start(random_folder)
     before = weights(actor)
     pack = one_pack([random_tree(0)])
     with pytest.raises(DiagtreeError, match="the loss is nan"):
-        learner.step([pack], lambda module, batch: loss_of(module, batch) * torch.nan, 1e-3)
+        step(optimizer, [pack], 1e-3, lambda *a: loss_of(*a) * torch.nan)
     assert torch.equal(weights(actor), before)
 
 
 @pytest.mark.parametrize("zero_stage", [0, 1, 2])
 def test_a_gradient_that_is_not_finite_stops_training(random_folder, zero_stage):
-    _, learner = start(random_folder, zero_stage)
+    _, optimizer = start(random_folder, zero_stage)
     with pytest.raises(DiagtreeError, match="the gradient is not finite; try a lower"):
-        learner.step([one_pack([random_tree(0)])], lambda *a: (0 * loss_of(*a)).abs().sqrt(), 1e-3)
+        step(
+            optimizer, [one_pack([random_tree(0)])], 1e-3, lambda *a: (0 * loss_of(*a)).abs().sqrt()
+        )
 
 
 @pytest.mark.parametrize(("saved_at", "restored_at"), [(0, 0), (2, 2), (0, 1), (2, 0), (0, 3)])
-def test_a_restored_learner_takes_the_steps_of_one_that_went_on(
+def test_a_restored_optimizer_takes_the_steps_of_one_that_went_on(
     random_folder, saved_at, restored_at
 ):
     packs = [one_pack([random_tree(seed)]) for seed in range(4)]
-    actor, learner = start(random_folder, saved_at, 1e4)
+    actor, optimizer = start(random_folder, saved_at, 1e4)
     for pack in packs[:2]:
-        learner.step([pack], loss_of, 1e-3)
+        step(optimizer, [pack], 1e-3)
     other, restored = start(random_folder, restored_at, 1e4)
-    restored.restore(learner.state())
+    restored.restore(optimizer.state())
     for pack in packs[2:]:
-        assert restored.step([pack], loss_of, 1e-3) == pytest.approx(
-            learner.step([pack], loss_of, 1e-3)
-        )
+        assert step(restored, [pack], 1e-3) == pytest.approx(step(optimizer, [pack], 1e-3))
     gap = 0 if saved_at == restored_at else 1e-5
     torch.testing.assert_close(weights(other), weights(actor), rtol=0, atol=gap)

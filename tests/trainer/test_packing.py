@@ -1,7 +1,7 @@
 """Packed trees against each path by itself, in transformers' own attention."""
 
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 
 import pytest
 import torch
@@ -14,16 +14,18 @@ from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import load_language_model
 from diagtree.rl.credit import assign_credit
 from diagtree.rl.tree import Tree
-from diagtree.trainer import heads
-from diagtree.trainer.heads import Actor
+from diagtree.trainer import networks
+from diagtree.trainer.networks import Actor
 from diagtree.trainer.packing import group_by_paths, node_tokens, pack_batches, split_tree
-from diagtree.trainer.policy import Tally, PolicyTrainer
+from diagtree.trainer.policy import PolicyTrainer
 from helpers import (
     VOCABULARY,
     count_tokens,
     load_value_model,
     make_config,
     one_pack,
+    packed_actor_loss,
+    packed_critic_loss,
     paths,
     plain_logprobs,
     plain_value,
@@ -64,7 +66,7 @@ def assert_close(packed, flat):
     assert (packed - flat).norm() / flat.norm() < 1e-5
 
 
-def flat_actor_loss(model, reference, trees, config):
+def flat_actor_loss(model, reference, trees, algorithm, loss):
     """The mean over each path's reply tokens and then over paths, with a ratio of 1."""
     losses = []
     for path in (path for tree in trees for path in paths(tree)):
@@ -73,9 +75,9 @@ def flat_actor_loss(model, reference, trees, config):
             prompt = tokens_of(path[:place])
             logprobs = plain_logprobs(model, prompt, node.reply_tokens)
             gap = plain_logprobs(reference, prompt, node.reply_tokens).detach() - logprobs
-            counted = node if config.algorithm.visits_at == "child" else path[place - 1]
+            counted = node if algorithm.visits_at == "child" else path[place - 1]
             gain = (logprobs - logprobs.detach()).exp() * node.advantage / counted.visits
-            terms.append(config.loss.kl * (gap.exp() - gap - 1) - gain)
+            terms.append(loss.kl * (gap.exp() - gap - 1) - gain)
         losses.append(torch.cat(terms).mean())
     return torch.stack(losses).mean()
 
@@ -88,6 +90,24 @@ def flat_critic_loss(model, trees, value_tokens):
         for place, node in enumerate(path[:-1])
     ]
     return 0.5 * torch.stack(errors).mean()
+
+
+@cache
+def flat_actor(algorithm, loss):
+    """Trees, an actor that has moved off its reference, and its loss and gradient on them."""
+    reference, moved = random_model("qwen3"), random_model("qwen3")
+    with torch.no_grad():
+        moved.model.norm.weight.mul_(1.3)
+    trees = as_sampled(credited(8), moved)
+    flat = flat_actor_loss(moved, reference, trees, algorithm, loss)
+    return trees, moved, flat.item(), gradients(moved, flat)
+
+
+@cache
+def flat_critic(folder, value_tokens):
+    plain = AutoModelForTokenClassification.from_pretrained(folder, num_labels=1).eval()
+    flat = flat_critic_loss(plain, trees := credited(8), value_tokens)
+    return trees, plain, flat.item(), gradients(plain, flat)
 
 
 @pytest.mark.parametrize(
@@ -104,19 +124,16 @@ def flat_critic_loss(model, trees, value_tokens):
 @pytest.mark.parametrize("planner", [partial(plan_blocks, block=32), plan_runs])
 def test_packed_actor_gradients_equal_flat_ones(random_folder, overrides, planner):
     config = make_config(*overrides.split(), "loss.kl=0.5")
-    trees, updater = credited(8), PolicyTrainer(random_folder, config)
-    reference, moved = random_model("qwen3"), random_model("qwen3")
-    with torch.no_grad():
-        moved.model.norm.weight.mul_(1.3)
-    updater.actor.model.load_state_dict(moved.state_dict())
+    trees, moved, loss, gradient = flat_actor(config.algorithm, config.loss)
+    trainer = PolicyTrainer(random_folder, config)
+    trainer.networks.actor.model.load_state_dict(moved.state_dict())
 
-    updater.planner = planner
-    batches = updater.batches(as_sampled(trees, moved))
-    assert (len(batches) > len(trees)) == (config.trainer.batch_tokens < 100)
-    packed = sum(updater.actor_loss(updater.actor, batch, Tally(), True) for batch in batches)
-    flat = flat_actor_loss(moved, reference, trees, config)
-    assert packed.item() == pytest.approx(flat.item(), rel=1e-4)
-    assert_close(gradients(updater.actor, packed), gradients(moved, flat))
+    trainer.planner = planner
+    packs, _ = trainer.pack(trees, config.new_algorithm())
+    assert (len(packs) > len(trees)) == (config.trainer.batch_tokens < 100)
+    packed = packed_actor_loss(trainer, trees, config)
+    assert packed.item() == pytest.approx(loss, rel=1e-4)
+    assert_close(gradients(trainer.networks.actor, packed), gradient)
 
 
 @pytest.mark.parametrize(("batch_tokens", "value_tokens"), [(1, 5), (40, 9), (400, 1), (10**5, 9)])
@@ -129,15 +146,13 @@ def test_packed_critic_gradients_equal_flat_ones(
         f"algorithm.value_tokens={value_tokens}",
         "loss.value_clip=100.0",
     )
-    trees, updater = credited(8), PolicyTrainer(random_folder, config)
-    plain = AutoModelForTokenClassification.from_pretrained(random_folder, num_labels=1).eval()
-    updater.critic.model.load_state_dict(plain.state_dict())
+    trees, plain, loss, gradient = flat_critic(random_folder, value_tokens)
+    trainer = PolicyTrainer(random_folder, config)
+    trainer.networks.critic.model.load_state_dict(plain.state_dict())
 
-    batches = updater.batches(trees, states_only=states_only)
-    packed = sum(updater.critic_loss(updater.critic, batch) for batch in batches)
-    flat = flat_critic_loss(plain, trees, value_tokens)
-    assert packed.item() == pytest.approx(flat.item(), rel=1e-4)
-    assert_close(gradients(updater.critic, packed), gradients(plain, flat))
+    packed = packed_critic_loss(trainer, trees, config, states_only)
+    assert packed.item() == pytest.approx(loss, rel=1e-4)
+    assert_close(gradients(trainer.networks.critic, packed), gradient)
 
 
 @pytest.mark.parametrize(
@@ -171,16 +186,17 @@ def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
 
 
 def test_each_token_reaches_the_model_once_in_an_update(random_folder, monkeypatch):
-    updater, trees = PolicyTrainer(random_folder, make_config("train.logprob_tolerance=99")), credited(4)
-    models = ("actor", "reference", "critic")
-    seen = {name: count_tokens(getattr(updater, name).model) for name in models}
-    updater.update(trees, actor_rate=0.001)
+    config = make_config("train.logprob_tolerance=99")
+    trainer, trees = PolicyTrainer(random_folder, config), credited(4)
+    models = dict(trainer.networks.named(), reference=trainer.reference)
+    seen = {name: count_tokens(network.model) for name, network in models.items()}
+    trainer.update(trees, config.new_algorithm(), 0.001)
     packed = sum(map(tree_tokens, trees)) - 3 * 3  # three tokens start all four prompts
-    assert seen == {name: [packed] for name in models}
+    assert seen == {name: [packed] for name in ("actor", "reference", "critic")}
     assert 2 * packed < sum(len(tokens_of(path)) for tree in trees for path in paths(tree))
 
     monkeypatch.setattr("diagtree.trainer.policy._WORTH_PACKING_AGAIN", 0)
-    updater.update(trees, actor_rate=0.001)
+    trainer.update(trees, config.new_algorithm(), 0.001)
     last = sum(node_tokens(path[-1]) for tree in trees for path in paths(tree))
     assert (seen["actor"][1], seen["critic"][1]) == (packed, packed - last)
 
@@ -194,12 +210,12 @@ def test_identical_siblings_are_computed_once_and_each_gets_its_gradient(random_
     copy.value += 1
     assign_credit(tree, 1.0)
     config, plain = make_config(), random_model("qwen3")
-    updater = PolicyTrainer(random_folder, config)
-    [batch] = updater.batches(as_sampled(trees, plain))
-    assert len(batch.pack.tokens) == size + tree_tokens(Tree("", copy.children[0]))
-    packed = updater.actor_loss(updater.actor, batch, Tally(), True)
-    flat = flat_actor_loss(plain, plain, trees, config)
-    assert_close(gradients(updater.actor, packed), gradients(plain, flat))
+    trainer = PolicyTrainer(random_folder, config)
+    [pack], _ = trainer.pack(as_sampled(trees, plain), config.new_algorithm())
+    assert len(pack.tokens) == size + tree_tokens(Tree("", copy.children[0]))
+    packed = packed_actor_loss(trainer, trees, config)
+    flat = flat_actor_loss(plain, plain, trees, config.algorithm, config.loss)
+    assert_close(gradients(trainer.networks.actor, packed), gradients(plain, flat))
 
 
 def kept_for_backward(forward):
@@ -213,7 +229,7 @@ def kept_for_backward(forward):
 def test_logits_in_chunks_give_the_same_and_only_one_chunk_is_kept(random_folder, monkeypatch):
     actor, pack = Actor(load_language_model(random_folder), 0.7), one_pack(credited(3))
     whole = actor(pack, entropy=True)
-    monkeypatch.setattr(heads, "LOGITS_AT_ONCE", 7 * VOCABULARY)
+    monkeypatch.setattr(networks, "LOGITS_AT_ONCE", 7 * VOCABULARY)
     chunked, sizes = kept_for_backward(lambda: actor(pack, entropy=True))
     assert max(size[0] for size in sizes if size[1:] == (VOCABULARY,) and size[0] != 128) <= 7
     torch.testing.assert_close(chunked.entropy, whole.entropy)
@@ -222,8 +238,10 @@ def test_logits_in_chunks_give_the_same_and_only_one_chunk_is_kept(random_folder
 
 def test_gradient_checkpointing_keeps_far_less_for_the_backward_pass(random_folder):
     def kept(setting):
-        updater = PolicyTrainer(random_folder, make_config(f"trainer.gradient_checkpointing={setting}"))
-        _, sizes = kept_for_backward(lambda: updater.critic(one_pack(credited(8))))
+        trainer = PolicyTrainer(
+            random_folder, make_config(f"trainer.gradient_checkpointing={setting}")
+        )
+        _, sizes = kept_for_backward(lambda: trainer.networks.critic(one_pack(credited(8))))
         return sum(size.numel() for size in sizes)
 
     assert 4 * kept("true") < kept("false")

@@ -1,16 +1,17 @@
 """Reading a doctor's reply as real models write it."""
 
 import asyncio
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtree.env.consultation import REMINDERS, Consultation, Ending
+from diagtree.env import actions
+from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed, parse_reply
+from diagtree.env.environment import Environment
 from diagtree.env.options import named_option
-from diagtree.env.patients import FactsPatient
-from diagtree.env.replies import Answer, Order, Question, parse_reply, write_diagnosis, write_order
-from helpers import CASE
+from helpers import CASE, consult, diagnose
 
 OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D": "Pneumonia"}
 
@@ -18,13 +19,6 @@ OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D
 def chosen(reply, options=OPTIONS):
     action = parse_reply(reply)
     return named_option(action.text, options) if isinstance(action, Answer) else None
-
-
-def after(*replies, case=CASE, max_turns=4):
-    state = Consultation(case, "Diagnose.", max_turns)
-    for reply in replies:
-        state = asyncio.run(state.step(reply, FactsPatient(), None, 0))
-    return state
 
 
 @pytest.mark.parametrize(
@@ -134,7 +128,7 @@ def test_words_inside_an_option_are_not_mistaken_for_letters_or_hedges(options, 
     ],
 )
 def test_a_question_is_its_first_line(reply):
-    assert parse_reply(reply) == Question("Any fever?")
+    assert parse_reply(reply) == Ask("Any fever?")
 
 
 @given(
@@ -153,33 +147,6 @@ def test_no_decoration_or_thought_changes_an_answer(key, form, markup, letter_ca
 def test_any_text_is_read_without_failing(answer, texts):
     options = dict(zip("ABCD", texts, strict=False))
     assert chosen(f"Final Answer: {answer}", options) in {None, *options}
-
-
-def test_a_consultation_asks_then_answers_and_a_fork_leaves_its_parent_alone():
-    asked = after("Question: Does the pain come on exertion?")
-    assert asked.turns[0].observation == "The pain comes on exertion."
-    right, wrong = (
-        asyncio.run(asked.step(f"Final Answer: {answer}", FactsPatient(), None, 0))
-        for answer in ("angina", "B")
-    )
-    assert (right.ended, right.answer) == (Ending.ANSWERED, "A")
-    assert (wrong.ended, wrong.answer) == (Ending.ANSWERED, "B")
-    assert (asked.ended, len(asked.turns)) == (None, 1)
-
-
-def test_a_malformed_reply_uses_a_turn_and_the_last_turn_must_answer():
-    assert after("Hello.").turns[0].observation == REMINDERS["ask"]
-    assert after("Hello.", "Question: Fever?", max_turns=2).ended is Ending.TURN_LIMIT
-    assert after("Hello.", "Question: Fever?", max_turns=3).ended is None
-    assert after("Hello.", "Final Answer: A", max_turns=2).answer == "A"
-    assert after("Final Answer: A or B").ended is Ending.INVALID_ANSWER
-
-
-def test_without_options_the_answer_is_the_diagnosis():
-    case = CASE.model_copy(update={"options": {}, "answer": "Stable angina"})
-    assert after("Final Answer: **stable angina**\nIt fits.", case=case).answer == "stable angina"
-    for hedge in ("", "...", "angina or reflux", "angina?", "angina\nOr reflux", "1. MI\n2. GERD"):
-        assert after(f"Final Answer: {hedge}", case=case).ended is Ending.INVALID_ANSWER
 
 
 LEAD_IN = "Based on the findings, the following investigation(s) should be performed:"
@@ -218,14 +185,63 @@ STOP = "The available information is sufficient to make a diagnosis."
         (f"{STOP}\n### Diagnosis\nFlu", Answer("Flu")),
         (f"{STOP}\n1. Diagnosis: Flu", Answer("Flu")),
         ("Final diagnosis: Flu", Answer("Flu")),
-        ("Differential diagnosis: Flu\nQuestion: Any fever?", Question("Any fever?")),
+        ("Differential diagnosis: Flu\nQuestion: Any fever?", Ask("Any fever?")),
     ],
 )
 def test_diagagents_format_is_read_wherever_its_markers_are(reply, action):
-    assert parse_reply(reply) == action
+    assert parse_reply(reply) == (action or Unparsed(reply))
 
 
 @given(st.from_regex(r"[A-Za-z][a-z ,.()/+-]{0,30}[a-z.]", fullmatch=True), st.booleans())
 def test_what_is_written_in_diagagents_format_reads_back(name, first):
-    assert parse_reply(write_order(name, "Flu", "To see.", first=first)) == Order(name)
-    assert parse_reply(write_diagnosis(name, "It fits.")) == Answer(name)
+    assert parse_reply(Order(name).written("Flu", "To see.", first=first)) == Order(name)
+    assert parse_reply(diagnose(name)) == Answer(name)
+
+
+class Examine(Inquiry):
+    name, doing = "examine", "examining the patient"
+    hint = '"Examine:" and a part of the body'
+    in_form = in_prose = re.compile(r"\bexamine:", re.IGNORECASE)
+
+    @staticmethod
+    def suits(case):
+        return "pain" in case.opening
+
+    @staticmethod
+    def could_reveal(case):
+        return ["The chest is tender."]
+
+    async def take(self, reply, responders):
+        return Turn(reply, self, f"The {self.text} is tender.")
+
+
+@pytest.fixture
+def examining(config, monkeypatch):
+    """Settings that allow `Examine`, with the tables that an import derives from `ACTION_SETS`."""
+    monkeypatch.setitem(actions.ACTION_SETS, "bedside", kinds := (Ask, Examine))
+    monkeypatch.setitem(actions.REMINDERS, "bedside", actions._reminder(kinds))
+    monkeypatch.setattr(actions, "_INQUIRIES", [*actions._INQUIRIES, Examine])
+    consulting = config.consult.changed(
+        instructions=config.consult.instructions | {"bedside": "Look."}
+    )
+    parse_reply.cache_clear()
+    yield config.changed(actions="bedside", consult=consulting)
+    parse_reply.cache_clear()
+
+
+def test_a_new_kind_of_action_is_a_subclass_and_an_entry_in_the_action_sets(examining):
+    replies = ["**Examine:** chest", "Question: Any fever?", "Hello.", "Final Answer: A"]
+
+    def held(config, case=CASE):
+        return asyncio.run(consult(Environment.open(config.changed(max_turns=4)), case, *replies))
+
+    end = held(examining)
+    assert [turn.action for turn in end.turns[:2]] == [Examine("chest"), Ask("Any fever?")]
+    assert [turn.observation for turn in end.turns[:2]] == ["The chest is tender.", CASE.facts[1]]
+    assert Examine.hint in end.turns[2].observation
+    assert (end.instructions, end.answer) == ("Look.", "A")
+    assert end.hidden() == (*CASE.facts, "The chest is tender.")
+
+    painless = CASE.model_copy(update={"opening": "A man is tired."})
+    for refused in (held(examining.changed(actions="ask")), held(examining, painless)):
+        assert refused.turns[0].observation == actions.REMINDERS["ask"]

@@ -1,4 +1,4 @@
-"""`diagtree chat`, and the Python API."""
+"""A saved model in use: `diagtree chat`, and the Python API."""
 
 import asyncio
 import os
@@ -14,15 +14,13 @@ from typer.testing import CliRunner
 
 import diagtree
 from diagtree.cli import app
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
-from diagtree.ops.interactive.person import Person
+from diagtree.ops.person import Person
 from diagtree.rl.tree import Decision
-from diagtree.rollout.worker import Inputs
 from diagtree.utils.errors import InputError
-from helpers import SMALL_RUN, documented, make_config, plain_value, play, read_lines, write_lines
+from helpers import SMALL_RUN, documented, make_config, plain_value, read_lines, write_lines
+from loops import started
 
-pytestmark = pytest.mark.xdist_group("interactive")
+pytestmark = pytest.mark.xdist_group("saved_model")
 SETTINGS = ["actions=ask", "algorithm=atpo_plus", "algorithm.value=both"]
 MODEL = "outputs/train/model"
 
@@ -30,11 +28,8 @@ MODEL = "outputs/train/model"
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, sft_folder, cases):
     folder, config = tmp_path_factory.mktemp("trained"), make_config(*SMALL_RUN, *SETTINGS)
-    with Runtime(config) as runtime:
-        inputs = Inputs(sft_folder, folder, cases, cases[:2])
-        run = TrainingRun(runtime, inputs, folder / "outputs/train", config)
-        for number in (1, 2, 3):
-            play(run, number)
+    with started(config, sft_folder, cases, cases[:2], folder / "outputs/train") as run:
+        run.train()
     (folder / MODEL / "README.md").write_text("---\nfrom_scratch: true\n---\n")
     write_lines(folder / "mine.jsonl", [case.record() for case in cases[:40]])
     return folder
@@ -109,7 +104,7 @@ def test_with_a_complaint_of_ones_own_a_doctor_that_orders_is_given_the_results(
     [("Yes.", "I have a fever."), ("#1", "I do not have a fever."), ("#9", "#9"), ("38", "38")],
 )
 def test_a_short_reply_stands_for_the_wording_of_the_cases(cases, monkeypatch, typed, meant):
-    monkeypatch.setattr("diagtree.ops.interactive.person.ask", lambda label, default: typed)
+    monkeypatch.setattr("diagtree.ops.person.ask", lambda label, default: typed)
     assert asyncio.run(Person(cases).respond(cases[0], "Do you have a fever?", 0)) == meant
 
 

@@ -4,27 +4,32 @@ import pytest
 import torch
 from transformers import AutoModelForTokenClassification
 
-from diagtree.env.replies import DIAGNOSIS_MARKER
-from diagtree.inference.runtime import Runtime
-from diagtree.loop import TrainingRun
+from diagtree.env.actions import Answer
 from diagtree.models.loading import load_tokenizer
-from diagtree.rollout.worker import Inputs
-from diagtree.trainer.policy import Tally, PolicyTrainer
-from helpers import SMALL_RUN, make_config, plain_logprobs, plain_value, play, tokens_of
+from diagtree.trainer.policy import PolicyTrainer, Tally
+from helpers import (
+    SMALL_RUN,
+    make_config,
+    packed_actor_loss,
+    packed_critic_loss,
+    plain_logprobs,
+    plain_value,
+    tokens_of,
+)
+from loops import started
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def searched(request, cases, tmp_path):
-    """The models after a round of training, as plain ones too, and the next round's trees."""
+    """A run after one round, with its models saved, and the next round's trees."""
 
     def search(*overrides, start="sft_folder"):
         settings = ["actions=ask", "algorithm.critic_warmup=0", "train.validate_every=1"]
         config = make_config(*SMALL_RUN, *settings, *overrides)
-        with Runtime(config) as runtime:
-            inputs = Inputs(request.getfixturevalue(start), tmp_path, cases, cases[:2])
-            run = TrainingRun(runtime, inputs, tmp_path, config)
-            play(run, 1)
-            return run.crew.updater, run.roll_out(2).rollout.trees
+        with started(config, request.getfixturevalue(start), cases, cases[:2], tmp_path) as run:
+            return run, run.train([1]).credited(2)
 
     return search
 
@@ -60,7 +65,7 @@ def plain_chances(folder, cases, marker):
     ("task", "start", "marker", "rewards"),
     [
         ("actions=ask", "sft_folder", "Final Answer:", (3, 0)),
-        ("actions=order lab=record", "agent_folder", DIAGNOSIS_MARKER, (1.095, 0.095)),
+        ("actions=order lab=record", "agent_folder", Answer.diagnosis_marker, (1.095, 0.095)),
     ],
 )
 def test_a_belief_is_what_the_current_policy_would_expect_from_answering(
@@ -94,7 +99,7 @@ def test_a_belief_is_by_what_the_users_reward_pays_in_that_state(searched, cases
 
 
 def test_with_both_the_critic_adds_to_the_belief_and_learns_the_rest(searched, tmp_path):
-    updater, trees = searched("algorithm=ppo_plus", "loss.value_clip=99")
+    run, trees = searched("algorithm=ppo_plus", "loss.value_clip=99")
     critic = AutoModelForTokenClassification.from_pretrained(tmp_path / "critic")
     errors = []
     for node, _, before in contexts(trees):
@@ -103,12 +108,12 @@ def test_with_both_the_critic_adds_to_the_belief_and_learns_the_rest(searched, t
             assert node.belief > 0
             assert node.value == pytest.approx(node.belief + rest, abs=1e-4)
             errors.append((node.value - node.target) ** 2 / 2)
-    loss = sum(updater.critic_loss(updater.critic, batch) for batch in updater.batches(trees))
+    loss = packed_critic_loss(run.trainer, trees, run.config)
     assert loss.item() == pytest.approx(sum(errors) / len(errors), rel=1e-3)
 
 
 def test_ppo_has_a_value_and_a_target_before_each_reply_token(searched, tmp_path):
-    updater, trees = searched("algorithm=ppo", "loss.value_clip=99")
+    run, trees = searched("algorithm=ppo", "loss.value_clip=99")
     critic = AutoModelForTokenClassification.from_pretrained(tmp_path / "critic")
     errors = {tree: [] for tree in trees}
     for node, tree, before in contexts(trees):
@@ -116,7 +121,7 @@ def test_ppo_has_a_value_and_a_target_before_each_reply_token(searched, tmp_path
             value = plain_value(critic, before + list(node.reply_tokens[:place]), 1).item()
             assert node.token_values[place] == pytest.approx(value, abs=1e-4)
             errors[tree].append((value - target) ** 2 / 2)
-    loss = sum(updater.critic_loss(updater.critic, batch) for batch in updater.batches(trees))
+    loss = packed_critic_loss(run.trainer, trees, run.config)
     means = [sum(own) / len(own) for own in errors.values()]
     assert loss.item() == pytest.approx(sum(means) / len(means), rel=1e-3)
 
@@ -131,9 +136,10 @@ def test_atpo_plus_has_the_gradient_of_each_candidate_taken_alone(searched, tmp_
             gains += node.advantage * plain_logprobs(model, before, node.reply_tokens)
     (-sum(gains) / len(gains)).backward()
 
-    updater, tally = PolicyTrainer(tmp_path / "model", make_config(*overrides)), Tally()
-    losses = [updater.actor_loss(updater.actor, b, tally, True) for b in updater.batches(trees)]
-    packed = torch.autograd.grad(sum(losses), list(updater.actor.parameters()))
+    config, tally = make_config(*overrides), Tally()
+    trainer = PolicyTrainer(tmp_path / "model", config)
+    loss = packed_actor_loss(trainer, trees, config, tally)
+    packed = torch.autograd.grad(loss, list(trainer.networks.actor.parameters()))
     for ours, plain in zip(packed, model.parameters(), strict=True):
         torch.testing.assert_close(ours, plain.grad, atol=1e-4, rtol=1e-2)
     assert tally.tokens == len(gains)
