@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from benchmarks.figures import seconds
 from benchmarks.flat import paths
+from diagtree.models import cpu_operators
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import head_size
 from diagtree.rl.tree import Tree
@@ -52,7 +53,10 @@ def _one_pack(trees: Sequence[Tree], *, states_only: bool = False) -> Pack:
 
 def matmul_rate() -> float:
     """FLOP/s in fp32: the best of several products, at several sizes and in either library."""
-    libraries = [nn.functional.linear, *([linear.product] if linear.AVAILABLE else [])]
+    libraries = [
+        nn.functional.linear,
+        *([cpu_operators.product] if cpu_operators.AVAILABLE else []),
+    ]
     return max(
         2 * size**3 / seconds(partial(multiply, *torch.randn(2, size, size)))
         for multiply in libraries

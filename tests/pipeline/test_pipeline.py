@@ -64,7 +64,7 @@ def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
     tasks = dict(first.query_prefect("select name, cache_key from task_run"))
     warnings = first.query_prefect("select message from log where level >= 30")
     assert flows[: len(STAGES)] == [(stage, "COMPLETED") for stage in STAGES]
-    assert {"roll_out-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
+    assert {"collect-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
     assert set(tasks.values()) == {None}
     assert warnings == []
 
@@ -180,6 +180,15 @@ def test_an_evaluation_setting_reruns_only_evaluate_by_every_route(first, route,
     assert first.read("outputs/evaluate/metrics.json")["sft"]["clinic"]["cases"] == count
 
 
+def test_a_stage_runs_the_projects_own_source_where_that_differs_from_the_commands(first):
+    flow = first.folder / "flows/report.py"
+    before = flow.read_text()
+    flow.write_text(f"{before}print('as edited')\n")
+    output = first.call("diagtree", "run")
+    flow.write_text(before)
+    assert "as edited" in output
+
+
 def test_a_project_from_the_wheel_on_the_users_servers_gives_the_same_outputs(
     first, tmp_path, users_prefect
 ):
@@ -204,5 +213,6 @@ def test_a_project_from_the_wheel_on_the_users_servers_gives_the_same_outputs(
     with (site / "diagtree/report/assets/page.css").open("a") as upgraded:
         upgraded.write("\n")
     output = project.call("diagtree", "run", "--until", "evaluate")
-    assert "has changed, which makes stale: report\n" in output
-    assert list(json.loads(project.call("dvc", "status", "--json"))) == ["report"]
+    assert "has changed, which makes stale: evaluate, report\n" in output
+    assert stages_run(output) == ["fingerprint", "evaluate"]
+    assert set(json.loads(project.call("dvc", "status", "--json"))) == {"fingerprint", "report"}

@@ -103,9 +103,9 @@ def test_key_exams_are_the_telling_ones_that_are_safe(whole_records):
 
 
 def bayesian(clinic, cases, *overrides):
-    async def work(world):
+    async def work(env):
         doctor = BayesianDoctor(clinic)
-        return [await end_to_end(begin(case, world.config), doctor, world, 0) for case in cases]
+        return [(await end_to_end(begin(c, env.config), doctor, env, 0))[0] for c in cases]
 
     return in_env(work, *overrides)
 
