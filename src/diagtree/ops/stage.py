@@ -19,6 +19,7 @@ from diagtree.ops.upgrade import upgrade_project
 from diagtree.utils.errors import InputError, ending_the_process
 from diagtree.utils.files import files_under, sha256
 from diagtree.utils.fingerprint import PACKAGE
+from diagtree.utils.settings import Custom
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
 _QUIET = {
@@ -85,7 +86,8 @@ def reproduce_forking(stale: Sequence[str], targets: Sequence[str]) -> None:
             load_flow(stage, with_libraries=True)
         return same
 
-    if not can_fork():
+    # A user's part has been made in this process, and a fork would lack any thread that it started.
+    if not can_fork() or any(isinstance(section, Custom) for _, section in load_config(PARAMS)):
         with under_prefect():
             return repro(*targets)
     with (
