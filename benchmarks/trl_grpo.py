@@ -17,7 +17,7 @@ from benchmarks.figures import Samples, repeat
 from benchmarks.flat import paths
 from benchmarks.workloads import Workload
 from diagtree.inference.batcher import Batcher
-from diagtree.inference.sampler import Request, Sample, Sampler
+from diagtree.inference.engines import Request, Sample, Sampler
 from diagtree.models.cpu_operators import use_onednn
 from diagtree.models.loading import load_tokenizer
 from diagtree.rollout.side import RolloutSide

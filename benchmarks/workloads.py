@@ -19,7 +19,7 @@ from diagtree.env.config import RecordLabConfig
 from diagtree.env.environment import begin
 from diagtree.env.patients import Chart
 from diagtree.inference.endpoint import Message
-from diagtree.inference.sampler import Request, Sample, Sampler, Tokens
+from diagtree.inference.engines import Request, Sample, Sampler, Tokens
 from diagtree.models import loading
 from diagtree.ops.compose import compose_settings
 from diagtree.rollout.worker import Inputs, RolloutWorker

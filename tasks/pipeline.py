@@ -3,9 +3,9 @@
 from functools import partial
 
 from diagtree.config import STAGES, Config, ScheduleConfig
-from diagtree.ops import results_branch
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.dvc_commands import dvc, repro, require_remote
+from diagtree.ops.git import data_pointers, fetch_results, publish_results
 from diagtree.ops.layout import CONF, LOCK
 from diagtree.ops.pipeline import choose_settings
 from diagtree.ops.resume import upload_checkpoints
@@ -26,8 +26,8 @@ def _with_remote(*arguments: str) -> None:
 def pull(overrides: list[str]) -> None:
     """The data that DVC tracks, and the last results, so that only stale stages run."""
     require_remote()
-    results_branch.fetch(compose_settings(CONF, overrides).config.schedule)
-    if data := results_branch.data_pointers():
+    fetch_results(compose_settings(CONF, overrides).config.schedule)
+    if data := data_pointers():
         _with_remote("pull", *data)
     if LOCK.exists():
         _with_remote("pull", "--force", "--allow-missing", *STAGES)
@@ -56,7 +56,7 @@ def push(config: CheckpointsConfig) -> None:
 
 @retried_in_outage
 def commit_results(config: ScheduleConfig) -> str:
-    return results_branch.publish(config)
+    return publish_results(config)
 
 
 @retried_in_outage

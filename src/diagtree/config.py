@@ -6,11 +6,7 @@ A section's type lives with the part that reads it. The values and their meaning
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, ValidationError, model_validator
 
 from diagtree.cluster.config import ClusterConfig
 from diagtree.data.config import DataConfig, ValidationConfig
@@ -24,12 +20,7 @@ from diagtree.trainer.config import CheckpointsConfig, TrainerSetup
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_yaml
 from diagtree.utils.fingerprint import USERS_PATHS
-from diagtree.utils.settings import (
-    Custom,
-    Settings,
-    Text,
-    flatten,
-)
+from diagtree.utils.settings import Custom, Settings, Text, flatten
 
 
 class ScheduleConfig(Settings):

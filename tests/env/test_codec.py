@@ -10,7 +10,7 @@ from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import begin
 from diagtree.env.reward import make_reward
 from diagtree.eval.protocols import all_facts, at_once, end_to_end, with_single_turns
-from diagtree.inference.sampler import Sample
+from diagtree.inference.engines import Sample
 from diagtree.models.loading import PLAIN_TEMPLATE
 from diagtree.rl.atpo import Atpo
 from diagtree.rollout.worker import RolloutWorker

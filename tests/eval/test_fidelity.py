@@ -20,8 +20,7 @@ from diagtree.eval.distributions import (
     numeric_metrics,
     text_metrics,
 )
-from diagtree.eval.embedding import make_embedder
-from diagtree.eval.fidelity import _summary, score_fidelity, try_on
+from diagtree.eval.fidelity import _summary, make_embedder, score_fidelity, try_on
 from diagtree.utils.concurrency import Runtime
 from helpers import make_config
 

@@ -15,9 +15,8 @@ from hypothesis import strategies as st
 from transformers import AutoModelForTokenClassification
 
 from diagtree.inference.embedded import EmbeddedSampler
-from diagtree.inference.engines import EngineConfig
+from diagtree.inference.engines import EngineConfig, Request
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
-from diagtree.inference.sampler import Request
 from diagtree.inference.scorers import CriticScorer
 from diagtree.models.loading import load_language_model
 from diagtree.utils.errors import InputError, SyncError

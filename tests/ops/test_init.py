@@ -10,7 +10,7 @@ import yaml
 
 from diagtree.config import STAGES, load_config
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.init import init_project
+from diagtree.ops.project import init_project
 from diagtree.utils.errors import InputError
 from helpers import ROOT
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from diagtree.models import loading
-from diagtree.ops import results_branch
+from diagtree.ops.git import fetch_results, publish_results
 from diagtree.ops.tracking import registry
 from diagtree.ops.tracking.outbox import outbox
 from diagtree.utils.errors import InputError, OutageError
@@ -30,7 +30,7 @@ def repository(in_project, tmp_path):
 
 def publish(lock, *overrides):
     Path("dvc.lock").write_text(lock)
-    return results_branch.publish(make_config(*overrides).schedule)
+    return publish_results(make_config(*overrides).schedule)
 
 
 def test_results_are_committed_once_beside_the_checkout_and_pushed_only_if_asked(repository):
@@ -52,7 +52,7 @@ def test_two_clones_add_to_one_branch_and_a_new_one_starts_from_its_lock(
     earlier = [publish("one\n", pushing), publish("not pushed\n")]
     git("clone", repository, tmp_path / "clone")
     monkeypatch.chdir(tmp_path / "clone")
-    results_branch.fetch(make_config(pushing).schedule)
+    fetch_results(make_config(pushing).schedule)
     assert Path("dvc.lock").read_text() == "one\n"
     earlier.append(publish("two\n", pushing))
     monkeypatch.chdir(first)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import diagtree
 from diagtree.cli import app
-from diagtree.ops.person import Person
+from diagtree.ops.chat import Person
 from diagtree.rl.tree import Decision
 from diagtree.utils.errors import InputError
 from helpers import SMALL_RUN, documented, make_config, plain_value, read_lines, write_lines
@@ -104,7 +104,7 @@ def test_with_a_complaint_of_ones_own_a_doctor_that_orders_is_given_the_results(
     [("Yes.", "I have a fever."), ("#1", "I do not have a fever."), ("#9", "#9"), ("38", "38")],
 )
 def test_a_short_reply_stands_for_the_wording_of_the_cases(cases, monkeypatch, typed, meant):
-    monkeypatch.setattr("diagtree.ops.person.ask", lambda label, default: typed)
+    monkeypatch.setattr("diagtree.ops.chat.ask", lambda label, default: typed)
     assert asyncio.run(Person(cases).respond(cases[0], "Do you have a fever?", 0)) == meant
 
 

@@ -12,7 +12,7 @@ from diagtree.data.splits import CaseSet
 from diagtree.eval.evaluation import Evaluation
 from diagtree.inference.config import EndpointConfig
 from diagtree.ops.compare import Trial
-from diagtree.ops.installed import installed_fingerprints
+from diagtree.ops.project import installed_fingerprints
 from diagtree.ops.trials import Archive
 from diagtree.utils import fingerprint as fingerprints
 from diagtree.utils.fingerprint import code_of, fingerprint

@@ -37,9 +37,9 @@ def cases(
     if url and model:
         import asyncio
 
-        from diagtree.env.atomize import by_llm, endpoint_at
+        from diagtree.env.atomize import by_llm
 
-        found = asyncio.run(by_llm(found, endpoint_at(url, model)))
+        found = asyncio.run(by_llm(found, url, model))
     elif atomize:
         found = list(map(by_sentence, found))
     for case in found:

@@ -14,7 +14,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 for an
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a project's folder, with git, DVC, the settings and example cases."""
-    from diagtree.ops.init import init_project
+    from diagtree.ops.project import init_project
 
     init_project(folder)
     print(f"The project is ready. Next: cd {shlex.quote(str(folder))} && diagtree run")
@@ -125,6 +125,6 @@ def stage(name: str) -> None:
 
 def fingerprint() -> None:
     """Write the checksums of the installed code, which a project's stages depend on."""
-    from diagtree.ops.installed import refresh_fingerprints
+    from diagtree.ops.project import refresh_fingerprints
 
     refresh_fingerprints()

@@ -11,7 +11,7 @@ from diagtree.data.vignettes import atomized, story_of
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message, Reply, UnusableReplyError
 from diagtree.utils.concurrency import Limits, run_each
-from diagtree.utils.errors import InputError, OutageError, explain
+from diagtree.utils.errors import OutageError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.settings import Text
 from diagtree.utils.text import without_thinking
@@ -23,6 +23,8 @@ Each fact is one short sentence that states one other thing from the vignette, a
 understood alone. Keep every finding, denial, number and unit. Add nothing, infer nothing, and \
 suggest no diagnosis. Write in the vignette's language.
 Reply with JSON alone: {"opening": "...", "facts": ["...", "..."]}"""
+_SAMPLING = {"temperature": 0.2, "max_tokens": 4096}
+_CONNECTION = {"api_key_env": "OPENAI_API_KEY", "timeout": 300.0, "retries": 4, "concurrency": 16}
 
 
 class _Division(BaseModel):
@@ -32,24 +34,9 @@ class _Division(BaseModel):
     facts: list[Text] = Field(max_length=MAX_ITEMS)
 
 
-def endpoint_at(url: str, model: str) -> EndpointConfig:
-    try:
-        return EndpointConfig(
-            url=url,
-            model=model,
-            api_key_env="OPENAI_API_KEY",
-            temperature=0.2,
-            max_tokens=4096,
-            timeout=300.0,
-            retries=4,
-            concurrency=16,
-        )
-    except ValidationError as error:
-        raise InputError(f"--{explain(error)}") from None
-
-
-async def by_llm(cases: Sequence[Case], config: EndpointConfig) -> list[Case]:
+async def by_llm(cases: Sequence[Case], url: str, model: str) -> list[Case]:
     """Every case, or an error. Those that have facts stay as they are, and are not sent."""
+    config = EndpointConfig.of_options(url=url, model=model, **_SAMPLING, **_CONNECTION)
     limits = Limits(concurrency=config.concurrency, max_failed_share=0.0)
     async with aclosing(Endpoint(config)) as endpoint:
         return await run_each(partial(_divide, endpoint, config.model), cases, "atomize", limits)

@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 
 from diagtree.env.world_text import END_OF_TEXT, SEPARATOR
 from diagtree.inference.endpoint import Message
-from diagtree.inference.sampler import Tokens
+from diagtree.inference.engines import Tokens
 from diagtree.utils.errors import InputError
 
 if TYPE_CHECKING:

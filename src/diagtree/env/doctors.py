@@ -10,8 +10,7 @@ from diagtree.env.config import ConsultConfig
 from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Visit
 from diagtree.inference.endpoint import Endpoint, Reply
-from diagtree.inference.engines import EngineConfig
-from diagtree.inference.sampler import Request, Sample, Sampler, Tokens
+from diagtree.inference.engines import EngineConfig, Request, Sample, Sampler, Tokens
 from diagtree.models.config import Compute
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed

@@ -18,8 +18,7 @@ from diagtree.env.config import (
 )
 from diagtree.env.lab import Simulator
 from diagtree.inference.endpoint import Endpoint, Message
-from diagtree.inference.engines import EngineConfig
-from diagtree.inference.sampler import Request
+from diagtree.inference.engines import EngineConfig, Request
 from diagtree.models.config import Compute
 from diagtree.utils.text import without_thinking
 

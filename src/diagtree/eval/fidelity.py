@@ -4,9 +4,13 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from sklearn.feature_extraction.text import HashingVectorizer
+from transformers import AutoModel, AutoTokenizer
 
 from diagtree.data.case import Case, Exam
 from diagtree.data.names import Names
@@ -14,11 +18,15 @@ from diagtree.env.judges import Judge
 from diagtree.env.lab import Simulator
 from diagtree.env.world_text import in_time_order
 from diagtree.eval.config import FidelityConfig
-from diagtree.eval.distributions import Pair, numeric_metrics, text_metrics
-from diagtree.eval.embedding import make_embedder
+from diagtree.eval.distributions import Embedder, Pair, numeric_metrics, text_metrics
 from diagtree.eval.intervals import of_means, share
+from diagtree.models.config import HubModel
+from diagtree.models.loading import device, model_folder, naming
 from diagtree.utils.concurrency import gather_all, run_each
 from diagtree.utils.seeds import derive_seed
+
+_HASHED_WORDS = 256
+_MAX_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -128,3 +136,25 @@ async def score_fidelity(
         for pair in imitation.chain
     ]
     return Fidelity(metrics, samples)
+
+
+def make_embedder(name: str | None) -> Embedder:
+    """An encoder's mean output, by its folder or hub name. Without one, counts of words."""
+    if name is None:
+        counter = HashingVectorizer(n_features=_HASHED_WORDS, alternate_sign=False)
+        return lambda texts: np.asarray(counter.transform(texts).toarray())
+    folder = Path(name)
+    if not folder.is_dir():
+        folder = model_folder(HubModel(kind="hub", name=name, revision="main"))
+    with naming(name):
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+    model.to(device())
+
+    @torch.no_grad()
+    def embed(text: str) -> np.ndarray:
+        tokens = tokenizer(text, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
+        mean = model(**tokens.to(model.device)).last_hidden_state[0].float().mean(0)
+        return torch.nn.functional.normalize(mean, dim=0).cpu().numpy()
+
+    return lambda texts: np.array([embed(text) for text in texts])

@@ -1,10 +1,11 @@
 """The settings of an endpoint."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
+from diagtree.utils.errors import InputError, explain
 from diagtree.utils.settings import Count, Natural, NonNegative, Positive, Settings, Text
 
 
@@ -20,6 +21,14 @@ class EndpointConfig(Connection):
     model: Text
     temperature: NonNegative
     max_tokens: Count
+
+    @classmethod
+    def of_options(cls, **values: Any) -> Self:
+        """For a command's `--url` and `--model`."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise InputError(f"--{explain(error)}") from None
 
     @field_validator("url")
     @classmethod

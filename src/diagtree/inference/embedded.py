@@ -7,8 +7,8 @@ import torch
 from transformers import PreTrainedModel
 
 from diagtree.inference.batcher import Batcher
+from diagtree.inference.engines import Request, Sample, Sampler
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
-from diagtree.inference.sampler import Request, Sample, Sampler
 from diagtree.models.lora import is_adapted, twin
 from diagtree.utils.errors import DivergenceError, SyncError
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_args
 import torch
 from transformers import PreTrainedModel
 
-from diagtree.inference.sampler import Request, Sample, Sampler
+from diagtree.inference.engines import Request, Sample, Sampler
 from diagtree.models.lora import is_adapted, save_adapter
 from diagtree.utils.errors import DiagtreeError, InputError, SyncError
 from diagtree.utils.terminal import notify

@@ -1,6 +1,9 @@
 """`diagtree chat`: play the patient, or watch the doctor take a case."""
 
 import random
+import re
+import signal
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,15 +12,15 @@ from pathlib import Path
 import typer
 
 from diagtree.config import Config
-from diagtree.data.case import Case
+from diagtree.data.case import Case, Exam
 from diagtree.data.splits import load_tests
 from diagtree.env.doctors import LocalDoctor
 from diagtree.env.keywords import keywords
-from diagtree.env.patients import CANNOT_ANSWER
-from diagtree.inference.sampler import Sample, Tokens
+from diagtree.env.lab import UNAVAILABLE, Simulator
+from diagtree.env.patients import CANNOT_ANSWER, Chart, FactsPatient, Patient, question_for
+from diagtree.inference.engines import Sample, Tokens
 from diagtree.ops.compose import settings_here
 from diagtree.ops.layout import CASES, TRAIN
-from diagtree.ops.person import UNKNOWN, Person, ask
 from diagtree.ops.standalone import find_model, read_tests
 from diagtree.report.card import is_from_scratch
 from diagtree.rl.tree import Node, known
@@ -25,6 +28,12 @@ from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.terminal import printable
+from diagtree.utils.text import fold
+
+UNKNOWN = "?"
+"""The answer to a complaint of the person's own."""
+_SUGGESTIONS = 4
+_DENIAL = re.compile(r"\b(?:do not|does not|has no|denies)\b")
 
 
 def talk(
@@ -137,3 +146,42 @@ class _Aloud(LocalDoctor):
 
 def _say(speaker: str, text: str) -> None:
     typer.echo(typer.style(f"{speaker}:".ljust(9), bold=True) + printable(text, indent=9))
+
+
+def ask(label: str, default: str) -> str:
+    # An event loop's own handler would leave Ctrl-C waiting for the end of the line.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        typed: str = typer.prompt(f"{label} [{printable(default)}]", default, show_default=False)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return typed.strip() or default
+
+
+class Person(Patient, Simulator):
+    """Offers what other patients said, since a model from scratch knows no other wording."""
+
+    name, use_record = "you", True
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._said: dict[str, Counter[str]] = defaultdict(Counter)
+        for case in cases:
+            for fact in case.facts:
+                self._said[fold(question_for(fact))][fact] += 1
+            for exam in case.exams:
+                self._said[fold(exam.name)][exam.result] += 1
+
+    async def respond(self, chart: Chart, question: str, seed: int) -> str:
+        return self._choose("You", question, await FactsPatient().respond(chart, question, seed))
+
+    async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
+        return self._choose("The result", exam, UNAVAILABLE)
+
+    def _choose(self, label: str, topic: str, default: str) -> str:
+        usual = sorted(text for text, _ in self._said[fold(topic)].most_common(_SUGGESTIONS))
+        offered = {f"#{number}": text for number, text in enumerate(usual, start=1)}
+        for key, text in offered.items():
+            typer.echo(f"  {key} {printable(text)}")
+        typed = ask(label, default)
+        meant = [text for text in usual if fold(typed) == ("no" if _DENIAL.search(text) else "yes")]
+        return meant[0] if len(meant) == 1 else offered.get(typed, typed)

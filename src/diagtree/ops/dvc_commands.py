@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from diagtree.ops.installed import FINGERPRINT_STAGE
 from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
 from diagtree.ops.ownership import locked, wait_for_stage
+from diagtree.ops.project import FINGERPRINT_STAGE
 from diagtree.ops.stage_server import StageServer
 from diagtree.utils import stopping
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError

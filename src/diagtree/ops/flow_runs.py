@@ -40,7 +40,7 @@ class Server:
         context = FlowRunContext.get()
         if not context or time.monotonic() < cls._failed_at + cls._RETRY_SECONDS:
             return False
-        if failure := context.client.api_healthcheck():
+        if isinstance(failure := context.client.api_healthcheck(), Exception):
             cls.note_outage(failure)
         return not failure
 

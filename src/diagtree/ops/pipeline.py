@@ -8,17 +8,9 @@ from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, stale_stages
 from diagtree.ops.inputs import check_inputs
-from diagtree.ops.installed import refresh_fingerprints
-from diagtree.ops.layout import (
-    CONF,
-    EVALUATE,
-    REFERENCE,
-    REPORT,
-    STATE,
-    WORLD_MODEL,
-    is_project,
-)
+from diagtree.ops.layout import CONF, EVALUATE, REFERENCE, REPORT, STATE, WORLD_MODEL, is_project
 from diagtree.ops.ownership import owning_folder
+from diagtree.ops.project import refresh_fingerprints
 from diagtree.ops.stage import quieten, reproduce_forking
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results

@@ -10,10 +10,10 @@ from typing import Any
 
 from diagtree.config import STAGES, TRAINING_STAGES, load_config
 from diagtree.ops.dvc_commands import repro
-from diagtree.ops.installed import refresh_fingerprints
 from diagtree.ops.layout import PARAMS, SOURCE
 from diagtree.ops.ownership import running_stage
 from diagtree.ops.prefect_server import prefect_server
+from diagtree.ops.project import refresh_fingerprints
 from diagtree.ops.stage_server import StageServer, can_fork
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.utils.errors import InputError, ending_the_process

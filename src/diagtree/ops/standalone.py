@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from diagtree.config import Config
 from diagtree.data.splits import CaseSet, SetReader
 from diagtree.env.config import TrainedLabConfig
@@ -16,7 +14,7 @@ from diagtree.models.config import HubModel
 from diagtree.ops.compose import compose_settings
 from diagtree.ops.layout import WORLD_MODEL
 from diagtree.report.plots import plot_accuracy_against_cost
-from diagtree.utils.errors import InputError, explain
+from diagtree.utils.errors import InputError
 
 
 def evaluate_model(
@@ -35,7 +33,12 @@ def evaluate_model(
         raise InputError("lab=world_model needs a project's own; try lab=local lab.path=FOLDER")
     doctor: Path | EndpointConfig
     if url:
-        doctor = _endpoint(model, url, config)
+        sampling = {
+            "temperature": config.evaluate.temperature,
+            "max_tokens": config.consult.reply_tokens,
+        }
+        connection = config.evaluate.endpoint.model_dump()
+        doctor = EndpointConfig.of_options(url=url, model=model, **sampling, **connection)
     else:
         config.engine.check_installed()
         doctor, limit = find_model(model, revision)
@@ -67,19 +70,6 @@ def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSe
             if draft.id and ids[draft.id] > 1:
                 raise InputError(f"{draft.where()}: its id is used more than once")
     return tests
-
-
-def _endpoint(model: str, url: str, config: Config) -> EndpointConfig:
-    try:
-        return EndpointConfig(
-            url=url,
-            model=model,
-            temperature=config.evaluate.temperature,
-            max_tokens=config.consult.reply_tokens,
-            **config.evaluate.endpoint.model_dump(),
-        )
-    except ValidationError as error:
-        raise InputError(f"--{explain(error)}") from None
 
 
 def find_model(model: str, revision: str) -> tuple[Path, int]:

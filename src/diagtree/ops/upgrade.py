@@ -11,8 +11,8 @@ import yaml
 from diagtree.data.config import DataConfig
 from diagtree.data.splits import pin_splits
 from diagtree.ops.dvc_commands import configure, locked_params
-from diagtree.ops.installed import depend_on_installed_code
 from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
+from diagtree.ops.project import depend_on_installed_code
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify

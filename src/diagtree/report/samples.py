@@ -7,11 +7,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from diagtree.env.actions import (
-    Answer,
-    parse_reply,
-    responder_of,
-)
+from diagtree.env.actions import Answer, parse_reply, responder_of
 from diagtree.report.calibration import State
 from diagtree.report.records import SavedNode, SavedTranscript, SavedTree, read_records
 from diagtree.report.results import Mistake, SetResults, mistake_in

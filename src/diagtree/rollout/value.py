@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
-from diagtree.inference.engines import EngineConfig
-from diagtree.inference.sampler import Tokens
+from diagtree.inference.engines import EngineConfig, Tokens
 from diagtree.inference.scorers import CriticScorer, ReplyScorer
 from diagtree.rl.tree import Node
 from diagtree.trainer.config import PolicyConfig

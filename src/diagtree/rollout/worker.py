@@ -14,7 +14,7 @@ from diagtree.env.environment import Environment, begin
 from diagtree.env.patients import SteadyPatient
 from diagtree.env.reward import Reward, is_correct, make_reward, score_orders, whole_reward
 from diagtree.env.simulators import start_simulator
-from diagtree.inference.sampler import Tokens
+from diagtree.inference.engines import Tokens
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree

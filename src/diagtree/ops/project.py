@@ -1,26 +1,28 @@
-"""`diagtree init`: a project's folder, made from the installed package."""
+"""A project's folder: making one, and tying it to the installed code.
+
+A project without `src/` depends on that code through a file of checksums for each stage.
+"""
 
 import shutil
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from diagtree.config import STAGES
 from diagtree.data.splits import PINNED
-from diagtree.ops.compose import compose_settings
 from diagtree.ops.git import committer, git
-from diagtree.ops.installed import (
-    depend_on_installed_code,
-    installed_fingerprints,
-)
-from diagtree.ops.layout import CONF, OWN, REFERENCE, STAGE_GRAPH, new_file
+from diagtree.ops.layout import CONF, FINGERPRINTS, OWN, REFERENCE, SOURCE, STAGE_GRAPH, new_file
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import files_under, read_text, read_yaml, replace_text
-from diagtree.utils.fingerprint import PACKAGE, SHIPPED_GRAPH
+from diagtree.utils.fingerprint import CODE_FOLDERS, PACKAGE, SHIPPED_GRAPH, code_of
+from diagtree.utils.terminal import notify
 
 _WRITTEN = (CONF / OWN, *map(Path, [".dvc/config", ".dvc/.gitignore", ".dvcignore"]))
 _COPIED = (CONF / "sets", REFERENCE, Path("examples"), Path("prefect.yaml"))
 _IGNORED = ("__pycache__/", "/.diagtree/", "/.venv/", "/dvc_plots/", "/outputs/")
+FINGERPRINT_STAGE = "fingerprint"
 
 
 def init_project(folder: Path) -> None:
@@ -49,6 +51,8 @@ def _project_files() -> dict[Path, bytes]:
     copied = [file for file in copied if file != PACKAGE / PINNED]  # a clone's own
     written = {path: new_file(path) for path in _WRITTEN} | installed_fingerprints()
     written[STAGE_GRAPH] = _stage_graph()
+    from diagtree.ops.compose import compose_settings  # `diagtree fingerprint` needs no Hydra
+
     written |= compose_settings(None, []).files
     files = {file.relative_to(PACKAGE): file.read_bytes() for file in copied}
     return files | {path: text.encode() for path, text in written.items()}
@@ -58,3 +62,42 @@ def _stage_graph() -> str:
     graph = read_yaml(SHIPPED_GRAPH)
     depend_on_installed_code(graph["stages"])
     return yaml.safe_dump(graph, sort_keys=False, width=100)
+
+
+def fingerprint_file(stage: str) -> Path:
+    return FINGERPRINTS / f"{stage}.sha256"
+
+
+def installed_fingerprints() -> dict[Path, str]:
+    return {
+        fingerprint_file(stage): "".join(f"{d}  {name}\n" for name, d in code_of(stage).items())
+        for stage in STAGES
+    }
+
+
+def refresh_fingerprints() -> None:
+    if SOURCE.is_dir():
+        return
+    changed = []
+    for path, listing in installed_fingerprints().items():
+        if not path.is_file() or path.read_text(encoding="utf-8") != listing:
+            replace_text(path, listing)
+            changed.append(path.stem)
+    if changed:
+        notify(f"The installed diagtree has changed, which makes stale: {', '.join(changed)}")
+
+
+def depend_on_installed_code(stages: dict[str, Any]) -> None:
+    """Changes a graph in place. DVC cannot see the installation, so one stage always looks."""
+    for name in STAGES.keys() & stages.keys():
+        own = [dep for dep in stages[name]["deps"] if not dep.startswith(CODE_FOLDERS)]
+        needed = [str(fingerprint_file(name)), *([str(CONF / "sets")] if name == "prepare" else [])]
+        stages[name]["deps"] = list(dict.fromkeys([*own, *needed]))
+    stages[FINGERPRINT_STAGE] = {
+        "desc": "Note the installed code, so that an upgrade makes its stages stale.",
+        "cmd": 'PATH="$PATH:.venv/bin" diagtree fingerprint',
+        "always_changed": True,
+        "outs": [
+            {str(fingerprint_file(name)): {"cache": False, "persist": True}} for name in STAGES
+        ],
+    }
