@@ -8,7 +8,9 @@ from omegaconf import OmegaConf
 
 from diagtree.config import parse_config
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.upgrade import upgrade_conf
+from diagtree.ops.upgrade import upgrade_conf, upgrade_project
+from diagtree.utils.errors import InputError
+from helpers import ROOT
 from release import extract_release
 
 
@@ -76,3 +78,18 @@ def test_tuned_values_that_the_user_removed_stay_away(old, how):
     else:
         edit(old / "config.yaml", "  - optional tuned", "  # optional tuned")
     assert compose_settings(old, []).config.train.rounds == 120
+
+
+def test_a_clone_that_was_pulled_may_keep_its_edited_config_yaml(old, tmp_path):
+    shutil.copytree(ROOT / "conf", pulled := tmp_path / "pulled")
+    shutil.copy(old / "config.yaml", pulled)
+    edit(pulled / "config.yaml", "kl: 0.03", "kl: 0.07")
+    config = compose_settings(pulled, ["profile=quick"]).config
+    assert (config.loss.kl, config.train.rounds) == (0.07, 80)
+
+
+def test_a_clone_whose_source_is_still_the_releases_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(extract_release(tmp_path))
+    with pytest.raises(InputError, match="src/diagtree is older than the installed diagtree"):
+        upgrade_project()
+    assert (tmp_path / "conf/model/tiny.yaml").is_file()

@@ -13,6 +13,7 @@ from diagtree.data.splits import pin_splits
 from diagtree.ops.dvc_commands import configure, locked_params
 from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
 from diagtree.ops.project import depend_on_installed_code
+from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify
@@ -22,10 +23,12 @@ _RELEASED = Path(__file__).with_name("version_1_conf.json")
 
 def upgrade_project() -> None:
     """The caller owns the folder."""
+    if SOURCE.is_dir() and not (SOURCE / "conf/defaults.yaml").is_file():
+        raise InputError(f"{SOURCE} is older than the installed diagtree; pull the newer source")
     locked = locked_params("prepare").get("data")
     if locked and "valid_share" not in locked:  # cases were not yet held out by their own lots
         pin_splits(DataConfig(**locked), CASES)
-    if (CONF / LAYERS).exists():
+    if (CONF / LAYERS).exists() and not _copy_of_defaults(CONF):
         return
     if not (backup := STATE / "conf-version-1").exists():
         shutil.copytree(CONF, backup)
@@ -43,28 +46,37 @@ def upgrade_project() -> None:
 
 
 def upgrade_conf(conf: Path) -> list[str]:
-    """Version 1 held a copy of every default. This leaves the user's edits, and names them."""
-    if (conf / LAYERS).exists():
-        return []
-    released, document, edits = read_json(_RELEASED), read_yaml(conf / OWN), {}
-    if isinstance(document, dict) and "chosen" in (entries := document.pop("defaults", None) or []):
-        for name in released["sha256"]:
+    """Version 1 held a copy of every default. This leaves the user's edits, and names them.
+
+    In a clone, git has already removed the rest, but the user may have kept their `config.yaml`.
+    """
+    released, edits = read_json(_RELEASED), {}
+    files = {} if (conf / LAYERS).exists() else released["sha256"]
+    if document := _copy_of_defaults(conf):
+        for name in files:
             if name.startswith("tuned/") and not (conf / name).exists():
                 replace_text(
                     conf / name, "# @package _global_\n# Keeps diagtree's from applying.\n"
                 )
+        choices = _own_choices(document.pop("defaults"), released["config"]["defaults"])
         before = flatten(released["config"]).items()
         edits = dict(item for item in flatten(document).items() if item not in before)
-        choices = _own_choices(entries, released["config"]["defaults"])
         own = ({"defaults": choices} if choices else {}) | nested(edits)
         text = yaml.safe_dump(own, sort_keys=False, allow_unicode=True) if own else ""
         replace_text(conf / OWN, new_file(CONF / OWN) + text)
-    for name, digest in released["sha256"].items():
+    for name, digest in files.items():
         if (path := conf / name).is_file() and sha256(path) == digest:
             path.unlink()
             with suppress(OSError):  # unless it has files of the user's
                 path.parent.rmdir()
     return list(edits)
+
+
+def _copy_of_defaults(conf: Path) -> dict[str, Any]:
+    """The user's `config.yaml`, if it is of version 1."""
+    document = read_yaml(conf / OWN) if (conf / OWN).exists() else None
+    entries = document.get("defaults") if isinstance(document, dict) else None
+    return dict(document or {}) if isinstance(entries, list) and "chosen" in entries else {}
 
 
 def _own_choices(entries: list[Any], shipped: list[Any]) -> list[Any]:
