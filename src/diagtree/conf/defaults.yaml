@@ -2,48 +2,47 @@
 # and a project's own conf/config.yaml and overrides win over them all.
 defaults:
   - _self_
-  - model: tiny
-  - teacher: scripted
-  - patient: facts
-  - lab: world_model
-  - judge: lexical
-  - reward: diaggym
-  - engine: embedded
-  - cluster: local
-  - algorithm: atpo_plus
-  - actions: both
-  - profile: quick
+  - model: tiny  # the model that training starts from
+  - teacher: scripted  # who writes the dialogues for SFT
+  - patient: facts  # who responds to the doctor's questions
+  - lab: world_model  # where the result of an exam comes from if the case does not record it
+  - judge: lexical  # who decides whether two diagnoses or two exams are the same
+  - reward: diaggym  # what a consultation earns
+  - engine: embedded  # what samples replies from a local model
+  - cluster: local  # where the work is done
+  - algorithm: atpo_plus  # the RL algorithm
+  - actions: both  # what the doctor may do besides answering
+  - profile: quick  # a whole recipe, which makes other choices and sets sizes to suit them
   - optional tuned: ${profile}-${actions}-${algorithm}  # what a search on validation cases chose
 
-version: 1  # of this file's format
-seed: 0
-threads: 1  # torch's CPU threads; null for one a core
-precision: auto  # fp32 or bf16; auto is bf16 on a GPU that has it, and otherwise fp32
-max_turns: 4  # the doctor's replies, the answer included
+version: 1  # the version of the settings' format
+seed: 0  # the seed of every random choice in training and evaluation
+threads: 1  # how many CPU threads torch uses; null for one on each core
+precision: auto  # the number format; auto is bf16 on a GPU that has it, and otherwise fp32
+max_turns: 4  # the most replies that the doctor may give, the answer included
 
-data:
-  # Each is a file of cases, or a YAML file like those in conf/sets.
-  train: conf/sets/clinic.yaml
-  valid: ${data.train}  # the same as train: hold cases out from it
-  test: ${data.train}  # likewise
-  seed: 0  # for the clinic and the held-out cases, so that run seeds share their data
+data:  # where the cases come from, and how they are split
+  train: conf/sets/clinic.yaml  # a file of cases, or a recipe like those in conf/sets
+  valid: ${data.train}  # the validation cases; if it is the training file, they are held out
+  test: ${data.train}  # the test cases; if it is the training file, they are held out
+  seed: 0  # the seed of generated cases and of the split, which runs of any `seed` share
   valid_share: 0.2  # each case's chance to be held out for validation
-  test_share: 0.2  # and for testing
-  valid_cases: 600  # how many to generate, or the most to use of those held out
-  test_cases: 1000  # the most to use of those held out
-  clinic_train_cases: 8000
-  clinic_test_cases: 1000
-  rubric_field: rubrics  # where a DiagBench record has its rubrics
+  test_share: 0.2  # each case's chance to be held out for testing; the two must sum below 1
+  valid_cases: 600  # how many validation cases to generate, or the most to use of those held out
+  test_cases: 1000  # the most test cases to use of those held out
+  clinic_train_cases: 8000  # how many training cases a generator, such as the clinic, makes
+  clinic_test_cases: 1000  # how many test cases it makes
+  rubric_field: rubrics  # the field in which a DiagBench record has its rubrics
 
-validation:
-  allow_overlap: false  # true: report cases that are in two splits, and go on
+validation:  # the data suite, which checks the cases before any training
+  allow_overlap: false  # whether a case in two splits is only reported, and the run goes on
 
-consult:
-  instructions:  # by what a case allows
-    ask: |-
+consult:  # the rules of a consultation
+  instructions:  # the system prompt, by the actions that a case allows
+    ask: |-  # the system prompt where the doctor may only ask
       You are a doctor. The patient knows more than you have been told.
       To learn more, reply "Question:" and one question. To decide, reply "Final Answer:" and one answer.
-    order: |-
+    order: |-  # the system prompt where the doctor may only order exams
       You are a doctor. Order exams one at a time until you can name the diagnosis.
       To order an exam, reply in this form:
       Current diagnosis: <the likeliest so far>
@@ -54,104 +53,105 @@ consult:
 
       Diagnosis: <one diagnosis>
       Reason: <why>
-    both: |-
+    both: |-  # the system prompt where the doctor may do both
       ${consult.instructions.order}
       You may also ask the patient, by replying "Question:" and one question.
-  reply_tokens: 48  # a longer reply ends the consultation unanswered
-  context_tokens: 1024  # so does a longer dialogue
-  concurrency: 512  # cases in progress at once
-  max_failed_share: 0.2  # of the cases that outages may cost before the stage fails
+  reply_tokens: 48  # the longest reply; a longer one ends the consultation unanswered
+  context_tokens: 1024  # the longest dialogue; a longer one ends unanswered
+  concurrency: 512  # how many cases are in progress at once
+  max_failed_share: 0.2  # the share of cases that outages may cost before the stage fails
 
-exams:
-  budget: null  # for each case that has none of its own; an order that would pass it is refused
-  default_price: 0.0  # of an exam that has no cost in any case of its set
+exams:  # what exams cost
+  budget: null  # the most that a case's exams may cost, unless it has its own; null for no limit
+  default_price: 0.0  # the price of an exam that has no cost in any case of its set
 
-trainer:
-  zero_stage: 0  # DeepSpeed ZeRO, 0 to 3; on one rank, 3 is the same as 2
-  batch_tokens: 4096  # in one forward pass; a larger tree is split between its paths
-  max_grad_norm: 1.0
-  gradient_checkpointing: false  # true: keep only each layer's input, for a third more compute
-  lora_rank: null  # train adapters of this rank; null for every weight
+trainer:  # how every model is updated: the world model, SFT and RL
+  zero_stage: 0  # the stage of DeepSpeed's ZeRO; on one rank, 3 is the same as 2
+  batch_tokens: 4096  # the most tokens in a forward pass; a larger tree is split between paths
+  max_grad_norm: 1.0  # the norm that the gradient is clipped to
+  # Whether to keep only each layer's input, which saves memory for a third more compute.
+  gradient_checkpointing: false
+  lora_rank: null  # the rank of the LoRA adapters to train; null trains every weight
 
-world_model:
-  records: null  # training cases with exams to use; null for all
-  epochs: 3
-  batch_size: 16
-  learning_rate: 0.005  # the peak
-  warmup: 0.03  # the share of the steps
-  decay: cosine  # or linear
+world_model:  # training the model that makes up exam results
+  records: null  # how many training cases with exams to use; null for all
+  epochs: 3  # passes over those records
+  batch_size: 16  # records in an optimiser step
+  learning_rate: 0.005  # the peak learning rate
+  warmup: 0.03  # the share of the steps over which the rate rises
+  decay: cosine  # how the rate then falls
 
-fidelity:
-  cases: 600  # validation cases on which the lab's simulator is scored
+fidelity:  # scoring made-up exam results against real ones
+  cases: 600  # the most validation cases on which the lab's simulator is scored
   embedder: null  # an encoder's folder or hub name, for the text metrics; null for word counts
-  concurrency: 64
-  max_failed_share: ${consult.max_failed_share}
+  concurrency: 64  # how many cases are in progress at once
+  max_failed_share: ${consult.max_failed_share}  # the share of cases that outages may cost
 
-sft:
-  dialogues: 24000  # from the teacher; with teacher=file, at most this many
-  notes: 10000  # cases with their findings shown and answered at once, to teach knowledge
-  epochs: 1
+sft:  # supervised fine-tuning on a teacher's dialogues
+  dialogues: 24000  # how many dialogues the teacher is asked for; the most, with teacher=file
+  notes: 10000  # extra examples, with findings shown and the answer given at once
+  epochs: 1  # passes over the dialogues and notes
   batch_size: 32  # dialogues in an optimiser step
-  learning_rate: 0.003
-  warmup: 0.05
-  decay: linear
-  answer_weight: 3.0  # of the last reply's tokens in the loss
+  learning_rate: 0.003  # the peak learning rate
+  warmup: 0.05  # the share of the steps over which the rate rises
+  decay: linear  # how the rate then falls
+  answer_weight: 3.0  # the weight of the last reply's tokens in the loss
 
-loss:
-  clip_low: 0.2
-  clip_high: 0.28
-  dual_clip: 10.0
-  kl: 0.03  # against the SFT model
-  value_clip: 0.5
+loss:  # the actor's and the critic's losses in RL
+  clip_low: 0.2  # PPO's probability ratio is clipped at 1 minus this
+  clip_high: 0.28  # PPO's probability ratio is clipped at 1 plus this
+  dual_clip: 10.0  # the largest ratio that counts where the advantage is negative
+  kl: 0.03  # the weight of the KL penalty towards the SFT model
+  value_clip: 0.5  # the critic's loss is clipped this far from the value that the search saw
 
-train:
-  rounds: 120  # the critic's warm-up included
-  cases_per_round: 128
-  leaf_budget: 8
-  temperature: 1.0
+train:  # reinforcement learning
+  rounds: 120  # how many rounds to train for, the critic's warm-up included
+  cases_per_round: 128  # how many cases a round takes; each grows one tree
+  leaf_budget: 8  # the most finished dialogues in a tree
+  temperature: 1.0  # the temperature at which replies are sampled
   paths_per_step: 64  # whole trees join an optimiser step until it has this many paths
-  actor_learning_rate: 0.0003
-  warmup_rounds: 20  # over which the actor's rate rises to that, while the critic is young
-  critic_learning_rate: 0.0005
-  # The new critic's value of every state. Far from the SFT model's mean reward, a tiny critic
-  # wrecks its features to learn that mean, and never recovers.
+  actor_learning_rate: 0.0003  # the policy's learning rate
+  warmup_rounds: 20  # rounds over which the policy's rate rises, after any warm-up of the critic
+  critic_learning_rate: 0.0005  # the critic's learning rate
+  # The value that a new critic gives every state. Keep it near the SFT model's mean reward, or a
+  # tiny critic wrecks its features to learn that mean, and never recovers.
   critic_start: 0.8
-  logprob_tolerance: 0.01  # nats, on any token, between the sampler and the trainer, in fp32
-  bf16_logprob_tolerance: 0.05  # the same in bf16, on the mean over a batch's tokens
-  validate_every: 10  # rounds; the last round is validated too
-  saved_trees: 4  # of each round
+  # In fp32, the most nats by which the sampler and the trainer may disagree on any token.
+  logprob_tolerance: 0.01
+  bf16_logprob_tolerance: 0.05  # in bf16, the same limit on the mean over a batch's tokens
+  validate_every: 10  # rounds between validations; the last round is validated too
+  saved_trees: 4  # how many of each round's trees are saved
 
-evaluate:
-  temperature: 0.0
-  max_turns: null  # null for as many as in training
-  max_cases: null  # of each test set; null for all
-  references: true  # answering at once, with all facts, and the Bayesian doctor
-  single_turn: true  # DiagBench's single-turn protocol too, for cases with exams
-  use_lab: false  # false: results come from the record alone, whatever `lab` is
+evaluate:  # testing the models
+  temperature: 0.0  # the temperature of the doctor's replies; 0 takes the likeliest token
+  max_turns: null  # the most replies in a test; null for as many as in training
+  max_cases: null  # the most cases to use of each test set; null for all
+  references: true  # whether to add the reference lines: at once, all facts and Bayesian
+  single_turn: true  # whether cases with exams also get DiagBench's single-turn protocol
+  use_lab: false  # whether to test in the `lab`; if false, results come from the record alone
   endpoint:  # for `diagtree evaluate --url`
-    api_key_env: OPENAI_API_KEY
-    timeout: 300.0
-    retries: 4
-    concurrency: 32
+    api_key_env: OPENAI_API_KEY  # the variable that holds the key for `diagtree evaluate --url`
+    timeout: 300.0  # seconds that a call to that endpoint may take
+    retries: 4  # how often a failed call to it is tried again
+    concurrency: 32  # how many calls are made to it at once
 
-report:
-  trees: 320  # at most, in the explorer, from rounds spread over the run
-  cases: 1000  # at most, of each test set, whose transcripts it holds
-  traces: 50  # of those cases, whose dialogues also go to MLflow as traces
+report:  # the HTML report
+  trees: 320  # the most trees in the explorer, from rounds spread over the run
+  cases: 1000  # the most cases of each test set whose transcripts are included
+  traces: 50  # how many of those cases also go to MLflow as traces
 
-# These two decide no output, so a change to them makes no stage stale.
-checkpoints:
-  rounds: 2  # of RL, between two
-  steps: 200  # of SFT or the world model, between two
-  keep: 2  # for each stage with the same data and settings
-  upload: true  # to the default DVC remote, if there is one
-  across_code_changes: false  # true: an unfinished run continues after an edit or an upgrade
+checkpoints:  # saving and continuing; a change here makes no stage stale
+  rounds: 2  # rounds of RL between two checkpoints
+  steps: 200  # steps of SFT or of the world model between two checkpoints
+  keep: 2  # how many to keep for each stage with the same data, settings and code
+  upload: true  # whether to use the default DVC remote for them, if there is one
+  across_code_changes: false  # whether an unfinished run continues after an edit or an upgrade
 
-schedule:
-  branch: results  # where the `pipeline` flow commits dvc.lock
+schedule:  # the scheduled `pipeline` flow; a change here makes no stage stale
+  branch: results  # the git branch to which the flow commits dvc.lock
   git_remote: null  # the remote that it fetches that branch from and pushes it to, such as origin
-  model_name: diagtree  # in MLflow's registry
-  significance: 0.05  # of the paired test that a new champion must pass
+  model_name: diagtree  # the model's name in MLflow's registry
+  significance: 0.05  # the level of the paired test that a new champion must pass
 
 # Not settings: the paths that dvc.yaml depends on. DVC has no optional dependency, so where there
 # is no such folder or file, these name a file that the stage reads anyway.

@@ -1,11 +1,10 @@
-# Our ATPO. It needs no critic, and learns from every candidate that its search samples.
+# Our variant of ATPO, which learns from every candidate that its search samples. A state is worth
+# the policy's own probability of the true answer, times what that answer earns. With value=both, a
+# critic learns the rest of the return.
 kind: atpo_plus
 candidates: 4
-# A state is worth the policy's own probability of the true answer, times what that answer earns.
-# With `both`, a critic learns the rest of the return.
 value: belief
-learn_from_pruned: true
-# The rest is explained in atpo.yaml.
+learn_from_pruned: true  # whether pruned candidates are trained on too
 tau: 1.5
 bypass: 0.1
 alpha: 0.3

@@ -1,9 +1,9 @@
 # Rollout workers and trainer ranks on a Ray cluster that is already running.
 kind: ray
-address: auto  # HOST:PORT of its head; auto is $RAY_ADDRESS, or else the one on this machine
-rollout_workers: 2
-gpus_per_worker: 0.0  # 0 for the CPU; 0.5 puts two on a GPU
-trees_per_worker: 32  # at once; the others wait for whichever worker is free first
-trainer_ranks: 2
-gpus_per_rank: 0.0  # 0 for the CPU, or over 0.5
-wait_seconds: 900.0  # for the cluster to find room for them
+address: auto  # HOST:PORT of Ray's head; auto is $RAY_ADDRESS, or else the one on this machine
+rollout_workers: 2  # how many Ray actors grow trees
+gpus_per_worker: 0.0  # each worker's share of a GPU: 0 for the CPU, and 0.5 puts two on a GPU
+trees_per_worker: 32  # how many trees a worker grows at once; the others wait for a free one
+trainer_ranks: 2  # how many Ray actors update the models
+gpus_per_rank: 0.0  # each rank's share of a GPU: 0 for the CPU, or over 0.5
+wait_seconds: 900.0  # how long to wait for the cluster to find room for them

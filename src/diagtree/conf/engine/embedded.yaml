@@ -1,3 +1,3 @@
 # Batched torch in the training process. Runs repeat bit for bit.
 kind: embedded
-cache_gb: 2.0  # the most that keys and values may take, for the sampler and again for the critic
+cache_gb: 2.0  # the most GB of keys and values, for the sampler and again for the critic

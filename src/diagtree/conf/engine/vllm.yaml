@@ -1,3 +1,3 @@
-# vLLM's AsyncLLM, with prefix caching.
+# The AsyncLLM engine of vLLM, with prefix caching.
 kind: vllm
-cache_gb: 2.0  # for keys and values, in vLLM and again for the critic
+cache_gb: 2.0  # the most GB of keys and values, for the sampler and again for the critic

@@ -1,2 +1,3 @@
-# Compares names, after a table of synonyms. Add your own table with judge.synonyms=FILE.
+# Compares names, after a table of synonyms.
 kind: lexical
+# synonyms: null  # a file of your own synonyms, for either judge

@@ -1,12 +1,12 @@
-# An LLM behind an OpenAI-compatible endpoint. It takes judge.synonyms=FILE too.
+# An LLM behind an OpenAI-compatible endpoint.
 kind: llm
-url: ???  # up to and including /v1
-model: ???
+url: ???  # the endpoint's address, up to and including /v1
+model: ???  # the model's name at the endpoint
 api_key_env: OPENAI_API_KEY  # the variable that holds the key, if the endpoint needs one
-json_schema: true  # false for an endpoint that refuses response_format
-cache: null  # the folder for verdicts; null for the user's cache folder
-temperature: 0.0
-max_tokens: 1024
-timeout: 120.0  # seconds a call
-retries: 4
-concurrency: 32  # calls at once
+json_schema: true  # whether to ask for a JSON schema; false if the endpoint refuses response_format
+cache: null  # the folder in which verdicts are kept; null for the user's cache folder
+temperature: 0.0  # the temperature of its replies
+max_tokens: 1024  # the most tokens in one of its replies
+timeout: 120.0  # seconds that a call may take
+retries: 4  # how often a failed call is tried again
+concurrency: 32  # how many calls are made at once

@@ -1,3 +1,3 @@
 # A Hugging Face folder of a Llama or Qwen model, with safetensors weights.
 kind: local
-path: ???
+path: ???  # the model's folder

@@ -1,2 +1,2 @@
-# Replies with the fact whose words best match the question. No model.
+# Replies with the fact whose words best match the question. It needs no model.
 kind: facts

@@ -1,6 +1,6 @@
 # @package _global_
 # ATPO at its paper's size. It needs GPUs, and has been run only with toy sizes put in.
-# Give url and model for the patient and the teacher. docs/papers.md says how to get the data.
+# Give url and model for the patient and the teacher. docs/method.md says how to get the data.
 defaults:
   - override /model: qwen3_8b
   - override /teacher: llm
@@ -30,7 +30,7 @@ trainer:
 
 # The paper has 1,269 dialogues. Its other SFT settings are not known to us.
 sft:
-  dialogues: 2000  # tried; the right ones are kept
+  dialogues: 2000  # attempts; those that end on the right answer are kept
   notes: 0
   epochs: 3
   learning_rate: 0.00001

@@ -24,7 +24,7 @@ sft:
 train:
   rounds: 30
   validate_every: 5
-  actor_learning_rate: 0.00006  # for an algorithm that has no file in conf/tuned
+  actor_learning_rate: 0.00006  # for an algorithm that has no tuned values
 
 evaluate:
   references: false  # this model is never taught to answer at once, so those lines would mislead

@@ -1,3 +1,3 @@
 # @package _global_
-# A tiny model learns the embedded clinic from scratch, offline. Its values are in config.yaml.
+# A tiny model learns the embedded clinic from scratch, offline. Its values are the defaults.
 profile: quick

@@ -1,5 +1,5 @@
 # @package _global_
-# The real path on a CPU: a pretrained model on public cases. Expect accuracy near chance.
+# A small pretrained model on public cases, sized for a CPU. Expect accuracy near chance.
 defaults:
   - override /model: smollm2
   - override /lab: record

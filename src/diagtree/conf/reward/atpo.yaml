@@ -1,4 +1,4 @@
-# ATPO's reward. reward/diaggym.yaml says what each term is.
+# ATPO's reward, which looks only at the answer.
 correct: 3.0
 wrong: 0.0
 unanswered: -1.0

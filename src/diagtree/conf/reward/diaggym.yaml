@@ -1,10 +1,9 @@
-# DiagGym's reward, and what we add to it.
-correct: 1.0
-wrong: 0.0
-unanswered: 0.0  # no single answer named, or out of turns or tokens
-finished: 0.1  # added to `correct` or `wrong`
-exam_f1: 0.5  # times the F1 of the exams ordered against the key exams
-# Not in the paper. Each is subtracted.
-price: 0.0001  # times an exam's price
-turn: 0.005  # for each reply
-unsafe: 0.5  # for each exam that is unsafe for this patient
+# DiagGym's reward, with our own charges for prices, turns and unsafe exams.
+correct: 1.0  # paid for the right answer
+wrong: 0.0  # paid for a wrong answer
+unanswered: 0.0  # paid if no single answer is named, or the turns or tokens run out
+finished: 0.1  # paid for any single answer, on top of `correct` or `wrong`
+exam_f1: 0.5  # paid times the F1 of the exams ordered against the key exams
+price: 0.0001  # charged times each exam's price
+turn: 0.005  # charged for each reply
+unsafe: 0.5  # charged for each exam that is unsafe for this patient

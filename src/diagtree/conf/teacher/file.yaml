@@ -1,3 +1,3 @@
 # JSON Lines, each {"messages": [{"role": ..., "content": ...}, ...]}.
 kind: file
-path: ???
+path: ???  # the file of dialogues
