@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from diagtree.env import actions
 from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed, parse_reply
+from diagtree.env.config import EnvConfig
 from diagtree.env.environment import Environment
 from diagtree.env.options import named_option
 from helpers import CASE, consult, diagnose
@@ -245,3 +246,11 @@ def test_a_new_kind_of_action_is_a_subclass_and_an_entry_in_the_action_sets(exam
     painless = CASE.model_copy(update={"opening": "A man is tired."})
     for refused in (held(examining.changed(actions="ask")), held(examining, painless)):
         assert refused.turns[0].observation == actions.REMINDERS["ask"]
+
+
+def test_only_the_settings_that_choose_a_set_of_actions_need_its_instructions(config, examining):
+    given = config.part(EnvConfig).model_dump()
+    assert "bedside" not in EnvConfig(**given).consult.instructions
+    del given["consult"]["instructions"]["order"]
+    with pytest.raises(ValueError, match=r"consult\.instructions\.order: missing"):
+        EnvConfig(**given)

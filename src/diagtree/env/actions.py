@@ -191,6 +191,11 @@ _INQUIRIES = list(dict.fromkeys(kind for kinds in ACTION_SETS.values() for kind 
 _INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", _LINES)
 
 
+def sets_within(chosen: Actions) -> list[Actions]:
+    """Those that a case may be given. Each needs its instructions."""
+    return [name for name, kinds in ACTION_SETS.items() if set(kinds) <= set(ACTION_SETS[chosen])]
+
+
 def actions_for(case: Case, chosen: Actions) -> Actions:
     """Those of the chosen kinds that suit the case or, if none does, the first."""
     kinds = tuple(kind for kind in ACTION_SETS[chosen] if kind.suits(case))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from diagtree.env.actions import ACTION_SETS, Actions
+from diagtree.env.actions import Actions, sets_within
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel, LocalModel
 from diagtree.utils.concurrency import Limits
@@ -110,6 +110,6 @@ class EnvConfig(Settings):
     def _consistent(self) -> Self:
         if self.consult.reply_tokens >= self.consult.context_tokens:
             raise ValueError("consult.reply_tokens must be less than consult.context_tokens")
-        if missing := ACTION_SETS.keys() - self.consult.instructions.keys():
+        if missing := {"ask", *sets_within(self.actions)} - self.consult.instructions.keys():
             raise ValueError(f"consult.instructions.{min(missing)}: missing")
         return self

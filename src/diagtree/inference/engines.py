@@ -13,6 +13,7 @@ from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Positive, Settings
 
 if TYPE_CHECKING:
+    import torch
     from transformers import PreTrainedModel
 
 Tokens = tuple[int, ...]
@@ -49,10 +50,6 @@ class Sampler(Resource, Protocol):
     def forget(self) -> None:
         """Empties the cache, if the engine is one whose results repeat bit for bit."""
         return
-
-
-if TYPE_CHECKING:
-    import torch
 
 
 class EngineConfig(Settings):

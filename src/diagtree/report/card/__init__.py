@@ -8,7 +8,7 @@ from jinja2 import StrictUndefined, Template
 from yaml import safe_dump
 
 from diagtree.data.recipes import CaseGenerator, is_recipe, read_recipe
-from diagtree.env.actions import ACTION_SETS
+from diagtree.env.actions import ACTION_SETS, sets_within
 from diagtree.env.config import EnvConfig
 from diagtree.utils.files import read_json, read_text, replace_text, sha256
 
@@ -40,7 +40,6 @@ def write_card(
     }
     metadata = {**origin, "library_name": "transformers", "pipeline_tag": "text-generation"}
     metadata["tags"] = ["diagtree", "medical", "research"]
-    allowed = set(ACTION_SETS[config.actions])
     template = Template(read_text(_TEMPLATE), undefined=StrictUndefined, trim_blocks=True)
     text = template.render(
         front_matter=safe_dump(metadata),
@@ -51,9 +50,7 @@ def write_card(
         note=_note_on(Path(summary["train"]["source"])),
         doing={name: " and ".join(k.doing for k in kinds) for name, kinds in ACTION_SETS.items()},
         instructions={
-            name: config.consult.instructions[name]
-            for name, kinds in ACTION_SETS.items()
-            if allowed.issuperset(kinds)
+            name: config.consult.instructions[name] for name in sets_within(config.actions)
         },
         in_fp32=read_json(model / "config.json").get("merged_adapters"),
         sft=sft,
