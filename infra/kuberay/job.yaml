@@ -34,7 +34,9 @@ spec:
             - |
               mkdir -p /volume/project
               cd /volume/project
-              rm -rf conf flows src tasks
+              rm -rf flows src tasks
+              # An upgrade may have pinned the splits here, and the image does not have them.
+              if [ -d conf ]; then find conf ! -type d ! -path conf/sets/splits.json -delete; fi
               cp -RP /project/. .
               until ray health-check --address="$RAY_ADDRESS"; do sleep 5; done
               ray start --address="$RAY_ADDRESS" --num-cpus=0 --num-gpus=0 \

@@ -92,3 +92,20 @@ def test_the_jobs_overrides_compose_and_its_actors_fit_the_workers():
     assert cluster.gpus_per_worker == cluster.gpus_per_rank == 1
     room = min(int(limits["nvidia.com/gpu"]), int(limits["cpu"]) // config.threads)
     assert cluster.rollout_workers + cluster.trainer_ranks <= WORKERS["replicas"] * room
+
+
+def test_the_job_replaces_the_volumes_settings_but_keeps_its_pinned_splits(tmp_path):
+    [driver] = PODS["driver"]["spec"]["containers"]
+    copying = driver["command"][2].partition("until ray")[0]
+    copying = copying.replace("/volume/project", "volume").replace("/project/.", "../image/.")
+
+    def start_with(*names):
+        for path in (tmp_path / name for name in names):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        subprocess.run(["bash", "-euc", copying], cwd=tmp_path, check=True)
+        return {path.name for path in (tmp_path / "volume").rglob("*.*")}
+
+    assert start_with("image/conf/config.yaml") == {"config.yaml"}
+    kept = start_with("volume/conf/sets/splits.json", "volume/conf/old.yaml", "volume/src/old.py")
+    assert kept == {"config.yaml", "splits.json"}

@@ -247,7 +247,10 @@ def _read_pins() -> dict[str, str]:
 
 def pin_splits(config: DataConfig, prepared: Path) -> None:
     """Keeps the cases of a prepared folder on their sides, if any were held out. Pins stand."""
-    if PINNED.exists() or not (prepared / "summary.json").exists():
+    if PINNED.exists():
+        return
+    if not (prepared / "summary.json").exists():
+        notify(f"warning: {prepared} is missing, so held-out cases may move: see docs/upgrade.md")
         return
     splits = dict(zip(("train", "valid", "test"), stored_splits(prepared), strict=True))
     [(_, pool, _)] = splits["train"]
