@@ -1,6 +1,6 @@
 # @package _global_
 # ATPO at its paper's size. It needs GPUs, and has been run only with toy sizes put in.
-# Give url and model for the patient and the teacher. docs/method.md says how to get the data.
+# Give url and model for the patient and the teacher. docs/papers.md says how to get the data.
 defaults:
   - override /model: qwen3_8b
   - override /teacher: llm

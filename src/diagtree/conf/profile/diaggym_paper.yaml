@@ -1,6 +1,6 @@
 # @package _global_
 # DiagGym and DiagAgent at their paper's size. It needs GPUs, and has been run only with toy sizes
-# put in. Give data.train, judge.url and judge.model. docs/method.md says how to get the data.
+# put in. Give data.train, judge.url and judge.model. docs/papers.md says how to get the data.
 defaults:
   - override /model: qwen2_5_7b
   - override /judge: llm
