@@ -86,11 +86,15 @@ def test_a_run_is_recalled_only_if_it_finished_on_the_same_inputs(prepared, conf
     [trial], score = planned(conf, "grpo"), Score(correct={"a": True, "b": False}, turns=2)
     start = Point(tokens=0, seconds=0, accuracy=0.5)
     result = Finished(curve=[start], sft=score, trained=score, repeats=["a"])
-    archive = Archive(tmp_path / "runs")
+
+    def recalled(one):
+        return Archive(tmp_path / "runs", [one]).recall(one)
+
+    archive = Archive(tmp_path / "runs", [trial])
     folder = archive.make_room(trial)
     assert archive.recall(trial) is None
     archive.keep(trial, result)
-    assert Archive(tmp_path / "runs").recall(trial) == result
+    assert recalled(trial) == result
     others = [
         planned(conf, "grpo", seeds=2)[1],
         *planned(conf, "grpo", tokens=2000),
@@ -98,9 +102,9 @@ def test_a_run_is_recalled_only_if_it_finished_on_the_same_inputs(prepared, conf
         *planned(conf, "grpo:loss.kl=0"),
         *planned(conf, "grpo", "evaluate.max_cases=5"),
     ]
-    assert not any(map(archive.recall, others))
+    assert not any(map(recalled, others))
     (CASES / "valid.jsonl").write_text("")
-    assert Archive(tmp_path / "runs").recall(trial) is None
+    assert recalled(trial) is None
     (folder / "result.json").write_text(result.model_dump_json()[:-9])
     assert archive.recall(trial) is None
 
@@ -109,7 +113,7 @@ def test_an_edit_to_a_users_algorithm_makes_its_runs_stale(prepared, conf, tmp_p
     (module := tmp_path / "edited.py").write_text(documented("extend.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
     [trial] = planned(conf, "custom:algorithm._target_=edited.BestOfFew,algorithm.tries=2")
-    running = Archive(tmp_path)
+    running = Archive(tmp_path, [trial])
     before = running.folder_of(trial)
     module.write_text(module.read_text().replace("earned - fmean(returns)", "earned"))
-    assert Archive(tmp_path).folder_of(trial) != before == running.folder_of(trial)
+    assert Archive(tmp_path, [trial]).folder_of(trial) != before == running.folder_of(trial)

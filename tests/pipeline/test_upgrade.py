@@ -131,6 +131,7 @@ def test_a_run_keeps_its_models_splits_and_history_and_then_has_nothing_to_do(fi
     assert MlflowClient(finished.tracking_uri).get_run(first_run[0].info.run_id).data.params
     assert "Every stage is up to date" in finished.call("diagtree", "run")
     assert stages_run(finished.call("dvc", "repro")) == ["fingerprint"]
+    finished.call("git", "add", "--all")  # a dry run works on a copy of what git has
     output = finished.call("dvc", "exp", "run", "--dry", "-S", "report.cases=7")
     assert stages_run(output) == ["fingerprint", "report"]
 

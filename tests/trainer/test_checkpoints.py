@@ -155,8 +155,8 @@ def test_a_full_disk_names_the_last_good_checkpoint_and_leaves_it_whole():
 
 def test_a_later_format_is_refused_and_not_taken_for_damage():
     manifest = save(1) / "step-0000001/manifest.json"
-    manifest.write_text(json.dumps({"version": 2}))
-    with pytest.raises(InputError, match="its format is version 2"):
+    manifest.write_text(json.dumps({"version": 3}))
+    with pytest.raises(InputError, match="its format is version 3"):
         continued()
 
 
@@ -185,12 +185,13 @@ def test_the_way_of_working_may_change_but_finished_rl_is_done_again_on_another_
         assert checkpoints.saved_step == 7
 
 
-def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left(capsys):
+def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left(capsys, monkeypatch):
+    monkeypatch.setattr("diagtree.utils.fingerprint.PACKAGE", Path("src/diagtree").absolute())
     save(8, 9)
     with Path("src/diagtree/rl/losses.py").open("a") as source:
         source.write("# edited\n")
     assert continued("train.rounds=10") == 0
-    assert "src/diagtree/rl/losses.py has changed" in capsys.readouterr().err
+    assert "rl/losses.py has changed" in capsys.readouterr().err
     assert continued("train.rounds=10", "checkpoints.across_code_changes=true") == 9
     assert continued("checkpoints.across_code_changes=true") == 0
 
