@@ -17,7 +17,7 @@ Side = TypeVar("Side")
 
 _STEPS = {
     name: task(call, name=name, task_run_name="{label}")
-    for name in ("collect", "update", "publish", "validate")
+    for name in ("collect", "update", "validate")
 }
 
 

@@ -64,7 +64,7 @@ def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
     tasks = dict(first.query_prefect("select name, cache_key from task_run"))
     warnings = first.query_prefect("select message from log where level >= 30")
     assert flows[: len(STAGES)] == [(stage, "COMPLETED") for stage in STAGES]
-    assert {"collect-5", "update-5", "publish-5", "evaluate-trained"} <= tasks.keys()
+    assert {"collect-5", "update-5", "evaluate-trained"} <= tasks.keys()
     assert set(tasks.values()) == {None}
     assert warnings == []
 

@@ -185,7 +185,9 @@ def test_the_way_of_working_may_change_but_finished_rl_is_done_again_on_another_
         assert checkpoints.saved_step == 7
 
 
-def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left(capsys, monkeypatch):
+def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left(
+    capsys, monkeypatch
+):
     monkeypatch.setattr("diagtree.utils.fingerprint.PACKAGE", Path("src/diagtree").absolute())
     save(8, 9)
     with Path("src/diagtree/rl/losses.py").open("a") as source:

@@ -1,11 +1,14 @@
 """Running a flow so that Prefect shows its true state, and Prefect's outage cannot end it."""
 
+import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from math import inf
 from typing import Any, TypeVar, cast
 
+import httpx
 import prefect
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
@@ -26,7 +29,8 @@ class Server:
     of the process by seconds."""
 
     _RETRY_SECONDS = 60
-    _failed_at = -inf
+    _TRUSTED_SECONDS = 5
+    _failed_at = _answered_at = -inf
 
     @classmethod
     def note_outage(cls, cause: Exception) -> None:
@@ -40,9 +44,20 @@ class Server:
         context = FlowRunContext.get()
         if not context or time.monotonic() < cls._failed_at + cls._RETRY_SECONDS:
             return False
+        # A busy server keeps a health check waiting, but takes a connection at once.
+        if time.monotonic() < cls._answered_at + cls._TRUSTED_SECONDS:
+            url = context.client.api_url
+            with suppress(OSError), socket.create_connection((url.host, _port_of(url)), timeout=1):
+                return True
         if isinstance(failure := context.client.api_healthcheck(), Exception):
             cls.note_outage(failure)
+        else:
+            cls._answered_at = time.monotonic()
         return not failure
+
+
+def _port_of(url: httpx.URL) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
 
 
 def stage_flow(body: Body) -> Body:

@@ -25,6 +25,10 @@ uvicorn.main()
 """
 
 
+def _home() -> Path:
+    return (STATE / "prefect").resolve()
+
+
 def users_server() -> str | None:
     """From the environment, or from any of Prefect's own files of settings."""
     if url := os.environ.get("PREFECT_API_URL"):
@@ -43,6 +47,11 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
         from prefect.context import refresh_global_settings_context
 
         refresh_global_settings_context()  # it read its settings as it was imported
+        if os.environ.get("PREFECT_HOME") == str(_home()):
+            from prefect.settings import PREFECT_FLOWS_HEARTBEAT_FREQUENCY, temporary_settings
+
+            # Nothing listens to them on this server, and they delay each flow's end by a second.
+            running.enter_context(temporary_settings({PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None}))
         yield
 
 
@@ -51,8 +60,7 @@ def local_server(
     ui_port: int | None = None, meanwhile: Callable[[], object] = lambda: None
 ) -> Iterator[str]:
     """Gives its API's address. One with a UI only shows the data: it schedules nothing."""
-    home = (STATE / "prefect").resolve()
-    home.mkdir(parents=True, exist_ok=True)
+    (home := _home()).mkdir(parents=True, exist_ok=True)
     log = home / ("server.log" if ui_port is None else "ui.log")
     notify("Starting a local Prefect server")
     with ExitStack() as running:

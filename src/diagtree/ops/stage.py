@@ -68,6 +68,8 @@ def load_flow(name: str, *, with_libraries: bool = False) -> Any:
     try:
         if with_libraries:
             import_module("diagtree.ops.tracking.internals").import_local_store()
+            if name == "validate":
+                import_module("great_expectations")
             if name in TRAINING_STAGES:
                 import_module("diagtree.trainer.optimizer").import_deepspeed()
         return getattr(import_module(f"diagtree.flows.{name}"), name)

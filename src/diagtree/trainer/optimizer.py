@@ -31,8 +31,9 @@ def import_deepspeed() -> Any:
 
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated")  # on every call
-    # This operator needs a compiler and minutes to build, and only helps several CPU ranks.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # It takes seconds to fill this table, which is read only to build one operator. That needs a
+    # compiler and minutes, and helps only several CPU ranks.
+    deepspeed.ops.__compatible_ops__ = {}
     return deepspeed
 
 
