@@ -9,6 +9,8 @@ from diagtree.trainer.optimizer import Optimizer
 from diagtree.utils.errors import DiagtreeError
 from helpers import make_config, one_pack, random_tree, weights
 
+pytestmark = pytest.mark.slow
+
 
 def loss_of(actor, pack):
     return -actor(pack).logprobs.sum() / 100

@@ -122,6 +122,7 @@ def flat_critic(folder, value_tokens):
     ],
 )
 @pytest.mark.parametrize("planner", [partial(plan_blocks, block=32), plan_runs])
+@pytest.mark.slow
 def test_packed_actor_gradients_equal_flat_ones(random_folder, overrides, planner):
     config = make_config(*overrides.split(), "loss.kl=0.5")
     trees, moved, loss, gradient = flat_actor(config.algorithm, config.loss)
@@ -166,6 +167,7 @@ def test_packed_critic_gradients_equal_flat_ones(
         ("qwen3_moe", {"num_experts": 8, "moe_intermediate_size": 32}),
     ],
 )
+@pytest.mark.slow
 def test_each_architecture_loads_and_scores_long_trees_as_plain_paths(
     tmp_path, model_type, changes
 ):
