@@ -1,6 +1,7 @@
 """Saving a run, choosing what to continue from, and continuing it exactly."""
 
 import json
+import os
 import resource
 import shutil
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from diagtree.models.loading import load_language_model
 from diagtree.ops.resume import checkpoints_for, upload_checkpoints
 from diagtree.rl.algorithm import Algorithm
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
-from helpers import SMALL_RUN, fitted, make_config, random_tree, weights
+from helpers import SMALL_RUN, documented, fitted, make_config, random_tree, weights
 from loops import started
 
 CASES = Path("outputs/prepare/train.jsonl")
@@ -196,6 +197,32 @@ def test_new_code_starts_afresh_unless_the_user_allows_it_and_there_is_work_left
     assert "rl/losses.py has changed" in capsys.readouterr().err
     assert continued("train.rounds=10", "checkpoints.across_code_changes=true") == 9
     assert continued("checkpoints.across_code_changes=true") == 0
+
+
+def test_of_the_first_releases_runs_the_latest_with_the_users_own_code_is_continued(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    own = ["reward._target_=own_reward.Hurried", "reward.charge=0.1"]
+    source = documented("extend.md", "python")
+
+    def as_released(size, edit):
+        Path("own_reward.py").write_text(source + edit)
+        folder = save(9, overrides=own, size=size)
+        path = folder.rename(folder.with_name(f"released{size}")) / "step-0000009/manifest.json"
+        manifest = json.loads(path.read_text())
+        code = {"own_reward.py": manifest["origin"]["code"]["own_reward.py"], "flows/train.py": ""}
+        manifest |= {"version": 1, "run": f"run{size}"}
+        manifest["origin"]["code"] = code
+        path.write_text(json.dumps(manifest))
+        os.utime(path.parent, (size, size))
+        return path.parent.parent.rename(f"aside{size}")
+
+    for run in [as_released(1, ""), as_released(2, ""), as_released(3, "# edited")]:
+        run.rename(Path("outputs/checkpoints/train") / run)
+    Path("own_reward.py").write_text(source + "# edited again")
+    assert continued(*own) == 0
+    Path("own_reward.py").write_text(source)
+    with opened(*own) as checkpoints:
+        assert checkpoints.start.manifest.run == "run2"
 
 
 def test_fewer_rounds_use_a_checkpoint_that_is_early_enough_and_prune_no_later_one(capsys):

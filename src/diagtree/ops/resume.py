@@ -87,8 +87,9 @@ class _Search:
             notify(f"warning: {outage}")
 
     def choose(self) -> Checkpoint | None:
-        """The furthest that is whole. Of equals, one that is here."""
-        found = [(one, None) for one in self._local], [(one, self._mirror) for one in self._remote]
+        """The furthest that is whole. Of equals, the latest that is here."""
+        here = [(one, None) for one in reversed(self._local)]
+        found = here, [(one, self._mirror) for one in self._remote]
         suitable = [pair for pairs in found for pair in pairs if self._suits(pair[0])]
         for checkpoint, mirror in sorted(suitable, key=lambda pair: -pair[0].manifest.step):
             where = f"{checkpoint.folder}{' on the remote' if mirror else ''}"
@@ -123,6 +124,7 @@ class _Search:
             return manifest.origin
         of_its_run = [one.manifest for one in self._local if one.manifest.run == manifest.run]
         code = next((one.origin.code for one in of_its_run if one.version > 1), self._origin.code)
+        code = code | {k: v for k, v in manifest.origin.code.items() if "/" not in k}  # the user's
         data = {k: v for k, v in manifest.origin.data.items() if not k.endswith("README.md")}
         data |= {k: v for k, v in self._origin.data.items() if k.endswith("config.json")}
         settings = self._origin.settings | manifest.origin.settings
