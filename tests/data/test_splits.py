@@ -245,11 +245,9 @@ def test_pins_that_are_damaged_or_leave_a_side_empty_are_refused(split):
         split(range(40))
 
 
-def test_only_cases_that_were_held_out_are_pinned_and_only_once(split, capsys):
+def test_only_cases_that_were_held_out_are_pinned_and_only_once(split):
     separate = {side: patients(Path(f"{side}.jsonl"), [n]) for n, side in enumerate(SIDES)}
     mine = settings(**lone(patients(Path("mine.jsonl"), range(20))))
-    pin_splits(mine, Path("absent"))
-    assert "absent is missing, so held-out cases may move" in capsys.readouterr().err
     for config in (settings(clinic_train_cases=1, clinic_test_cases=1), settings(**separate)):
         prepare(config, Path("old"))
         pin_splits(config, Path("old"))

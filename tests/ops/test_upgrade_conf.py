@@ -1,16 +1,24 @@
 """A released project's conf/ becomes the user's own settings and nothing else."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from diagtree.config import parse_config
+from diagtree.data.config import DataConfig
+from diagtree.data.splits import PINNED, prepare
 from diagtree.ops.compose import compose_settings
+from diagtree.ops.layout import CASES
 from diagtree.ops.upgrade import upgrade_conf, upgrade_project
 from diagtree.utils.errors import InputError
-from helpers import ROOT
+from diagtree.utils.files import read_json, read_yaml
+from helpers import ROOT, write_lines
 from release import extract_release
 
 
@@ -93,3 +101,28 @@ def test_a_clone_whose_source_is_still_the_releases_is_left_alone(tmp_path, monk
     with pytest.raises(InputError, match="src/diagtree is older than the installed diagtree"):
         upgrade_project()
     assert (tmp_path / "conf/model/tiny.yaml").is_file()
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_splits_that_dvc_has_removed_are_pinned_from_its_cache_and_only_once(
+    in_project, cases, capsys, cached
+):
+    def dvc(*words):
+        subprocess.run([sys.executable, "-m", "dvc", *words], check=True, capture_output=True)
+
+    write_lines(Path("mine.jsonl"), [case.record() for case in cases[:30]])
+    params = read_yaml(Path("params.yaml"))
+    params["data"] |= dict.fromkeys(["train", "valid", "test"], "mine.jsonl")
+    del params["data"]["valid_share"], params["data"]["test_share"]
+    Path("params.yaml").write_text(yaml.safe_dump(params))
+    summary = prepare(DataConfig(**params["data"]), CASES)
+    dvc("commit", "--force", "prepare")
+    for folder in [CASES] if cached else [CASES, Path(".dvc/cache")]:
+        shutil.rmtree(folder)
+    upgrade_project()
+    assert ("may move" in capsys.readouterr().err, PINNED.exists()) == (not cached, cached)
+    if cached:
+        assert len(read_json(PINNED)["valid"]) == summary["valid"]["cases"]
+        PINNED.unlink()
+    upgrade_project()
+    assert (capsys.readouterr().err, PINNED.exists()) == ("", False)

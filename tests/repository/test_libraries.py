@@ -11,7 +11,7 @@ from helpers import ROOT
 # The signs of reaching in, and the one module that may.
 PRIVATE = {
     "deepspeed": (r"deepspeed\.ops|__compatible_ops__", "trainer/optimizer.py"),
-    "dvc": (r"from dvc\b|^ *import dvc\b|\.dvc/tmp|rwlock", "ops/dvc_commands.py"),
+    "dvc": (r"from dvc\b|^ *import dvc\b|\.dvc/tmp|rwlock|\._?fs\b", "ops/dvc_commands.py"),
     "mlflow": (r"mlflow\.(tracing|store)|update \{?\w+\}? set", "ops/tracking/internals.py"),
     "openpyxl": (r"openpyxl[\w.]*\._|\b(sheet|book)\._", "data/tables/workbook.py"),
     "prefect": (r"prefect\.(server|_internal)|PREFECT__SERVER|\.fn = ", "ops/prefect_server.py"),

@@ -93,7 +93,7 @@ class SetReader:
         raise InputError(f"the knowledge base is too small to give {wanted} different cases")
 
 
-def _held_out_splits(config: DataConfig) -> list[str]:
+def held_out_splits(config: DataConfig) -> list[str]:
     """A generator makes its other splits: held-out cases would have partial records."""
     train = Path(config.train)
     if is_recipe(train) and isinstance(read_recipe(train), CaseGenerator):
@@ -115,7 +115,7 @@ def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
 
     Nothing is written until every source has been read.
     """
-    reader, held = SetReader(config), _held_out_splits(config)
+    reader, held = SetReader(config), held_out_splits(config)
     with closing(Spool()) as spool:
         train, valid, tests = _read_splits(reader, spool, held, config)
         files = {"train": train, "valid": valid} | {f"test/{one.name}": e for one, e in tests}
@@ -247,15 +247,12 @@ def _read_pins() -> dict[str, str]:
 
 def pin_splits(config: DataConfig, prepared: Path) -> None:
     """Keeps the cases of a prepared folder on their sides, if any were held out. Pins stand."""
-    if PINNED.exists():
-        return
-    if not (prepared / "summary.json").exists():
-        notify(f"warning: {prepared} is missing, so held-out cases may move: see docs/upgrade.md")
+    if PINNED.exists() or not held_out_splits(config):
         return
     splits = dict(zip(("train", "valid", "test"), stored_splits(prepared), strict=True))
     [(_, pool, _)] = splits["train"]
     pins: dict[str, list[str]] = {split: [] for split in splits}
-    for split in ["train", *_held_out_splits(config)]:
+    for split in ["train", *held_out_splits(config)]:
         drafts = (one for _, source, stored in splits[split] if source == pool for one in stored)
         pins[split] = sorted({draft.fingerprint() for draft in drafts})
     if pins["valid"] or pins["test"]:

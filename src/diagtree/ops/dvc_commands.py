@@ -1,6 +1,7 @@
 """Calling DVC, and clearing up after one that was killed. The caller owns the folder.
 
-Only this module reaches past DVC's commands: to its list of files in use, and to its remote.
+Only this module reaches past DVC's commands: to its lock file, its list of files in use, and its
+remote.
 """
 
 import json
@@ -8,8 +9,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from diagtree.ops.layout import LOCK, PARAMS, SOURCE, STATE
@@ -88,12 +90,52 @@ def locked_params(stage: str) -> dict[str, Any]:
     return dict(stages.get(stage, {}).get("params", {}).get(str(PARAMS), {}))
 
 
-def default_remote() -> Any:
-    """DVC's object for it, or None if none is set."""
+@contextmanager
+def as_locked(folder: Path) -> Iterator[Path]:
+    """A stage's outputs, as `dvc.lock` has them. DVC removes them before it runs the stage, and a
+    fresh clone has none, so they may come from its cache or its remote."""
+    from dvc.api import DVCFileSystem
+
+    with TemporaryDirectory() as copy:
+        with reaching_remote(), closing(DVCFileSystem()) as files:
+            files.get(folder.as_posix(), f"{copy}/outputs", recursive=True)
+        yield Path(copy, "outputs")
+
+
+class Remote:
+    """A folder of plain files on DVC's default remote. Paths are relative to it."""
+
+    def __init__(self, remote: Any, folder: str) -> None:
+        self._fs = remote.fs
+        self._root = self._fs.join(remote.path, folder)
+
+    def find(self, folder: Path) -> list[Path]:
+        self._fs.fs.invalidate_cache()
+        found = self._fs.find(self._there(folder))
+        return [Path(*self._fs.relparts(path, self._root)) for path in found]
+
+    def read(self, path: Path) -> bytes:
+        return bytes(self._fs.cat_file(self._there(path)))
+
+    def download(self, path: Path, to: Path) -> None:
+        self._fs.get_file(self._there(path), str(to))
+
+    def upload(self, file: Path, to: Path) -> None:
+        self._fs.put_file(str(file), self._there(to))
+
+    def remove(self, path: Path, *, recursive: bool = False) -> None:
+        self._fs.remove(self._there(path), recursive=recursive)
+
+    def _there(self, path: Path) -> str:
+        return str(self._fs.join(self._root, *path.parts))
+
+
+def default_remote(folder: str = "") -> Remote | None:
     from dvc.repo import Repo
 
     with reaching_remote(), Repo() as repo:
-        return repo.cloud.get_remote() if repo.config["core"].get("remote") else None
+        is_set = repo.config["core"].get("remote")
+        return Remote(repo.cloud.get_remote(), folder) if is_set else None
 
 
 def require_remote() -> None:

@@ -5,9 +5,9 @@ import re
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from diagtree.ops.dvc_commands import default_remote, reaching_remote
+from diagtree.ops.dvc_commands import Remote, default_remote, reaching_remote
 from diagtree.ops.layout import CHECKPOINTS
 from diagtree.trainer.checkpoints import MANIFEST, Checkpoint, outdated
 from diagtree.utils.errors import OutageError
@@ -19,9 +19,8 @@ _OURS = re.compile(r"\w+/\w+/step-\d+/\w+\.\w+")
 class Mirror:
     """Paths are as under `CHECKPOINTS`. A manifest goes last, so it marks a whole upload."""
 
-    def __init__(self, remote: Any, stage: str, keep: int) -> None:
-        self._fs, self._stage, self._keep = remote.fs, stage, keep
-        self._root = self._fs.join(remote.path, "checkpoints")
+    def __init__(self, remote: Remote, stage: str, keep: int) -> None:
+        self._remote, self._stage, self._keep = remote, stage, keep
         self._held = CHECKPOINTS / stage / "uploading"
         self._thread = ThreadPoolExecutor(1)
         self._upload: Future[None] | None = None
@@ -29,7 +28,7 @@ class Mirror:
 
     @classmethod
     def of(cls, stage: str, keep: int) -> Self | None:
-        remote = default_remote()
+        remote = default_remote("checkpoints")
         return cls(remote, stage, keep) if remote else None
 
     def manifests(self) -> dict[Path, bytes]:
@@ -37,7 +36,7 @@ class Mirror:
         with reaching_remote():
             found = self._find(CHECKPOINTS / self._stage)
             self._uploaded = {path.parent for path in found if path.name == MANIFEST}
-            return {one: self._fs.cat_file(self._there(one / MANIFEST)) for one in self._uploaded}
+            return {one: self._remote.read(_there(one / MANIFEST)) for one in self._uploaded}
 
     def download(self, checkpoint: Checkpoint) -> None:
         """A file that the remote lacks leaves the checkpoint damaged."""
@@ -46,7 +45,7 @@ class Mirror:
             there = self._find(checkpoint.folder)
             for name in [*checkpoint.manifest.files, MANIFEST]:
                 if (path := checkpoint.folder / name) in there:
-                    self._fs.get_file(self._there(path), str(path))
+                    self._remote.download(_there(path), path)
 
     def offer(self, checkpoint: Checkpoint) -> None:
         """Uploads it while training goes on, unless an earlier one is still on its way."""
@@ -79,7 +78,7 @@ class Mirror:
     def _send(self, checkpoint: Checkpoint, source: Path) -> None:
         with reaching_remote():
             for name in [*checkpoint.manifest.files, MANIFEST]:
-                self._fs.put_file(str(source / name), self._there(checkpoint.folder / name))
+                self._remote.upload(source / name, _there(checkpoint.folder / name))
             self._uploaded.add(checkpoint.folder)
             self._prune(checkpoint.folder)
 
@@ -91,14 +90,13 @@ class Mirror:
         for name in {path.parent.name for path in files} - kept:
             folder = newest.with_name(name)
             if name in whole:
-                self._fs.remove(self._there(folder / MANIFEST))
-            self._fs.remove(self._there(folder), recursive=True)
-
-    def _there(self, path: Path) -> str:
-        return str(self._fs.join(self._root, *path.relative_to(CHECKPOINTS).parts))
+                self._remote.remove(_there(folder / MANIFEST))
+            self._remote.remove(_there(folder), recursive=True)
 
     def _find(self, folder: Path) -> list[Path]:
-        self._fs.fs.invalidate_cache()
-        found = self._fs.find(self._there(folder))
-        names = [self._fs.relparts(path, self._root) for path in found]
-        return [CHECKPOINTS.joinpath(*name) for name in names if _OURS.fullmatch("/".join(name))]
+        found = self._remote.find(_there(folder))
+        return [CHECKPOINTS / path for path in found if _OURS.fullmatch(path.as_posix())]
+
+
+def _there(path: Path) -> Path:
+    return path.relative_to(CHECKPOINTS)

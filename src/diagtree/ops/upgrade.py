@@ -9,25 +9,24 @@ from typing import Any
 import yaml
 
 from diagtree.data.config import DataConfig
-from diagtree.data.splits import pin_splits
-from diagtree.ops.dvc_commands import configure, locked_params
+from diagtree.data.splits import held_out_splits, pin_splits
+from diagtree.ops.dvc_commands import as_locked, configure, locked_params
 from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
 from diagtree.ops.project import depend_on_installed_code
-from diagtree.utils.errors import InputError
+from diagtree.utils.errors import DiagtreeError, InputError
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify
 
 _RELEASED = Path(__file__).with_name("version_1_conf.json")
+_SPLITS_KEPT = STATE / "splits-kept"
 
 
 def upgrade_project() -> None:
     """The caller owns the folder."""
     if SOURCE.is_dir() and not (SOURCE / "conf/defaults.yaml").is_file():
         raise InputError(f"{SOURCE} is older than the installed diagtree; pull the newer source")
-    locked = locked_params("prepare").get("data")
-    if locked and "valid_share" not in locked:  # cases were not yet held out by their own lots
-        pin_splits(DataConfig(**locked), CASES)
+    _keep_splits()
     if (CONF / LAYERS).exists() and not _copy_of_defaults(CONF):
         return
     if not (backup := STATE / "conf-version-1").exists():
@@ -43,6 +42,23 @@ def upgrade_project() -> None:
     )
     if edited:
         notify(f"Your edits now win over the profile and tuned values: {', '.join(edited)}")
+
+
+def _keep_splits() -> None:
+    """Once, where the last `prepare` did not yet hold cases out by their own lots."""
+    locked = locked_params("prepare").get("data")
+    if not locked or "valid_share" in locked or _SPLITS_KEPT.exists():
+        return
+    config = DataConfig(**locked)
+    try:
+        if (CASES / "summary.json").exists():
+            pin_splits(config, CASES)
+        elif held_out_splits(config):
+            with as_locked(CASES) as prepared:
+                pin_splits(config, prepared)
+    except DiagtreeError as cause:
+        notify(f"warning: the held-out cases cannot be kept on their sides, and may move: {cause}")
+    replace_text(_SPLITS_KEPT, "")
 
 
 def upgrade_conf(conf: Path) -> list[str]:

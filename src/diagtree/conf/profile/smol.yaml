@@ -13,6 +13,7 @@ max_turns: 4
 data:
   train: conf/sets/mediq.yaml
   test: conf/sets/smol_tests.yaml
+  valid_share: 0.05
   valid_cases: 16
 
 consult:
