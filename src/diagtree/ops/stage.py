@@ -10,15 +10,15 @@ from typing import Any
 
 from diagtree.config import STAGES, TRAINING_STAGES, load_config
 from diagtree.ops.dvc_commands import repro
-from diagtree.ops.layout import PARAMS, SOURCE
+from diagtree.ops.layout import PARAMS, SOURCE, STAGE_GRAPH
 from diagtree.ops.ownership import running_stage
 from diagtree.ops.prefect_server import prefect_server
 from diagtree.ops.project import refresh_fingerprints
 from diagtree.ops.stage_server import StageServer, can_fork
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.utils.errors import InputError, ending_the_process
-from diagtree.utils.files import files_under, sha256
-from diagtree.utils.fingerprint import PACKAGE
+from diagtree.utils.files import files_under, read_yaml, sha256
+from diagtree.utils.fingerprint import PACKAGE, SHIPPED_GRAPH
 from diagtree.utils.settings import Custom
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
@@ -83,7 +83,8 @@ def reproduce_forking(stale: Sequence[str], targets: Sequence[str]) -> None:
     code = _checksums(PACKAGE)
 
     def prepare(stage: str) -> bool:
-        same = stage in STAGES and code == _checksums(SOURCE if SOURCE.is_dir() else PACKAGE)
+        plain = stage in STAGES and _has_the_shipped_command(stage)
+        same = plain and code == _checksums(SOURCE if SOURCE.is_dir() else PACKAGE)
         if same:
             load_flow(stage, with_libraries=True)
         return same
@@ -97,6 +98,12 @@ def reproduce_forking(stale: Sequence[str], targets: Sequence[str]) -> None:
         StageServer.listening(prepare, _run_forked) as server,
     ):
         repro(*targets, server=server)
+
+
+def _has_the_shipped_command(stage: str) -> bool:
+    """A fork would not have the variables that a user's own command sets."""
+    ours, theirs = (read_yaml(graph)["stages"] for graph in (SHIPPED_GRAPH, STAGE_GRAPH))
+    return bool(ours[stage]["cmd"] == theirs.get(stage, {}).get("cmd"))
 
 
 def _checksums(package: Path) -> dict[Path, str]:

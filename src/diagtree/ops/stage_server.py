@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 _ADDRESS = "DIAGTREE_STAGE_SERVER"
+_SOCKETS = "/tmp"
 _DECLINED = b"declined"
 
 
@@ -34,12 +35,13 @@ def ask_for_fork(stage: str) -> int | None:
             return int(reply or 1)
         signal.signal(signal.SIGINT, before)
         return None
+    print("error: the `diagtree run` that started this stage has ended", file=sys.stderr)
     return 1
 
 
 def can_fork() -> bool:
     """CUDA does not survive a fork, and a library may start it as it is imported."""
-    return sys.platform == "linux" and not find_library("cuda")
+    return sys.platform == "linux" and os.access(_SOCKETS, os.W_OK) and not find_library("cuda")
 
 
 @dataclass
@@ -55,7 +57,7 @@ class StageServer:
         cls, prepare: Callable[[str], bool], run: Callable[[str], None]
     ) -> Iterator[Self]:
         """In a folder that only this user can enter, with a path short enough for a socket."""
-        with TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as listener:
+        with TemporaryDirectory(dir=_SOCKETS) as folder, socket.socket(socket.AF_UNIX) as listener:
             listener.bind(address := f"{folder}/stages")
             listener.listen()
             os.environ[_ADDRESS] = address
@@ -82,4 +84,8 @@ class StageServer:
         finally:
             process.terminate()
             process.join()
-        return b"0" if process.exitcode == 0 else b"1"
+        if (status := process.exitcode or 0) < 0:
+            name = signal.Signals(-status).name
+            hint = ", as it is when memory runs out" if name == "SIGKILL" else ""
+            print(f"error: {stage} was ended by {name}{hint}", file=sys.stderr)
+        return b"%d" % (status if status >= 0 else 128 - status)
