@@ -33,9 +33,10 @@ vllm-cpu: .venv/vllm-checked
 
 servers: .venv/servers
 
-# For the tests of scheduling, which skip without them.
+# For the tests of scheduling and of a real model's server, which skip without them.
 .venv/servers: | .venv/installed
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge postgresql seaweedfs
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge postgresql seaweedfs \
+		'llama.cpp=*=cpu*'
 
 # pip installs torch, because it follows the machine's pip settings to a CPU build if they name one.
 .venv/installed: pyproject.toml $(PINS)

@@ -121,6 +121,8 @@ evaluate:
   temperature: 0.0
   max_turns: null
   max_cases: null
+  samples: 1
+  tools: false
   references: true
   single_turn: true
   use_lab: false
@@ -129,6 +131,8 @@ evaluate:
     timeout: 300.0
     retries: 4
     concurrency: 32
+    thinking: null
+    extra_body: {}
 report:
   trees: 320
   cases: 1000

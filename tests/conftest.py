@@ -140,7 +140,8 @@ def smol_tokenizer():
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0)
     with ScriptedServer() as running:
         yield running
 

@@ -282,8 +282,8 @@ def serving(command, health, port=None, **options):
     server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], **options)
     try:
         stop = stop_after_delay(300) | (lambda _: server.poll() is not None)
-        patient_get = retry(stop=stop, wait=wait_fixed(0.5))(httpx.get)
-        patient_get(f"http://127.0.0.1:{port}/{health}").raise_for_status()
+        address = f"http://127.0.0.1:{port}/{health}"
+        retry(stop=stop, wait=wait_fixed(0.5))(lambda: httpx.get(address).raise_for_status())()
         yield f"http://127.0.0.1:{port}"
     finally:
         server.terminate()
@@ -298,7 +298,8 @@ class ScriptedServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.requests, self.keys = [], []
+        self.requests, self.keys, self.last_headers = [], [], {}
+        self.route = "/v1/{}"
         self.reply = lambda request: "Yes."
 
     def script(self, *replies):
@@ -321,12 +322,25 @@ class ScriptedServer(ThreadingHTTPServer):
         """A client that timed out has hung up, as the test meant it to."""
 
 
+def completion(content=None, finish="stop", model="served", usage=None, **message):
+    """For `ScriptedServer.reply`."""
+    choice = {"message": {"content": content, **message}, "finish_reason": finish}
+    return 200, json.dumps({"model": model, "choices": [choice], "usage": usage}), {}
+
+
+def http_error(status, message, **fields):
+    return status, json.dumps({"error": {"message": message, **fields}}), {}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.keys.append(self.headers["Authorization"])
-        route = "/v1/completions" if "prompt" in request else "/v1/chat/completions"
+        self.server.last_headers = self.headers
+        route = self.server.route.format(
+            "completions" if "prompt" in request else "chat/completions"
+        )
         reply = self.server.reply(request) if self.path == route else (404, "", {})
         if isinstance(reply, str):
             choice = {"text": reply} if "prompt" in request else {"message": {"content": reply}}

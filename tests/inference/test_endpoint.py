@@ -4,15 +4,12 @@ import asyncio
 import json
 import socket
 import threading
-import time
-from email.utils import formatdate
 
 import pytest
 
 from diagtree.env.patients import Chart
-from diagtree.inference.endpoint import _PassingError
 from diagtree.utils.errors import InputError, OutageError
-from helpers import CASE, with_patient
+from helpers import CASE, completion, with_patient
 
 CHART = Chart(CASE.opening, CASE.facts)
 
@@ -40,6 +37,8 @@ FAILURES = [
     (200, "<html>", {}),
     (200, json.dumps({"choices": []}), {}),
     (200, json.dumps(CUT_SHORT), {}),
+    completion(refusal="I cannot help with that."),
+    completion(reasoning_content="I should say no."),
     "<think>only thoughts</think>",
 ]
 
@@ -56,12 +55,12 @@ def test_a_failure_is_retried_within_bounds_and_never_becomes_dialogue(server, f
 def test_a_slow_or_absent_server_is_an_outage(server):
     released = threading.Event()
     server.reply = lambda request: released.wait(30) and "Late."
-    with pytest.raises(OutageError, match="TimeoutError"):
+    with pytest.raises(OutageError, match="APITimeoutError"):
         ask(server, timeout=0.05, retries=0)
     released.set()
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with pytest.raises(OutageError, match="ConnectError"):
+        with pytest.raises(OutageError, match="APIConnectionError"):
             ask(server, url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1", retries=0)
 
 
@@ -106,9 +105,3 @@ def test_calls_overlap_up_to_the_limit(server, concurrency):
     server.reply = reply
     assert with_patient(server, many, concurrency=concurrency, retries=0) == ["Yes."] * 12
     assert max(seen) == concurrency
-
-
-def test_retry_after_may_be_seconds_or_a_date_and_is_bounded():
-    headers = ["7", formatdate(time.time() + 30, usegmt=True), "9999", "soon", ""]
-    waits = [_PassingError("", header).wait for header in headers]
-    assert waits == [7, pytest.approx(25, abs=5), 60, 0, 0]

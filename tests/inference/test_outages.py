@@ -63,10 +63,11 @@ def trained(agent_folder, cases, server, tmp_path):
 
 
 def test_with_a_fifth_of_calls_failing_each_tree_is_as_without_or_is_dropped_and_counted(trained):
-    met = Counter()
+    met, sent = Counter(), Counter()
 
     def flaky(request):
-        draw = zlib.crc32(json.dumps(request).encode()) % (5 * len(FAULTS))
+        sent[text := json.dumps(request)] += 1
+        draw = zlib.crc32(f"{sent[text]} {text}".encode()) % (5 * len(FAULTS))
         if draw >= len(FAULTS):
             return honest(request)
         met.update([fault := list(FAULTS)[draw], request["model"]])

@@ -126,6 +126,8 @@ evaluate:  # testing the models
   temperature: 0.0  # the temperature of the doctor's replies; 0 takes the likeliest token
   max_turns: null  # the most replies in a test; null for as many as in training
   max_cases: null  # the most cases to use of each test set; null for all
+  samples: 1  # how many times each case is put to each model
+  tools: false  # whether a doctor at an endpoint acts through tool calls
   references: true  # whether to add the reference lines: at once, all facts and Bayesian
   single_turn: true  # whether cases with exams also get DiagBench's single-turn protocol
   use_lab: false  # whether to test in the `lab`; if false, results come from the record alone
@@ -134,6 +136,8 @@ evaluate:  # testing the models
     timeout: 300.0  # seconds that a call to that endpoint may take
     retries: 4  # how often a failed call to it is tried again
     concurrency: 32  # how many calls are made to it at once
+    thinking: null  # whether the model thinks before it replies; null leaves that to the server
+    extra_body: {}  # further fields for every request, such as {top_k: 20}
 
 report:  # the HTML report
   trees: 320  # the most trees in the explorer, from rounds spread over the run

@@ -21,7 +21,7 @@ from diagtree.env.actions import (
     parse_reply,
 )
 from diagtree.env.options import named_diagnosis, named_option
-from diagtree.inference.endpoint import Message
+from diagtree.inference.endpoint import Message, Reply
 
 
 class Ending(StrEnum):
@@ -29,6 +29,14 @@ class Ending(StrEnum):
     INVALID_ANSWER = "invalid_answer"
     TURN_LIMIT = "turn_limit"
     TOKEN_LIMIT = "token_limit"
+    CONTEXT_OVERFLOW = "context_overflow"
+    ONLY_REASONING = "only_reasoning"
+    ONLY_TOOL_CALLS = "only_tool_calls"
+
+    @classmethod
+    def forced_by(cls, reply: Reply) -> "Ending | None":
+        """For a reply that cannot be read, and after which the dialogue cannot go on."""
+        return cls.TOKEN_LIMIT if reply.cut_short else cls(reply.void) if reply.void else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +92,11 @@ class Consultation:
 
     async def step(self, reply: str, responders: Responders) -> Self:
         """The consultation after the doctor's reply and, if it goes on, the response."""
-        if isinstance(action := parse_reply(reply), Answer):
-            return self.conclude(reply)
+        return await self.act(reply, parse_reply(reply), responders)
+
+    async def act(self, reply: str, action: Action, responders: Responders) -> Self:
+        if isinstance(action, Answer):
+            return self._answered(reply, action)
         if len(self.turns) + 1 >= self.max_turns:
             return self.end(Turn(reply, action), Ending.TURN_LIMIT)
         if isinstance(action, Inquiry) and self.allows(type(action)):
@@ -100,14 +111,17 @@ class Consultation:
 
     def conclude(self, reply: str) -> Self:
         """Ends on this reply, whether or not it holds an answer."""
-        action, options, answer = parse_reply(reply), self.case.options, None
+        return self._answered(reply, parse_reply(reply))
+
+    def _answered(self, reply: str, action: Action) -> Self:
+        options, answer = self.case.options, None
         if isinstance(action, Answer):
             answer = named_option(action.text, options) if options else named_diagnosis(action.text)
         ending = Ending.ANSWERED if answer else Ending.INVALID_ANSWER
         return self.end(Turn(reply, action), ending, answer)
 
-    def cut_short(self, reply: str) -> Self:
-        return self.end(Turn(reply, Unparsed(reply)), Ending.TOKEN_LIMIT)
+    def cut_short(self, reply: str, ending: Ending = Ending.TOKEN_LIMIT) -> Self:
+        return self.end(Turn(reply, Unparsed(reply)), ending)
 
     def add(self, turn: Turn) -> Self:
         return replace(self, turns=(*self.turns, turn))

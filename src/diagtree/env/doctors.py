@@ -1,19 +1,23 @@
 """Language models as the doctor: one behind a chat endpoint, and a local one, in tokens."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
+from diagtree.env import tools, usage
 from diagtree.env.actions import Order
 from diagtree.env.codec import ChatCodec
 from diagtree.env.config import ConsultConfig
-from diagtree.env.consultation import Consultation
+from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.environment import Visit
-from diagtree.inference.endpoint import Endpoint, Reply
+from diagtree.inference.endpoint import Endpoint, Message, Reply
 from diagtree.inference.engines import EngineConfig, Request, Sample, Sampler, Tokens
+from diagtree.inference.refusals import ContextOverflowError
 from diagtree.models.config import Compute
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
+from diagtree.utils.text import without_thinking
 
 Duty = Literal["order", "answer"]
 _DEMANDS: dict[Duty, str] = {
@@ -40,17 +44,63 @@ class RemoteDoctor(Endpoint, Doctor):
         state = start
         while not state.ended:
             seed = derive_seed(seed, "turn")
-            reply = await self.chat(state.messages(), seed, lambda reply: reply)
-            if reply.cut_short:
-                return state.cut_short(reply.text)
+            reply = await self._reply(_history(state), seed)
+            if ending := Ending.forced_by(reply):
+                return state.cut_short(reply.text, ending)
             with visit.turn(state, derive_seed(seed, "patient")) as responders:
                 state = await state.step(reply.text, responders)
         return state
 
     async def forced_reply(self, state: Consultation, duty: Duty, seed: int) -> Reply:
-        messages = state.messages()
+        messages = _history(state)
         messages[-1]["content"] += f"\n\n{_DEMANDS[duty]}"
-        return await self.chat(messages, seed, lambda reply: reply)
+        return await self._reply(messages, seed)
+
+    async def _reply(
+        self, messages: Sequence[Mapping[str, Any]], seed: int, **options: Any
+    ) -> Reply:
+        try:
+            reply = await self.chat(messages, seed, lambda reply: reply, **options)
+        except ContextOverflowError:
+            return Reply("", cut_short=False, void="context_overflow")
+        usage.count(reply.tokens, reply.served_by)
+        return reply
+
+
+def _history(state: Consultation) -> list[Message]:
+    """Earlier thinking is not sent back: it fills the context, and some templates refuse it."""
+    turns = [replace(one, reply=without_thinking(one.reply) or one.reply) for one in state.turns]
+    return replace(state, turns=tuple(turns)).messages()
+
+
+class ToolDoctor(RemoteDoctor):
+    """It is offered a tool for each action. Each call is a turn, and words are still read."""
+
+    async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:
+        state = replace(start, instructions=f"{start.instructions}\n{tools.INSTRUCTION}")
+        sent: list[Mapping[str, Any]] = [*state.messages()]
+        while not state.ended:
+            seed = derive_seed(seed, "turn")
+            reply = await self._reply(sent, seed, tools=tools.tools_for(state))
+            calls = reply.tool_calls
+            if (ending := Ending.forced_by(reply)) and (reply.cut_short or not calls):
+                return state.cut_short(reply.text, ending)
+            if calls:
+                made = [call.model_dump(exclude_unset=True) for call in calls]
+                said = without_thinking(reply.text) or None
+                sent.append({"role": "assistant", "content": said, "tool_calls": made})
+            else:
+                with visit.turn(state, derive_seed(seed, "patient")) as responders:
+                    state = await state.step(reply.text, responders)
+                sent += _history(state)[-2:]
+            for place, call in enumerate(calls):
+                with visit.turn(state, derive_seed(seed, "patient", place)) as responders:
+                    state = await state.act(*tools.parse_call(call), responders)
+                if state.ended:
+                    break
+                result = state.turns[-1].observation
+                sent.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        return state
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +195,9 @@ class LocalDoctor(Doctor):
     async def sample(self, prompt: Tokens, seed: int) -> Sample:
         room = min(self.limits.reply_tokens, self.limits.context_tokens - len(prompt))
         request = Request(prompt, room, self.temperature, self.codec.stop_tokens, seed)
-        return await self.sampler.sample(request)
+        sample = await self.sampler.sample(request)
+        usage.count((len(prompt), len(sample.tokens)))
+        return sample
 
     async def aclose(self) -> None:
         await self.sampler.aclose()

@@ -1,12 +1,15 @@
 """The settings of an endpoint."""
 
+import re
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.settings import Count, Natural, NonNegative, Positive, Settings, Text
+
+_SECRET = re.compile("key|token|secret|password|auth|sig|code|credential", re.IGNORECASE)
 
 
 class Connection(Settings):
@@ -14,6 +17,8 @@ class Connection(Settings):
     timeout: Positive
     retries: Natural
     concurrency: Count
+    thinking: bool | None = None
+    extra_body: dict[str, Any] = Field(default_factory=dict)
 
 
 class EndpointConfig(Connection):
@@ -36,6 +41,7 @@ class EndpointConfig(Connection):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("expected an address such as http://127.0.0.1:8000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("may hold no password or query; keys come from the environment")
+        names = parse_qs(parts.query, keep_blank_values=True)
+        if parts.username or parts.password or any(map(_SECRET.search, names)):
+            raise ValueError("may hold no password or key; keys come from the environment")
         return url

@@ -1,6 +1,7 @@
 """Running many calls side by side, on one event loop."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol, TypeVar
@@ -74,7 +75,8 @@ async def run_each(
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
     if outages:
-        notify(f"{label}: {len(outages)} of {len(items)} cases left out: {outages[-1]}")
+        causes = "; ".join(cause for cause, _ in Counter(map(str, outages)).most_common(3))
+        notify(f"{label}: {len(outages)} of {len(items)} cases left out: {causes}")
     return [results[index] for index in sorted(results)]
 
 

@@ -36,6 +36,20 @@ class Store:
         with self._naming_the_file():
             self._database.execute("insert or ignore into v1 values (?, ?)", [key, value])
 
+    def replace(self, key: str, value: str) -> None:
+        with self._naming_the_file():
+            self._database.execute("insert or replace into v1 values (?, ?)", [key, value])
+
+    def under(self, prefix: str) -> dict[str, str]:
+        with self._naming_the_file():
+            return dict(
+                self._database.execute("select * from v1 where instr(key, ?) = 1", [prefix])
+            )
+
+    def drop(self, prefix: str) -> None:
+        with self._naming_the_file():
+            self._database.execute("delete from v1 where instr(key, ?) = 1", [prefix])
+
     def close(self) -> None:
         self._database.close()
 

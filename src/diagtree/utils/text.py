@@ -14,10 +14,32 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _SENTENCE_END = re.compile(r"(?<=[^\sA-Z][.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])|\n")
 _QUOTES = (("\u2018", "'"), ("\u2019", "'"), ("\u201c", '"'), ("\u201d", '"'))
 _BULLET = re.compile(r"(?:(?P<dash>[-\u2013])|\*|(?P<number>\d{1,3})[.)])\s+|[\u2022\u00b7]\s*")
-_THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_OPENED_IN_PROMPT = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
 _MARKUP = re.compile(r"```\w*(?=[ \t]*$)|[*`]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])", re.MULTILINE)
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+_TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|scratchpad)"
+# What opens a model's thinking, and what closes it.
+_THINKING_MARKS = [
+    (f"<{_TAG}>", f"</{_TAG}>"),  # Qwen, DeepSeek, Gemini and most others
+    (r"\[THINK\]", r"\[/THINK\]"),  # Magistral
+    ("<unused94>", "<unused95>"),  # MedGemma
+    (r"<\|channel>thought", r"<channel\|>"),  # Gemma
+    ("\u25c1think\u25b7", "\u25c1/think\u25b7"),  # Kimi
+    (r"<\|(?:begin_of_thought|start_thinking)\|>", r"<\|(?:end_of_thought|end_thinking)\|>"),
+    # gpt-oss, and then the same without its special tokens.
+    (r"<\|channel\|>(?:analysis|commentary)", r"<\|channel\|>final[^\n]{0,40}?<\|message\|>"),
+    (r"(?-i:\Aanalysis(?=[A-Z]))", "(?-i:assistantfinal)"),
+    (r"\A\s*## Thinking\n", "## Final Response\n"),  # HuatuoGPT-o1
+    (r"\A\s*Here is my thought process:", "Here is my response:"),  # Granite
+]
+_THINKING = re.compile(
+    "|".join(rf"{start}.*?(?:{end}|\Z)" for start, end in _THINKING_MARKS), re.DOTALL | re.I
+)
+_THINKING_END = re.compile("|".join(end for _, end in _THINKING_MARKS), re.IGNORECASE)
+_FRAMING = re.compile(
+    r"<\|start\|>assistant|<\|(?:return|end|(?:begin|end)_of_solution|(?:start|end)_response)\|>",
+    re.IGNORECASE,
+)
 
 
 def fold_once(text: str) -> str:
@@ -70,7 +92,7 @@ def common_start(sequences: Iterable[Sequence[Item]]) -> list[Item]:
 
 def without_thinking(text: str) -> str:
     """Drops thinking blocks, one that never closes and one that the prompt opened included."""
-    return _OPENED_IN_PROMPT.sub("", _THINKING.sub("", text)).strip()
+    return _FRAMING.sub("", _THINKING_END.split(_THINKING.sub("", text))[-1]).strip()
 
 
 def without_markup(text: str) -> str:

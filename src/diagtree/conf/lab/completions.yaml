@@ -10,3 +10,5 @@ context_tokens: 8192  # the longest prompt and result, counted at three characte
 timeout: 120.0  # seconds that a call may take
 retries: 4  # how often a failed call is tried again
 concurrency: 32  # how many calls are made at once
+thinking: null  # whether the model thinks before it replies; null leaves that to the server
+extra_body: {}  # further fields for every request, such as {top_k: 20}
