@@ -10,8 +10,10 @@ from typing import Any
 from diagtree.data import readers
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
+from diagtree.eval.folder import read_entries
 from diagtree.ops.compose import settings_here
-from diagtree.ops.standalone import evaluate_model, find_model
+from diagtree.ops.entrants import entrants
+from diagtree.ops.standalone import Standalone, find_model
 from diagtree.rl.tree import Tree
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError
@@ -50,15 +52,16 @@ def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:
 
 
 def evaluate(
-    model: AnyPath,
+    model: AnyPath | Sequence[AnyPath],
     cases: AnyPath | Sequence[Case],
     *overrides: str,
-    url: str | None = None,
+    url: str | Sequence[str | None] | None = None,
     out: AnyPath | None = None,
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """As `diagtree evaluate`. Gives `{model: {set: metrics}}`; a list of cases is the set `cases`.
 
-    With `out`, the metrics and the transcripts are written into that folder too.
+    Several models may have a `url` each. With `out`, the results join those in that folder, and
+    only this call's models and their reference lines are given.
     """
     if isinstance(cases, str | PathLike):
         given: Path | CaseSet = Path(cases)
@@ -66,8 +69,14 @@ def evaluate(
         given = CaseSet("cases", "cases", [*cases])
     else:
         raise TypeError("cases must be a file's path, or a list of Case")
+    names = [model] if isinstance(model, str | PathLike) else model
+    urls = [url] if isinstance(url, str) else url or []
+    models = entrants([fspath(name) for name in names], [one or "-" for one in urls])
     with ExitStack() as scratch:
         folder = Path(out or scratch.enter_context(TemporaryDirectory()))
-        return in_callers_process(
-            lambda: evaluate_model(fspath(model), url, "main", [given], folder, overrides)
-        )
+        held = in_callers_process(lambda: Standalone([given], overrides).evaluate(models, folder))
+        entries = read_entries(folder)
+    for one in models:
+        del entries[one.name]
+    others = {line for entry in entries.values() for line in entry.seconds}
+    return {line: sets for line, sets in held.items() if line not in others}

@@ -57,6 +57,7 @@ def cases_file(tmp_path):
 @pytest.fixture
 def evaluate(server, cases_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("diagtree.ops.standalone.write_report", lambda *_: None)  # a second each
     server.reply = doctor
 
     def run(*arguments, model=("remote", "--url", server.url), cases=cases_file):
@@ -125,6 +126,18 @@ def test_no_single_turn_prompt_holds_the_references_final_answer(evaluate, serve
     assert "Current diagnosis: Bronchitis" in last["messages"][2]["content"]
     assert "CANARY" not in str(server.requests)
     assert "pneumonia" not in str(server.requests).lower()
+
+
+def test_single_turn_transcripts_grow_in_step_with_the_exams(evaluate, server, cases_file):
+    exams = [{"name": f"Assay {number}", "result": f"Level {number}."} for number in range(30)]
+    write_lines(cases_file, [EXAM_RECORD | {"exams": exams, "key_exams": [], "unsafe_exams": []}])
+    server.reply = lambda request: diagnose("Flu")
+    evaluate()
+    _, *orders, diagnosis = evaluate.transcripts
+    assert max(len(request["messages"]) for request in server.requests) == 2 + 2 * 30
+    assert len(diagnosis["messages"]) == 2 + 2 * 30 + 1
+    assert (len(orders[-1]["messages"]), orders[-1]["omitted"]) == (5, 2 * 28)
+    assert orders[-1]["messages"][2:4] == diagnosis["messages"][2 + 2 * 28 :][:2]
 
 
 def test_a_part_that_was_shown_is_no_hit(evaluate, server, cases_file):

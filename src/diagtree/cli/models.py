@@ -1,34 +1,70 @@
 """The commands that put a model to cases. They need no project."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from diagtree.cli.projects import Overrides
 
 
+def _for_each(text: str, metavar: str) -> Any:
+    return typer.Option(help=f"{text} Once for all models, or once for each.", metavar=metavar)
+
+
 def evaluate(
     model: Annotated[
-        str,
-        typer.Option(help="A folder, a hub name, or the model's name at --url.", metavar="NAME"),
+        list[str],
+        typer.Option(
+            help="A folder, a hub name, or the model's name at --url. May be repeated.",
+            metavar="NAME",
+        ),
     ],
     cases: Annotated[
         list[Path], typer.Option(help="A file of cases. May be repeated.", metavar="FILE")
     ],
     out: Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")],
     overrides: Overrides = None,
-    url: Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint, to /v1.")] = None,
-    revision: Annotated[str, typer.Option(help="Of a hub model.")] = "main",
+    url: Annotated[
+        list[str] | None, _for_each("An OpenAI-compatible endpoint, to /v1, or - for none.", "URL")
+    ] = None,
+    key_env: Annotated[
+        list[str] | None, _for_each("The variable that holds the endpoint's key.", "NAME")
+    ] = None,
+    revision: Annotated[list[str] | None, _for_each("Of a hub model.", "REVISION")] = None,
+    price: Annotated[
+        list[str] | None, _for_each("Of a million tokens read and written, as 2.5,10.", "IN,OUT")
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="How many times to put each case.", min=1, metavar="N")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(help="The most cases to draw from each file.", min=1, metavar="N")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what it would cost.")
+    ] = False,
 ) -> None:
-    """Evaluate a local model, a hub model or an endpoint. Needs no project.
+    """Evaluate and compare local models, hub models and endpoints. Needs no project.
 
-    If it is interrupted, or cases fail, the same command continues where it stopped.
+    If it is interrupted, or cases meet an outage, the same command continues where it stopped.
     """
-    from diagtree.ops.standalone import evaluate_model
+    from diagtree.eval.folder import with_seconds
+    from diagtree.ops.entrants import entrants
+    from diagtree.ops.layout import REPORT
+    from diagtree.ops.standalone import Standalone
+    from diagtree.report.forecast import print_forecast
     from diagtree.report.table import print_results
 
-    print_results(evaluate_model(model, url, revision, cases, out, overrides or []))
+    models = entrants(model, url or [], revision or [], key_env or [], price or [])
+    flags = {"evaluate.samples": samples, "evaluate.max_cases": limit}
+    settings = [*(overrides or []), *(f"{key}={value}" for key, value in flags.items() if value)]
+    standalone = Standalone(cases, settings)
+    if dry_run:
+        print_forecast(*standalone.forecast(), {one.name: one.price for one in models})
+        return
+    print_results(with_seconds(standalone.evaluate(models, out), out))
+    print(f"  report: {out / REPORT.name}")
 
 
 def chat(

@@ -15,9 +15,10 @@ from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import Doctor
 from diagtree.env.environment import Environment
 from diagtree.eval.config import EvaluationConfig
-from diagtree.eval.evaluation import open_environment, seed_of, start_doctor, starts_of
+from diagtree.eval.evaluation import open_environment, start_doctor, starts_of
 from diagtree.eval.intervals import over_seeds, paired_difference, share
 from diagtree.eval.protocols import end_to_end
+from diagtree.eval.sitting import seed_of
 from diagtree.eval.transcripts import Outcome, Transcript
 from diagtree.utils.concurrency import Runtime, run_each
 

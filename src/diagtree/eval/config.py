@@ -23,6 +23,8 @@ class EvaluateConfig(Settings):
     single_turn: bool
     use_lab: bool
     endpoint: Connection
+    samples: Count = 1
+    tools: bool = False
 
 
 class EvaluationConfig(EnvConfig, Compute):

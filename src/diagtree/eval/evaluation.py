@@ -1,4 +1,4 @@
-"""Evaluating doctors on sets of cases, and the files that hold the results."""
+"""Evaluating doctors on sets of cases."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,23 +10,21 @@ from typing import Protocol, runtime_checkable
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
 from diagtree.env.consultation import Consultation
-from diagtree.env.doctors import Doctor, LocalDoctor, RemoteDoctor
+from diagtree.env.doctors import Doctor, LocalDoctor, RemoteDoctor, ToolDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.simulators import start_simulator
 from diagtree.eval.config import EvaluationConfig
-from diagtree.eval.metrics import Scores, gain, score
+from diagtree.eval.folder import Record, write_results
+from diagtree.eval.journal import Attempt, Journal
+from diagtree.eval.metrics import Metrics, gain, score
 from diagtree.eval.protocols import Procedure, all_facts, at_once, end_to_end, with_single_turns
-from diagtree.eval.transcripts import OUTCOME, Outcome
+from diagtree.eval.sitting import Sitting
+from diagtree.eval.transcripts import Outcome
 from diagtree.inference.config import EndpointConfig
-from diagtree.utils.concurrency import Runtime, run_each
-from diagtree.utils.files import write_json, write_jsonl
-from diagtree.utils.fingerprint import fingerprint
-from diagtree.utils.seeds import derive_seed
-from diagtree.utils.store import Store, key_for
-from diagtree.utils.terminal import notify
-
-FORMAT_VERSION = 1
-Metrics = dict[str, dict[str, Scores]]
+from diagtree.utils.concurrency import Runtime
+from diagtree.utils.fingerprint import Fingerprint, fingerprint
+from diagtree.utils.store import key_for
+from diagtree.utils.terminal import notify, printable
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,29 @@ class Result:
 
     model: str
     set: str
-    attempted: int
-    outcomes: list[Outcome]
+    attempted: list[str]
+    """The cases' ids."""
+    attempts: list[Attempt]
     names: dict[str, str]
-    """Of the judge and the lab."""
+    """Of the others who took part."""
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [attempt.outcome for attempt in self.attempts]
+
+    @property
+    def failed(self) -> list[str]:
+        scored = {whole.case for whole, *_ in self.outcomes}
+        return [case for case in self.attempted if case not in scored]
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What became known of a model. Only an endpoint has a name of its own, or refuses anything."""
+
+    results: list[Result]
+    served_by: list[str]
+    refused: list[str]
 
 
 @runtime_checkable
@@ -55,14 +72,13 @@ class Evaluation:
         self._config = config = config.for_testing()
         self._tests, self._starts = tests, {test.name: starts_of(test, config) for test in tests}
         self._folder, self._world_model = folder, world_model
-        # Each outcome is kept as it ends, so that an interrupted evaluation continues.
-        self._journal, self._recalled = Store(folder / "progress.sqlite"), 0
         self._results: list[Result] = []
         self._references: list[Result] = []
+        self._recalled, self._finished = 0, list[Journal]()
 
-    def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> None:
+    def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> Tested:
         """With `references`, the model is also made to answer without asking or ordering."""
-        config = self._config
+        config, results = self._config, []
         with Runtime() as runtime:
             env = runtime.own(open_environment(config, self._world_model))
             doctor = runtime.own(start_doctor(model, config))
@@ -72,13 +88,21 @@ class Evaluation:
                 identity = key_for(self._identity([]), model.url, model.model)
             for start in chain(*self._starts.values()):
                 doctor.check_fit(replace(start, shown=start.hidden()) if references else start)
+            sitting = Sitting(doctor, config, Journal(self._folder, name))
             for test in self._tests:
-                notify(f"evaluate: {name} on {len(self._starts[test.name])} cases of {test.name}")
-                run = partial(self._run, runtime, env, doctor, identity, test)
+                used = len(self._starts[test.name])
+                share = used if used == len(test.drafts) else f"{used} of the {len(test.drafts)}"
+                notify(printable(f"evaluate: {name} on {share} cases of {test.name}"))
+                run = partial(self._run, runtime, env, sitting, identity, test)
                 protocol = with_single_turns if config.evaluate.single_turn else end_to_end
-                self._results.append(run(name, protocol))
+                results.append(run(name, protocol))
+                self._results.append(results[-1])
                 if references:
-                    self._references += [run("at_once", at_once), run("all_facts", all_facts)]
+                    results += [run("at_once", at_once), run("all_facts", all_facts)]
+                    self._references += results[-2:]
+        self._close(sitting)
+        refused = doctor.refused if isinstance(doctor, RemoteDoctor) else []
+        return Tested(results, sorted(filter(None, sitting.served_by)), refused)
 
     def add_reference_doctors(self) -> None:
         """Of the sets that have one: with the models' turns, with none, and told all."""
@@ -86,60 +110,85 @@ class Evaluation:
             env = runtime.own(Environment.open(self._config))
             for test in self._tests:
                 if isinstance(test.generator, HasReferenceDoctor):
-                    doctor = test.generator.reference_doctor()
-                    run = partial(self._run, runtime, env, doctor, self._identity([]), test)
+                    journal = Journal(self._folder, f"bayes on {test.name}")
+                    sitting = Sitting(test.generator.reference_doctor(), self._config, journal)
+                    run = partial(self._run, runtime, env, sitting, self._identity([]), test)
                     self._references += [
                         run("bayes", end_to_end),
                         run("bayes_at_once", at_once),
                         run("bayes_all_facts", all_facts),
                     ]
+                    self._close(sitting)
 
-    def save(self) -> Metrics:
-        results, folder = self._results + self._references, self._folder
+    def metrics(self) -> Metrics:
+        results, samples = self._results + self._references, self._config.evaluate.samples
         scored = [part for result in results for part in (result, *self._without_repeats(result))]
         sft = {result.set: result.outcomes for result in scored if result.model == "sft"}
         metrics: Metrics = {}
         for result in scored:
-            scores = score(result.outcomes, result.attempted)
+            scores = score(result.outcomes, len(result.attempted))
+            if result.failed:
+                scores["failed_cases"] = result.failed
+            if samples > 1:
+                scores["samples"] = samples
             if result.model == "trained" and result.set in sft:
                 scores |= gain(result.outcomes, sft[result.set])
             metrics.setdefault(result.model, {})[result.set] = scores | result.names
-        transcripts = (
-            {"model": result.model, "set": result.set, **transcript.record()}
-            for result in results
-            for transcript in chain(*result.outcomes)
-        )
-        write_json(folder / "metrics.json", metrics)
-        write_jsonl(folder / "transcripts.jsonl", transcripts)
-        write_json(folder / "format.json", {"version": FORMAT_VERSION})
-        if self._recalled:
-            notify(f"evaluate: {self._recalled} outcomes were kept from an earlier, unfinished run")
-        self._journal.close()
-        if all(len(one.outcomes) == one.attempted for one in results):
-            self._journal.path.unlink()  # next time, an endpoint may serve another model
         return metrics
+
+    def transcripts(self) -> Iterator[Record]:
+        samples = self._config.evaluate.samples
+        for result in self._results + self._references:
+            for place, outcome in enumerate(result.outcomes):
+                number = {"sample": place % samples + 1} if samples > 1 else {}
+                for transcript in outcome:
+                    yield {
+                        "model": result.model,
+                        "set": result.set,
+                        **transcript.record(),
+                        **number,
+                    }
+
+    def save(self) -> Metrics:
+        write_results(self._folder, metrics := self.metrics(), self.transcripts())
+        self.forget_progress()
+        return metrics
+
+    def forget_progress(self) -> None:
+        """Once the results are saved. Only a model that an outage cost some cases keeps its own."""
+        if self._recalled:
+            notify(
+                f"evaluate: {self._recalled} outcomes were kept from an earlier, unfinished run. "
+                "To start anew, delete progress.sqlite first"
+            )
+        for journal in self._finished:
+            journal.forget()
+
+    def _close(self, sitting: Sitting) -> None:
+        self._recalled += sitting.recalled
+        if not sitting.worth_continuing:
+            self._finished.append(sitting.journal)
 
     def _identity(self, model: Iterable[Path]) -> str:
         """All that an outcome depends on, but for its case. Which others are run plays no part."""
-        config = self._config.part(EvaluationConfig)
-        config = config.changed(evaluate=config.evaluate.changed(max_cases=None, references=True))
-        lab = [self._world_model] if config.lab.kind == "world_model" else []
-        return fingerprint("evaluate", config, [*model, *lab]).key
+        config = self._config
+        config = config.changed(evaluate=config.evaluate.changed(samples=1))
+        return fingerprint_of(config, self._world_model, model).key
 
     def _without_repeats(self, result: Result) -> Iterator[Result]:
         """The result again, if some but not all of its cases repeat a training case."""
-        repeats = next(test.repeats for test in self._tests if test.name == result.set)
-        new = {start.case.id for start in self._starts[result.set]} - set(repeats)
-        outcomes = [outcome for outcome in result.outcomes if outcome[0].case in new]
-        if outcomes and len(new) < result.attempted:
+        repeats = set(next(test.repeats for test in self._tests if test.name == result.set))
+        new = [case for case in result.attempted if case not in repeats]
+        attempts = [one for one in result.attempts if one.outcome[0].case not in repeats]
+        if attempts and new != result.attempted:
             name = f"{result.set}_without_repeats"
-            yield replace(result, set=name, attempted=len(new), outcomes=outcomes)
+            yield replace(result, set=name, attempted=new, attempts=attempts)
 
     def _run(
         self,
         runtime: Runtime,
         env: Environment,
-        doctor: Doctor,
+        sitting: Sitting,
         identity: str,
         test: CaseSet,
         name: str,
@@ -147,25 +196,22 @@ class Evaluation:
     ) -> Result:
         env, starts = env.priced_by(test.drafts), self._starts[test.name]
         line = key_for(name, identity, test.name, env.prices.fingerprint())
+        attempts = runtime.run(sitting.run(printable(name), line, protocol, env, starts))
+        return Result(name, test.name, [start.case.id for start in starts], attempts, env.names)
 
-        async def attempt(start: Consultation) -> Outcome:
-            if kept := self._journal.get(key := key_for(line, start.case.model_dump_json())):
-                self._recalled += 1
-                return OUTCOME.validate_json(kept)
-            outcome = await protocol(start, doctor, env, seed_of(start, self._config))
-            self._journal.put(key, OUTCOME.dump_json(outcome).decode())
-            return outcome
 
-        outcomes = runtime.run(run_each(attempt, starts, name, self._config.consult))
-        return Result(name, test.name, len(starts), outcomes, env.names)
+def fingerprint_of(
+    config: EvaluationConfig, world_model: Path, model: Iterable[Path] = ()
+) -> Fingerprint:
+    """Without the settings that only choose which cases and lines there are."""
+    config = config.part(EvaluationConfig)
+    config = config.changed(evaluate=config.evaluate.changed(max_cases=None, references=True))
+    lab = [world_model] if config.lab.kind == "world_model" else []
+    return fingerprint("evaluate", config, [*model, *lab])
 
 
 def starts_of(test: CaseSet, config: EvaluationConfig) -> list[Consultation]:
     return [begin(Case.from_draft(one), config) for one in test.chosen(config.evaluate.max_cases)]
-
-
-def seed_of(start: Consultation, config: EvaluationConfig) -> int:
-    return derive_seed(config.seed, "evaluate", start.case.id)
 
 
 def open_environment(config: EvaluationConfig, world_model: Path) -> Environment:
@@ -178,7 +224,7 @@ def start_doctor(
     model: Path | EndpointConfig, config: EvaluationConfig
 ) -> LocalDoctor | RemoteDoctor:
     if isinstance(model, EndpointConfig):
-        return RemoteDoctor(model)
+        return ToolDoctor(model) if config.evaluate.tools else RemoteDoctor(model)
     from diagtree.models.loading import precision_to_evaluate
 
     compute = config.changed(precision=precision_to_evaluate(config.precision, model))

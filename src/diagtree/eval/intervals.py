@@ -67,6 +67,13 @@ def share(name: str, flags: Sequence[bool]) -> dict[str, Any]:
     return {name: sum(flags) / len(flags), f"{name}_ci": wilson_interval(sum(flags), len(flags))}
 
 
+def rate(name: str, by_case: Sequence[float]) -> dict[str, Any]:
+    """The mean of each case's own share. Samples of a case are alike, so the case is the unit."""
+    if set(by_case) <= {0, 1}:
+        return share(name, list(map(bool, by_case)))
+    return mean(name, by_case)
+
+
 def mean(name: str, values: Sequence[float]) -> dict[str, Any]:
     return of_means(name, lambda only: only, values)
 

@@ -1,38 +1,67 @@
 """The metrics of a doctor on a set of cases. Each figure has its interval beside it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from statistics import fmean
+from typing import Any, TypeVar
 
 import numpy as np
 
 from diagtree.env.consultation import Ending
-from diagtree.eval.intervals import mean, of_means, paired_difference, share
+from diagtree.eval.intervals import mean, of_means, paired_difference, rate, share
 from diagtree.eval.transcripts import Outcome, Transcript
 
 Scores = dict[str, Any]
+Metrics = dict[str, dict[str, Scores]]
+Value = TypeVar("Value")
 _NOT_MADE_UP = ("record", "unavailable")
+_OVER_LONG = (Ending.TOKEN_LIMIT, Ending.CONTEXT_OVERFLOW)
+_NO_REPLY = (Ending.CONTEXT_OVERFLOW, Ending.ONLY_REASONING, Ending.ONLY_TOOL_CALLS)
 
 
 def score(outcomes: Sequence[Outcome], attempted: int) -> Scores:
     """Cases lost to an outage are counted in `failed`, and in nothing else."""
     whole = [outcome[0] for outcome in outcomes]
+    cases = len({one.case for one in whole})
+    endings = Counter(str(one.ended) for one in chain(*outcomes))
     scores = {
-        "cases": len(whole),
-        **share("accuracy", [one.correct for one in whole]),
-        **mean("turns", [one.turns for one in whole]),
-        **share("unparsed", [one.ended != Ending.ANSWERED for one in whole]),
-        **share("leak_rate", [bool(one.leaked) for one in whole]),
-        "failed": attempted - len(whole),
-        "over_long": sum(one.ended == Ending.TOKEN_LIMIT for each in outcomes for one in each),
+        "cases": cases,
+        **rate("accuracy", _means(whole, lambda one: one.correct)),
+        **mean("turns", _means(whole, lambda one: one.turns)),
+        **rate("unparsed", _means(whole, lambda one: one.ended != Ending.ANSWERED)),
+        **rate("leak_rate", _means(whole, lambda one: bool(one.leaked))),
+        "failed": attempted - cases,
+        "over_long": sum(endings[ending] for ending in _OVER_LONG),
     }
+    if no_reply := {ending.value: endings[ending] for ending in _NO_REPLY if endings[ending]}:
+        scores["no_reply"] = no_reply
     if ordering := [one for one in whole if one.exams is not None]:
         scores |= _exam_matches(ordering) | _exam_use(ordering) | _single_turns(outcomes)
-        scores |= mean("rubric_score", [s for t in ordering if (s := t.rubric_score) is not None])
+        scores |= mean("rubric_score", _means(ordering, lambda one: one.rubric_score))
+        answered = [one for one in whole if one.ended == Ending.ANSWERED]
         scores["reference_convention"] = {
-            **share("accuracy", [one.correct for one in whole if one.ended == Ending.ANSWERED]),
+            **rate("accuracy", _means(answered, lambda one: one.correct)),
             **_exam_matches([one for one in ordering if one.exams]),
         }
     return scores
+
+
+def _by_case(
+    transcripts: Iterable[Transcript], value: Callable[[Transcript], Value | None]
+) -> dict[str, list[Value]]:
+    values = defaultdict(list)
+    for one in transcripts:
+        if (found := value(one)) is not None:
+            values[one.case].append(found)
+    return values
+
+
+def _means(
+    transcripts: Iterable[Transcript], value: Callable[[Transcript], float | None]
+) -> list[float]:
+    """Each case's, over its samples."""
+    return list(map(fmean, _by_case(transcripts, value).values()))
 
 
 def _ratio(numerator: Any, denominator: Any) -> Any:
@@ -40,8 +69,8 @@ def _ratio(numerator: Any, denominator: Any) -> Any:
 
 
 def _exam_matches(transcripts: Sequence[Transcript]) -> Scores:
-    precision = [one.exam_precision or 0.0 for one in transcripts]
-    recall = [one.exam_recall or 0.0 for one in transcripts]
+    precision = _means(transcripts, lambda one: one.exam_precision or 0.0)
+    recall = _means(transcripts, lambda one: one.exam_recall or 0.0)
     return {
         **mean("exam_precision", precision),
         **mean("exam_recall", recall),
@@ -50,11 +79,11 @@ def _exam_matches(transcripts: Sequence[Transcript]) -> Scores:
 
 
 def _exam_use(transcripts: Sequence[Transcript]) -> Scores:
-    reports = [one.exams or [] for one in transcripts]
-    made_up = [report for each in reports for report in each if report.source not in _NOT_MADE_UP]
+    reports = [report for one in transcripts for report in one.exams or []]
+    made_up = [report for report in reports if report.source not in _NOT_MADE_UP]
     return {
-        **mean("cost", [sum(report.price for report in each) for each in reports]),
-        **share("unsafe", [any(report.unsafe for report in each) for each in reports]),
+        **mean("cost", _means(transcripts, lambda one: sum(e.price for e in one.exams or []))),
+        **rate("unsafe", _means(transcripts, lambda one: any(e.unsafe for e in one.exams or []))),
         "generated_results": len(made_up),
         **share("generated_leak_rate", [report.leaked for report in made_up]),
     }
@@ -62,20 +91,28 @@ def _exam_use(transcripts: Sequence[Transcript]) -> Scores:
 
 def _single_turns(outcomes: Sequence[Outcome]) -> Scores:
     """The hit ratio pools all orders. Its interval resamples cases, as a case's are alike."""
-    hits = [[one.correct for one in outcome if one.duty == "order"] for outcome in outcomes]
-    hits = list(filter(None, hits))
-    diagnoses = [one.correct for outcome in outcomes for one in outcome if one.duty == "answer"]
+    turns = list(chain(*outcomes))
+    hits = _by_case(turns, lambda one: one.correct if one.duty == "order" else None).values()
+    diagnoses = _means(turns, lambda one: one.correct if one.duty == "answer" else None)
     return {
         **of_means("hit_ratio", _ratio, list(map(sum, hits)), list(map(len, hits))),
-        **share("single_turn_accuracy", diagnoses),
+        **rate("single_turn_accuracy", diagnoses),
     }
 
 
+def difference(first: Mapping[str, Sequence[bool]], second: Mapping[str, Sequence[bool]]) -> Scores:
+    """In accuracy, on the cases that both finished. Each gives whether each sample was right."""
+    pairs = [(fmean(own), fmean(second[case])) for case, own in first.items() if case in second]
+    if pairs and set(chain(*pairs)) <= {0, 1}:
+        value, interval = paired_difference([(bool(one), bool(other)) for one, other in pairs])
+        return {"difference": value, "difference_ci": interval, "cases": len(pairs)}
+    return {**mean("difference", [one - other for one, other in pairs]), "cases": len(pairs)}
+
+
 def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Scores:
-    """The gain in accuracy over the baseline, on the cases that both finished."""
-    before = {whole.case: whole.correct for whole, *_ in baseline}
-    pairs = [(whole.correct, before[whole.case]) for whole, *_ in outcomes if whole.case in before]
-    if not pairs:
+    def right(of: Sequence[Outcome]) -> dict[str, list[bool]]:
+        return _by_case((whole for whole, *_ in of), lambda one: one.correct)
+
+    if not (found := difference(right(outcomes), right(baseline)))["cases"]:
         return {}
-    difference, interval = paired_difference(pairs)
-    return {"gain_over_sft": difference, "gain_over_sft_ci": interval}
+    return {"gain_over_sft": found["difference"], "gain_over_sft_ci": found["difference_ci"]}

@@ -15,6 +15,9 @@ from diagtree.utils.concurrency import gather_all
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import fold
 
+# The most exams that the transcript of a single-turn order repeats. Each would otherwise hold all
+# that came before it, and a case's would grow with the square of its exams.
+_REPEATED_EXAMS = 8
 Procedure = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
 
 
@@ -33,7 +36,8 @@ async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed
 async def at_once(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
     """The doctor is made to answer, with no question or order."""
     reply = await doctor.forced_reply(start, "answer", seed)
-    end = start.cut_short(reply.text) if reply.cut_short else start.conclude(reply.text)
+    ending = Ending.forced_by(reply)
+    end = start.cut_short(reply.text, ending) if ending else start.conclude(reply.text)
     return [await _judged(end, env.judge)]
 
 
@@ -62,7 +66,8 @@ async def with_single_turns(
 async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -> Outcome:
     """A hit names an exam of the record, or a part of one, that has not been shown."""
     reply = await doctor.forced_reply(state, "order", seed)
-    action = Unparsed(reply.text) if reply.cut_short else parse_reply(reply.text)
+    ending = Ending.forced_by(reply)
+    action = Unparsed(reply.text) if ending else parse_reply(reply.text)
     exam = action.text if isinstance(action, Order) else None
     hit = False
     if exam and (found := await judge.find_exams(exam, state.case.exams)):
@@ -70,15 +75,16 @@ async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -
         shown = [result.exam for result in state.exams]
         repeats, *wholes_shown = await judge.match_exams([exam, *names], shown)
         hit = not repeats and not all(wholes_shown)
-    unread = Ending.TOKEN_LIMIT if reply.cut_short else Ending.INVALID_ANSWER
+    recent = state.turns if len(state.turns) <= _REPEATED_EXAMS else state.turns[-1:]
     transcript = Transcript(
         protocol="single_turn",
         duty="order",
         case=state.case.id,
-        messages=state.add(Turn(reply.text, action)).messages(),
+        messages=replace(state, turns=(*recent, Turn(reply.text, action))).messages(),
+        omitted=2 * (len(state.turns) - len(recent)) or None,
         answer=exam,
         correct=hit,
-        ended=Ending.ANSWERED if exam else unread,
+        ended=Ending.ANSWERED if exam else ending or Ending.INVALID_ANSWER,
     )
     return [transcript]
 

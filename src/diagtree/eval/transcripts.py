@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from diagtree.env.actions import ExamResult
 from diagtree.env.doctors import Duty
@@ -27,6 +27,10 @@ class Transcript(BaseModel):
     exam_precision: float | None = None
     exam_recall: float | None = None
     rubric_score: float | None = None
+    sample: int | None = None
+    """Counted from 1, where a case is put to the doctor several times."""
+    omitted: int | None = None
+    """How many messages after the opening are left out. The single-turn diagnosis has them."""
 
     @property
     def turns(self) -> int:
@@ -39,5 +43,4 @@ class Transcript(BaseModel):
 
 
 Outcome = list[Transcript]
-"""One case: its whole consultation, then any single turns."""
-OUTCOME = TypeAdapter(Outcome)
+"""One sample of a case: its whole consultation, then any single turns."""

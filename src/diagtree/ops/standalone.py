@@ -1,65 +1,143 @@
-"""`diagtree evaluate`: any model on any cases, with no project, DVC, Prefect or MLflow."""
+"""`diagtree evaluate`: any models on any cases, with no project, DVC, Prefect or MLflow."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from diagtree.config import Config
 from diagtree.data.splits import CaseSet, SetReader
 from diagtree.env.config import TrainedLabConfig
 from diagtree.eval.config import EvaluationConfig
-from diagtree.eval.evaluation import Evaluation, Metrics
+from diagtree.eval.costs import Forecast, forecast, spent
+from diagtree.eval.evaluation import Evaluation, fingerprint_of, starts_of
+from diagtree.eval.folder import Entry, join, with_seconds
+from diagtree.eval.journal import folder_lock
+from diagtree.eval.metrics import Metrics
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.layout import WORLD_MODEL
+from diagtree.ops.entrants import Entrant
+from diagtree.ops.layout import REPORT, WORLD_MODEL
+from diagtree.report.page import write_report
 from diagtree.report.plots import plot_accuracy_against_cost
+from diagtree.report.table import results_as_rows
 from diagtree.utils.errors import InputError
+from diagtree.utils.files import write_csv
+from diagtree.utils.store import key_for
+from diagtree.utils.terminal import notify
+
+# Models that differ in these settings may still be compared.
+_DOCTORS_OWN = re.compile(
+    r"precision|engine\..*|consult\.\w+_tokens|evaluate\.(temperature|tools|endpoint\..*)"
+)
 
 
-def evaluate_model(
-    model: str,
-    url: str | None,
-    revision: str,
-    cases: Sequence[Path | CaseSet],
-    out: Path,
-    overrides: Sequence[str],
-) -> Metrics:
-    overrides = ["profile=standalone", *overrides]
-    config = compose_settings(None, overrides).config
-    tests = read_tests(cases, config)
-    needs_ours = config.evaluate.use_lab and isinstance(config.lab, TrainedLabConfig)
-    if needs_ours and not (WORLD_MODEL / "model/config.json").exists():
-        raise InputError("lab=world_model needs a project's own; try lab=local lab.path=FOLDER")
-    doctor: Path | EndpointConfig
-    if url:
-        sampling = {
-            "temperature": config.evaluate.temperature,
-            "max_tokens": config.consult.reply_tokens,
-        }
-        connection = config.evaluate.endpoint.model_dump()
-        doctor = EndpointConfig.of_options(url=url, model=model, **sampling, **connection)
-    else:
+class Standalone:
+    def __init__(self, cases: Sequence[Path | CaseSet], overrides: Sequence[str]) -> None:
+        self._overrides = ["profile=standalone", *overrides]
+        self.config = config = compose_settings(None, self._overrides).config
+        self._tests = read_tests(cases, config)
+        needs_ours = config.evaluate.use_lab and isinstance(config.lab, TrainedLabConfig)
+        if needs_ours and not (WORLD_MODEL / "model/config.json").exists():
+            raise InputError("lab=world_model needs a project's own; try lab=local lab.path=FOLDER")
+
+    def forecast(self) -> tuple[Forecast, Forecast]:
+        """For any one model. Nothing is sent, loaded or written."""
+        config = self.config.for_testing()
+        return forecast([s for test in self._tests for s in starts_of(test, config)], config)
+
+    def evaluate(self, entrants: Sequence[Entrant], out: Path) -> Metrics:
+        """All that the folder then holds. Each model is saved as it ends."""
+        found = [self._find(entrant) for entrant in entrants]
+        if self.config.evaluate.samples > 1 and not self.config.evaluate.temperature:
+            notify("evaluate: at temperature 0 the samples may all agree; see evaluate.temperature")
+        evaluations, metrics = [], Metrics()
+        for entrant, (doctor, config) in zip(entrants, found, strict=True):
+            evaluation = Evaluation(self._tests, config, out, WORLD_MODEL / "model")
+            entry, own = self._test(evaluation, entrant, doctor, config)
+            with folder_lock(out):
+                metrics = join(out, entrant.name, entry, own, evaluation.transcripts())
+                self._present(metrics, out)
+            evaluations.append(evaluation)
+        for evaluation in evaluations:
+            evaluation.forget_progress()
+        return metrics
+
+    def _find(self, entrant: Entrant) -> tuple[Path | EndpointConfig, EvaluationConfig]:
+        config = self.config
+        if entrant.url:
+            values = config.evaluate.endpoint.model_dump() | {
+                "temperature": config.evaluate.temperature,
+                "max_tokens": config.consult.reply_tokens,
+                "api_key_env": entrant.key_env or config.evaluate.endpoint.api_key_env,
+            }
+            return EndpointConfig.of_options(url=entrant.url, model=entrant.model, **values), config
+        if config.evaluate.tools or config.evaluate.endpoint.thinking is not None:
+            notify("evaluate: tools and thinking are an endpoint's, and a local model ignores them")
         config.engine.check_installed()
-        doctor, limit = find_model(model, revision)
+        folder, limit = find_model(entrant.model, entrant.revision)
         if config.consult.context_tokens > limit:
             # The defaults suit a large model. What the user sets comes later, and so stands.
             replies = min(config.consult.reply_tokens, limit // 4)
             fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
-            config = compose_settings(None, [*fitting, *overrides]).config
-    evaluation = Evaluation(tests, config.part(EvaluationConfig), out, WORLD_MODEL / "model")
-    evaluation.add_model(model, doctor, references=config.evaluate.references)
-    if config.evaluate.references:
-        evaluation.add_reference_doctors()
-    metrics = evaluation.save()
-    plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
-    return metrics
+            config = compose_settings(None, [*fitting, *self._overrides]).config
+        return folder, config
+
+    def _test(
+        self,
+        evaluation: Evaluation,
+        entrant: Entrant,
+        doctor: Path | EndpointConfig,
+        config: EvaluationConfig,
+    ) -> tuple[Entry, Metrics]:
+        conditions, settings = self._conditions(config)
+        tested = evaluation.add_model(entrant.name, doctor, references=config.evaluate.references)
+        if config.evaluate.references:
+            evaluation.add_reference_doctors()
+        metrics = evaluation.metrics()
+        seconds: dict[str, dict[str, float]] = defaultdict(dict)
+        for result in tested.results:
+            meters = [attempt.usage for attempt in result.attempts]
+            metrics[result.model][result.set] |= spent(meters, entrant.price)
+            seconds[result.model][result.set] = sum(attempt.seconds for attempt in result.attempts)
+        entry = Entry(
+            conditions=conditions,
+            source=entrant.url or str(doctor),
+            settings=settings,
+            served_by=tested.served_by,
+            refused=tested.refused,
+            seconds=seconds,
+        )
+        return entry, metrics
+
+    def _conditions(self, config: EvaluationConfig) -> tuple[str, dict[str, Any]]:
+        """A hash of what compared models share, and the settings that they need not."""
+        made = fingerprint_of(config.for_testing(), WORLD_MODEL / "model")
+        own = {key: value for key, value in made.settings.items() if _DOCTORS_OWN.fullmatch(key)}
+        shared = {key: value for key, value in made.settings.items() if key not in own}
+        sets = {
+            test.name: [
+                [draft.id for draft in test.chosen(config.evaluate.max_cases)],
+                [key_for(draft.model_dump_json()) for draft in test.drafts],
+            ]
+            for test in self._tests
+        }
+        return key_for(shared, made.data, made.code, sets), own
+
+    def _present(self, metrics: Metrics, out: Path) -> None:
+        write_csv(out / "results.csv", results_as_rows(with_seconds(metrics, out)))
+        plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
+        write_report(out, None, out / REPORT.name, self.config.report)
 
 
 def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSet]:
     reader, tests = SetReader(config.data), []
     for one in sources:
         tests += reader.sets(str(one)) if isinstance(one, Path) else [one]
+    if left_out := len(reader.set_aside):
+        notify(f"{left_out} records were set aside, and are in no figure")
     for test in tests:
         if not test.drafts:
             raise InputError(f"{test.source}: there are no cases")

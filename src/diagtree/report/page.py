@@ -14,6 +14,7 @@ from diagtree.report.config import ReportConfig
 from diagtree.report.records import read_evaluation, read_training
 from diagtree.report.results import by_set, describe_models
 from diagtree.report.samples import sample_transcripts, sample_trees
+from diagtree.report.table import ENDINGS
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_text, replace_text
 
@@ -49,6 +50,7 @@ def write_report(
     script = _joined(_SCRIPTS)
     html = _TEMPLATES.get_template("page.html").render(
         models=models,
+        endings=ENDINGS,
         sets=sets,
         has_training=training is not None,
         summary=summary,

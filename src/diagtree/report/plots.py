@@ -127,6 +127,7 @@ def effort_charts(results: SetResults) -> list[Chart]:
                 marks = _draw_trade_off(figure.subplots(), rows, name)
                 charts.append(_chart(f"Accuracy against {name}", caption, figure, marks))
     whole = [one for one in results.transcripts if one.protocol == "end_to_end"]
+    whole = [one for one in whole if one.sample in (None, 1)]  # the intervals count cases
     if results.tested and whole:
         caption = "The doctor chooses when to stop, so longer ones may be the harder cases."
         with _figure() as figure:

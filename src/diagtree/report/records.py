@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, field_validator, model_validator
 
+from diagtree.eval.folder import read_entries
 from diagtree.eval.transcripts import Transcript
 from diagtree.rl.tree import FORMAT_VERSION, Decision
 from diagtree.utils.errors import InputError, explain
@@ -109,6 +110,10 @@ class Scores(BaseModel):
     over_long: int = 0
     judge: str | None = None
     lab: str | None = None
+    patient: str | None = None
+    samples: int = 1
+    no_reply: dict[str, int] = {}
+    gain_over: dict[str, "Scores"] = {}
     figures: dict[str, Estimate]
     """Without those that are null. One that has no interval is its own bounds."""
 
@@ -137,6 +142,11 @@ class Summary(BaseModel):
 
 def read_evaluation(folder: Path) -> tuple[Metrics, list[SavedTranscript]]:
     metrics, path = _read_whole(folder / "metrics.json", Metrics), folder / "transcripts.jsonl"
+    for entry in read_entries(folder).values():
+        for line, sets in entry.seconds.items():
+            for name, taken in sets.items():
+                if scores := (metrics or {}).get(line, {}).get(name):
+                    scores.figures["seconds"] = Estimate(taken, (taken, taken))
     return metrics or {}, list(read_records(path, SavedTranscript)) if path.exists() else []
 
 

@@ -63,11 +63,15 @@ def describe_models(names: Iterable[str]) -> list[Model]:
     """Each once. The first is never a reference, whatever a user has called it."""
     models, distinct = [], list(dict.fromkeys(names))
     for place, name in enumerate(distinct):
-        is_reference = place > 0 and name in _REFERENCES
+        kind, _, owner = name.partition(":")
+        is_reference = place > 0 and kind in _REFERENCES
         known = _REFERENCES if is_reference else _TESTED
-        colour, meaning = known.get(name, (_COLOURS[place % len(_COLOURS)], ""))
+        colour, meaning = known.get(
+            kind if is_reference else name, (_COLOURS[place % len(_COLOURS)], "")
+        )
         marker = MARKERS[place % len(MARKERS)]
-        models.append(Model(name, meaning.format(first=distinct[0]), is_reference, colour, marker))
+        meaning = meaning.format(first=owner or distinct[0])
+        models.append(Model(name, meaning, is_reference, colour, marker))
     return models
 
 

@@ -175,6 +175,7 @@ def _attempt(transcript: SavedTranscript, mistakes: list[Mistake], texts: _Texts
         "cost": round(sum(exam.price for exam in exams), 2) if exams else None,
         "unsafe": any(exam.unsafe for exam in exams) or None,
         "leaked": transcript.leaked or None,
+        "omitted": transcript.omitted,
         "confusion": mistakes.index(mistake) if mistake in mistakes else None,
     }
     return _compact(record)

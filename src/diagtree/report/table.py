@@ -4,7 +4,8 @@ A run with nothing to do prints these, so this module must stay quick to import.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,23 @@ from rich.text import Text
 
 from diagtree.utils.files import read_json
 from diagtree.utils.settings import flatten
+from diagtree.utils.terminal import printable
 
 Scores = Mapping[str, Any]
 ByName = Mapping[str, Scores]
+SPENDING = {
+    "prompt_tokens": ("tokens read", ",.0f"),
+    "completion_tokens": ("tokens written", ",.0f"),
+    "seconds": ("seconds", ",.1f"),
+    "money": ("money", ",.4f"),
+}
+ENDINGS = {
+    "token_limit": "ran out of tokens: see consult.reply_tokens",
+    "context_overflow": "overflowed the server's context, in which the reply needs room too",
+    "only_reasoning": "ended on a reply with reasoning and no text: see evaluate.endpoint.thinking",
+    "only_tool_calls": "ended on a reply with tool calls and no text: see evaluate.tools",
+}
+_LISTED_CASES = 10
 _DIAGBENCH = {
     "hit_ratio": "single turn: hit ratio %",
     "single_turn_accuracy": "single turn: accuracy %",
@@ -70,25 +85,97 @@ def print_fidelity(metrics: Scores) -> None:
         Console().print(_by_metric(title, lines, _FIDELITY, digits=2))
 
 
+def wide_console() -> Console:
+    """In a file or a pipe, no table is folded."""
+    console = Console(highlight=False, markup=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
 def print_results(metrics: Mapping[str, ByName]) -> None:
     """Brackets hold 95% intervals."""
-    console = Console(highlight=False, markup=False)
+    console = wide_console()
     for name, first in next(iter(metrics.values())).items():
         lines = {model: sets[name] for model, sets in metrics.items() if name in sets}
-        title = f"{name}: {first['cases'] + first['failed']} cases, with 95% intervals"
-        table = _table(title, "model", "accuracy %", "turns", "unparsed %", "failed")
+        samples = f", {first['samples']} samples of each" if "samples" in first else ""
+        title = f"{name}: {first['cases'] + first['failed']} cases{samples}, with 95% intervals"
+        columns = _result_columns(lines)
+        table = _table(printable(title), "model", *columns)
         for model, scores in lines.items():
-            accuracy, turns = _figure(scores, "accuracy", "%"), f"{scores['turns']:.1f}"
-            unparsed = f"{100 * scores['unparsed']:.1f}"
-            table.add_row(Text(model), accuracy, turns, unparsed, str(scores["failed"]))
+            table.add_row(Text(printable(model)), *(cell(scores) for cell in columns.values()))
         console.print(table)
         if "cost" in first:
             models = {m: scores for m, scores in lines.items() if "cost" in scores and m != "bayes"}
             console.print(_by_metric(f"DiagBench protocols on {name}", models, _DIAGBENCH, 1))
-        console.print(f"  judge: {first['judge']}; lab: {first['lab']}")
+        others = [f"{role}: {first[role]}" for role in ("patient", "judge", "lab") if role in first]
+        console.print(f"  {'; '.join(others)}")
         if "gain_over_sft" in (trained := lines.get("trained", {})):
             gain = _figure(trained, "gain_over_sft", "%")
             console.print(f"  trained - sft: {gain} points, paired")
+        for model, scores in lines.items():
+            for caveat in caveats(scores):
+                console.print(printable(f"  {model}: {caveat}"), soft_wrap=True)
+
+
+def _result_columns(lines: ByName) -> dict[str, Callable[[Scores], str]]:
+    first = next(iter(lines))
+    columns: dict[str, Callable[[Scores], str]] = {
+        "accuracy %": lambda one: _figure(one, "accuracy", "%")
+    }
+    if "gain_over" in lines[first]:
+        columns["over the first, paired"] = lambda one: _figure(
+            _gain(one, first), "difference", "%"
+        )
+    columns |= {
+        "turns": lambda one: f"{one['turns']:.1f}",
+        "unparsed %": lambda one: f"{100 * one['unparsed']:.1f}",
+        "failed": lambda one: str(one["failed"]),
+    }
+    for name, (heading, form) in SPENDING.items():
+        if any(name in scores for scores in lines.values()):
+            columns[heading] = partial(_amount, name, form)
+    return columns
+
+
+def _amount(name: str, form: str, scores: Scores) -> str:
+    return format(scores[name], form) if name in scores else "-"
+
+
+def _gain(scores: Scores, over: str) -> Scores:
+    found: Scores = scores.get("gain_over", {}).get(over, {})
+    return found
+
+
+def caveats(scores: Scores) -> Iterator[str]:
+    """What a reader of this line's figures must know."""
+    if failed := scores.get("failed_cases"):
+        listed = ", ".join(failed[:_LISTED_CASES]) + (", ..." if failed[_LISTED_CASES:] else "")
+        yield (
+            f"an outage or a refusal kept {len(failed)} of {scores['cases'] + len(failed)} cases "
+            f"out of every figure: {listed}"
+        )
+    no_reply = scores.get("no_reply", {})
+    cut = scores["over_long"] - no_reply.get("context_overflow", 0)
+    for ending, times in {"token_limit": cut, **no_reply}.items():
+        if times:
+            yield f"{times} dialogue{'s' * (times > 1)}, counted as wrong, {ENDINGS[ending]}"
+    if "seconds" in scores and "prompt_tokens" not in scores:
+        yield "its server did not count tokens, so neither they nor their price is given"
+
+
+def results_as_rows(metrics: Mapping[str, ByName]) -> list[dict[str, Any]]:
+    """For a spreadsheet. The gain is over the first model."""
+    first, rows = next(iter(metrics)), []
+    for model, sets in metrics.items():
+        for name, scores in sets.items():
+            gain, row = _gain(scores, first), {"model": model, "set": name}
+            row |= {key: scores[key] for key in ("cases", "failed", "accuracy")}
+            row["accuracy_low"], row["accuracy_high"] = scores["accuracy_ci"] or ("", "")
+            row["gain"] = gain.get("difference", "")
+            row["gain_low"], row["gain_high"] = gain.get("difference_ci") or ("", "")
+            rows.append(row | {key: scores.get(key, "") for key in ("turns", *SPENDING)})
+    return rows
 
 
 def results_as_markdown(metrics: Mapping[str, ByName]) -> str:

@@ -10,6 +10,9 @@ const ENDINGS = new Map([
   ["invalid_answer", "named no single answer"],
   ["turn_limit", "ran out of turns"],
   ["token_limit", "ran out of tokens"],
+  ["context_overflow", "overflowed the server's context"],
+  ["only_reasoning", "replied with reasoning alone"],
+  ["only_tool_calls", "replied with tool calls alone"],
 ]);
 const transcriptText = reader(data.transcripts);
 
@@ -70,6 +73,7 @@ function attemptColumn(model, row, attempt, words) {
     known(attempt.cost) && `cost ${attempt.cost}`,
     attempt.unsafe && "an unsafe exam",
     attempt.leaked && "was told the answer",
+    attempt.omitted && `${plural(attempt.omitted, "earlier message")} left out`,
   ];
   const hit = row.kind === "order" ? (attempt.correct ? "hit" : "miss") : undefined;
   const answer = element("b", "", transcriptText(attempt.answer) || "No answer");
@@ -92,7 +96,10 @@ function startTranscripts({ models, sets, lines }) {
   ].map(byId);
   const lowerLines = lines.map((line) => line.toLowerCase());
   const compared = () => [...new Set([+left.value, +right.value])];
-  const title = (row) => (row.kind === "order" ? `${row.case}, order ${row.step}` : row.case);
+  const title = (row) => {
+    if (row.kind === "order") return `${row.case}, order ${row.step}`;
+    return row.step > 1 ? `${row.case}, sample ${row.step}` : row.case;
+  };
   let set = sets[0];
   let confusion = null;
   let [matches, words] = [[], []];
