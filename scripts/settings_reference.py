@@ -45,7 +45,12 @@ yourself. [Results](results.md#how-the-settings-were-tuned) says how they were f
 
 # A setting that has no line of its own is written as a comment, with a comment of its own.
 _LINE = re.compile(r"( *)(?:- |# (?=.*  # ))?(\w+):.*?(?:  # (.*))?")
-_TYPES = {"integer": "whole number", "string": "text", "boolean": "`true`, `false`"}
+_TYPES = {
+    "integer": "whole number",
+    "string": "text",
+    "boolean": "`true`, `false`",
+    "object": "mapping",
+}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 
@@ -114,7 +119,13 @@ def values(path: Path) -> dict[str, Any]:
             found |= {key.removeprefix("override /"): option for key, option in entry.items()}
         elif entry != "_self_":
             found |= values(path.with_stem(entry))
-    return found | flatten(document)
+    return found | flatten(document) | {key: {} for key in empty_mappings(document)}
+
+
+def empty_mappings(section: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from empty_mappings(value, f"{prefix}{key}.") if value else [prefix + key]
 
 
 def shown(value: Any) -> str:

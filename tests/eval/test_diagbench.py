@@ -130,7 +130,8 @@ def test_no_single_turn_prompt_holds_the_references_final_answer(evaluate, serve
 
 def test_single_turn_transcripts_grow_in_step_with_the_exams(evaluate, server, cases_file):
     exams = [{"name": f"Assay {number}", "result": f"Level {number}."} for number in range(30)]
-    write_lines(cases_file, [EXAM_RECORD | {"exams": exams, "key_exams": [], "unsafe_exams": []}])
+    names = {"key_exams": [exam["name"] for exam in exams], "unsafe_exams": []}
+    write_lines(cases_file, [EXAM_RECORD | {"exams": exams, **names}])
     server.reply = lambda request: diagnose("Flu")
     evaluate()
     _, *orders, diagnosis = evaluate.transcripts

@@ -72,7 +72,9 @@ def test_settings_inputs_and_named_files_count_but_pacing_and_a_card_do_not(inst
 
 def test_an_edit_to_the_code_is_stale_for_all_who_ask(installed, server, config):
     def asked():
-        """The journal keeps the outcome, as the evaluation is not saved."""
+        """The journal keeps the outcomes, as they are not saved. One is always done again."""
+        server.requests.clear()
+        cases = [CASE, CASE.model_copy(update={"id": "c2"})]
         endpoint = EndpointConfig(
             url=server.url,
             model="m",
@@ -80,7 +82,7 @@ def test_an_edit_to_the_code_is_stale_for_all_who_ask(installed, server, config)
             max_tokens=9,
             **config.evaluate.endpoint.model_dump(),
         )
-        evaluation = Evaluation([CaseSet("set", "", [CASE])], config, Path("out"), Path("none"))
+        evaluation = Evaluation([CaseSet("set", "", cases)], config, Path("out"), Path("none"))
         evaluation.add_model("m", endpoint, references=False)
         trial = Trial("atpo", 0, config, 9, "test")
         return {
@@ -91,6 +93,7 @@ def test_an_edit_to_the_code_is_stale_for_all_who_ask(installed, server, config)
         }
 
     server.reply = lambda request: "Final Answer: A"
+    asked()
     before = asked()
     (installed / "ops/ui.py").write_text("# edited")
     assert asked() == before

@@ -72,11 +72,12 @@ class Evaluation:
         self._config = config = config.for_testing()
         self._tests, self._starts = tests, {test.name: starts_of(test, config) for test in tests}
         self._folder, self._world_model = folder, world_model
+        self.tested: dict[str, Tested] = {}
         self._results: list[Result] = []
         self._references: list[Result] = []
         self._recalled, self._finished = 0, list[Journal]()
 
-    def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> Tested:
+    def add_model(self, name: str, model: Path | EndpointConfig, *, references: bool) -> None:
         """With `references`, the model is also made to answer without asking or ordering."""
         config, results = self._config, []
         with Runtime() as runtime:
@@ -102,7 +103,7 @@ class Evaluation:
                     self._references += results[-2:]
         self._close(sitting)
         refused = doctor.refused if isinstance(doctor, RemoteDoctor) else []
-        return Tested(results, sorted(filter(None, sitting.served_by)), refused)
+        self.tested[name] = Tested(results, sorted(filter(None, sitting.served_by)), refused)
 
     def add_reference_doctors(self) -> None:
         """Of the sets that have one: with the models' turns, with none, and told all."""

@@ -93,10 +93,10 @@ class Standalone:
         config: EvaluationConfig,
     ) -> tuple[Entry, Metrics]:
         conditions, settings = self._conditions(config)
-        tested = evaluation.add_model(entrant.name, doctor, references=config.evaluate.references)
+        evaluation.add_model(entrant.name, doctor, references=config.evaluate.references)
         if config.evaluate.references:
             evaluation.add_reference_doctors()
-        metrics = evaluation.metrics()
+        metrics, tested = evaluation.metrics(), evaluation.tested[entrant.name]
         seconds: dict[str, dict[str, float]] = defaultdict(dict)
         for result in tested.results:
             meters = [attempt.usage for attempt in result.attempts]
