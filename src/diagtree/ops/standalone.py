@@ -136,8 +136,6 @@ def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSe
     reader, tests = SetReader(config.data), []
     for one in sources:
         tests += reader.sets(str(one)) if isinstance(one, Path) else [one]
-    if left_out := len(reader.set_aside):
-        notify(f"{left_out} records were set aside, and are in no figure")
     for test in tests:
         if not test.drafts:
             raise InputError(f"{test.source}: there are no cases")
