@@ -65,6 +65,30 @@ def test_by_sentence_only_cases_without_facts_change(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    "asked",
+    [
+        'Which drug helps?"',
+        "What is his risk? (Round to a whole number.)",
+        "Which values fit?\nUrate high\nCalcium low",
+        "Which of the following is the cause.",
+        "The likeliest cause is",
+        "他得了什么病\uff1f\u201d",
+    ],
+)
+def test_the_question_is_never_hidden_among_the_facts(tmp_path, asked):
+    record = VIGNETTE | {"vignette": f"{STORY} {asked}", "options": ["Gout", "Corn"]}
+    [case] = printed(run(tmp_path, [record]))
+    assert (case["question"], case["facts"]) == (asked.replace("\n", " "), DIVIDED["facts"])
+
+
+@pytest.mark.parametrize("last", ['He asks, "Is it broken?"', "Urate is high (?diet)."])
+def test_a_fact_with_a_question_mark_stays_a_fact(tmp_path, last):
+    record = VIGNETTE | {"vignette": f"{STORY} {last}", "options": ["Gout", "Corn"]}
+    [case] = printed(run(tmp_path, [record]))
+    assert ("question" in case, case["facts"][-1]) == (False, last)
+
+
 def test_the_example_vignettes_become_facts():
     result = CliRunner().invoke(app, ["cases", "--atomize", str(ROOT / "examples/vignettes.csv")])
     assert [len(case["facts"]) for case in printed(result)] == [3, 4, 2]

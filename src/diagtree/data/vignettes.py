@@ -14,6 +14,15 @@ _CLOSERS = re.escape("\"')]\u00bb\u2019\u201d\u300d\u300f\uff09")
 # Chinese and Japanese, Devanagari, Arabic and Urdu, Ethiopic, Armenian, Burmese and Khmer.
 _OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u0965\u061f\u06d4\u1362\u0589\u104b\u17d4"
 _END = re.compile(rf"(?<![.!?])[.!?]++[{_CLOSERS}]*+(?=\s)|[{_OTHER_STOPS}]+[{_CLOSERS}]*")
+_ASKS = re.compile(r"[?\uff1f\u061f](?!\w)")
+_QUOTED = re.compile(r'"[^"]*"|\u201c[^\u201c\u201d]*\u201d|\u00ab[^\u00ab\u00bb]*\u00bb')
+_ASKS_IN_WORDS = re.compile(
+    r"^(?:which|what|select|choose|identify|calculate|arrange)\b"
+    r"|\b(?:which|all|each)(?: one)? of the following\b",
+    re.IGNORECASE,
+)
+# The options complete it: `The likeliest cause is`.
+_UNFINISHED = re.compile(r"(?:[^\W\d]|[-=\u2026]|\.\.\.|\b(?:is|are|be|except)\.)$")
 # In their usual letter case: `MS` and `400 ms` may end a sentence.
 _TITLES = frozenset(["Dr", "dr", "Mr", "mr", "Mrs", "mrs", "Ms", "Prof", "St", "Sr", "Sra", "Mme"])
 _NEVER_LAST = frozenset(
@@ -28,12 +37,33 @@ _NEAR_CHARACTERS = 40
 
 
 def story_of(case: Case) -> tuple[list[str], str]:
-    """The vignette's sentences, and the case's question: its own, or else the vignette's last."""
+    """The vignette's sentences, and the case's question: its own, or else the vignette's."""
     sentences = split_sentences(case.vignette or case.opening)
-    asks = len(sentences) > 1 and sentences[-1].endswith(_QUESTION_MARKS)
-    if asks and fold(case.question) in ("", fold(sentences[-1])):
-        return sentences[:-1], case.question or sentences[-1]
+    start = _question_start(sentences, has_options=bool(case.options))
+    asked = " ".join(sentences[start:])
+    if start and fold(case.question) in ("", fold(asked)):
+        return sentences[:start], case.question or asked
     return sentences, case.question
+
+
+def _question_start(sentences: list[str], *, has_options: bool) -> int | None:
+    """Options imply a question. It may lack its mark, or be followed by a note or a table."""
+    if len(sentences) < 2:
+        return None
+    last = len(sentences) - 1
+    if sentences[last].endswith(_QUESTION_MARKS) or _asks(sentences[last]):
+        return last
+    if not has_options:
+        return None
+    for place in range(last, 0, -1):
+        if _asks(sentences[place]) or _ASKS_IN_WORDS.search(sentences[place]):
+            return place
+    return last if _UNFINISHED.search(sentences[last]) else None
+
+
+def _asks(sentence: str) -> bool:
+    """What the patient asks stands in quotes. A lone quote is a leftover of some export."""
+    return bool(_ASKS.search(_QUOTED.sub("", sentence)))
 
 
 def atomized(case: Case, opening: str, facts: Sequence[str], atomized_by: str = "") -> Case:
