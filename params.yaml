@@ -15,6 +15,16 @@ data:
   clinic_train_cases: 8000
   clinic_test_cases: 1000
   rubric_field: rubrics
+  index_from: null
+  language: null
+  fields:
+    id: null
+    opening: null
+    question: null
+    options: null
+    answer: null
+    facts: null
+    exams: null
 validation:
   allow_overlap: false
 consult:

@@ -24,9 +24,9 @@ __all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
 AnyPath = str | PathLike[str]
 
 
-def read_cases(path: AnyPath) -> list[Case]:
-    """The cases of a file in any format that `diagtree cases` reads."""
-    return readers.read_cases(Path(path))
+def read_cases(path: AnyPath, *overrides: str) -> list[Case]:
+    """The cases of whatever `diagtree cases` reads. An override is like `data.index_from=0`."""
+    return readers.read_cases(Path(path), settings_here(overrides).data if overrides else None)
 
 
 def grow_tree(model: AnyPath, case: Case, *overrides: str) -> Tree:

@@ -134,7 +134,7 @@ def test_our_own_cases_may_be_a_json_list_or_one_object(tmp_path):
 @pytest.mark.parametrize(
     ("document", "cause"),
     [
-        ([DIAGBENCH, {"case_summary": "Cough."}], "record 2: final_diagnosis: missing"),
+        ([{"case_summary": "Cough."}], "record 1: final_diagnosis: missing"),
         ([DIAGBENCH | {"rubrics": [{"criterion": "x", "points": 1.5}]}], r"rubrics\.0\.points"),
         (
             [DIAGBENCH | {"stepwise_diagnostic_reasoning_timeline_list": ["Hm.", "Hm."]}],

@@ -13,7 +13,6 @@ from diagtree.env.actions import parse_reply
 from diagtree.env.patients import CANNOT_ANSWER, Chart, ExactPatient, question_for
 from diagtree.sft.teachers import teach
 from diagtree.toy.tiny import chat_tokenizer
-from diagtree.utils.errors import InputError
 from helpers import ROOT, make_config, symptom_records, write_lines
 
 QUESTION = "Question 1: Do you have сыпь?"
@@ -56,9 +55,11 @@ def test_volunteered_symptoms_open_the_case_and_the_hidden_ones_are_its_facts(tm
         ({"label": " "}, "label"),
     ],
 )
-def test_a_bad_record_is_refused_by_its_place_and_field(tmp_path, change, cause):
-    with pytest.raises(InputError, match=f"set.json, record 2.*{cause}"):
-        read_cases(saved(tmp_path / "set.json", RECORD, RECORD | change))
+def test_a_bad_record_is_set_aside_by_its_id_and_field(tmp_path, capsys, change, cause):
+    assert len(read_cases(saved(tmp_path / "set.json", RECORD, RECORD | change | {"pid": 9}))) == 1
+    notice = capsys.readouterr().err
+    assert f"set.json: set aside 1 because {cause}" in notice
+    assert notice.endswith(": 9\n")
 
 
 def test_all_splits_offer_every_diagnosis_and_repeats_of_training_rows_are_listed(tmp_path):

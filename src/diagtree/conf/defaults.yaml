@@ -22,7 +22,7 @@ precision: auto  # the number format; auto is bf16 on a GPU that has it, and oth
 max_turns: 4  # the most replies that the doctor may give, the answer included
 
 data:  # where the cases come from, and how they are split
-  train: conf/sets/clinic.yaml  # a file of cases, or a recipe like those in conf/sets
+  train: conf/sets/clinic.yaml  # a file of cases, a recipe like those in conf/sets, or hf://datasets/OWNER/NAME/PART
   valid: ${data.train}  # the validation cases; if it is the training file, they are held out
   test: ${data.train}  # the test cases; if it is the training file, they are held out
   seed: 0  # the seed of generated cases and of the split, which runs of any `seed` share
@@ -33,6 +33,16 @@ data:  # where the cases come from, and how they are split
   clinic_train_cases: 8000  # how many training cases a generator, such as the clinic, makes
   clinic_test_cases: 1000  # how many test cases it makes
   rubric_field: rubrics  # the field in which a DiagBench record has its rubrics
+  index_from: null  # 0 or 1, if the answers are indexes of options; null lets each file show which
+  language: null  # en or fr, for DDXPlus's patients; null is the language of their release
+  fields:  # for a layout of your own, what it calls our fields; `a.b` is the key b inside a
+    id: null  # the key or column with the case's id; without one, the cases are numbered
+    opening: null  # the one with what the doctor is told first, or with the whole vignette
+    question: null  # the one with what the doctor is asked
+    options: null  # the one with all the options, or a list of those with one each
+    answer: null  # the one with the right option's key, text or index, or with the diagnosis
+    facts: null  # the one with all the facts, or a list of several
+    exams: null  # the one with the exams and their results
 
 validation:  # the data suite, which checks the cases before any training
   allow_overlap: false  # whether a case in two splits is only reported, and the run goes on

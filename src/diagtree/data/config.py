@@ -1,13 +1,46 @@
 """The settings of the cases and their checks."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from diagtree.utils.settings import Count, Positive, Settings, Text
 
 
-class DataConfig(Settings):
+class FieldMap(Settings):
+    """What a layout of the user's own calls each of our fields."""
+
+    id: Text | None = None
+    opening: Text | None = None
+    question: Text | None = None
+    options: Text | list[Text] | None = None
+    answer: Text | None = None
+    facts: Text | list[Text] | None = None
+    exams: Text | None = None
+
+    def named(self) -> dict[str, list[str]]:
+        return {
+            field: [names] if isinstance(names, str) else names for field, names in self if names
+        }
+
+    @model_validator(mode="after")
+    def _each_name_once(self) -> Self:
+        names = [name for names in self.named().values() for name in names]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]!r} is named twice")
+        return self
+
+
+class Reading(Settings):
+    """How a file's records become cases."""
+
+    rubric_field: Text = "rubrics"
+    index_from: Literal[0, 1] | None = None
+    language: Literal["en", "fr"] | None = None
+    fields: FieldMap = FieldMap()
+
+
+class DataConfig(Reading):
     train: Text
     valid: Text
     test: Text
@@ -18,7 +51,6 @@ class DataConfig(Settings):
     test_cases: Count
     clinic_train_cases: Count
     clinic_test_cases: Count
-    rubric_field: Text
 
     @model_validator(mode="after")
     def _some_are_left(self) -> Self:

@@ -1,212 +1,273 @@
-"""Reading a file of cases. Each record's format is recognised by its fields."""
+"""Reading a set of cases. Each record's format is recognised by its fields."""
 
-import os
-import pickle
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
+from functools import lru_cache, partial
+from itertools import chain, islice, starmap
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
-from diagtree.data.case import MAX_RECORD_CHARACTERS, Case, Draft, key_meant, lettered
-from diagtree.data.formats import exams, questions
-from diagtree.data.tables.cells import without_own_keys
-from diagtree.data.tables.delimited import delimited_table
-from diagtree.data.tables.records import from_columns, table_records
-from diagtree.data.tidying import tidy_json
+from diagtree.data import flaws
+from diagtree.data.case import Case, Draft, key_meant
+from diagtree.data.config import FieldMap, Reading
+from diagtree.data.files import Layouts, Record, file_records
+from diagtree.data.formats import (
+    craft_md,
+    ddxplus,
+    dxbench,
+    exams,
+    medmcqa,
+    medqa,
+    medxpertqa,
+    mmlu,
+    questions,
+)
+from diagtree.data.formats.ours import own_draft
+from diagtree.data.formats.record import PublicRecord, Question, Source, spelt_as
+from diagtree.data.hub import HubSet, is_on_hub
+from diagtree.data.indexes import Indexes, Numbering, is_numbered, is_unlike_options
+from diagtree.data.mapping import lacking, mapped_header, mapped_record
+from diagtree.data.spool import Spool
+from diagtree.data.tables.header import Header, Row, as_header, foreign_header
 from diagtree.utils.errors import InputError, explain
-from diagtree.utils.files import first_lines, read_json, read_jsonl
-from diagtree.utils.terminal import notify
-from diagtree.utils.text import fold, squeeze
+from diagtree.utils.terminal import notify, printable
+from diagtree.utils.text import squeeze
 
-Records = Iterator[tuple[str, str | None, Any]]
-"""Each record, with where it is and any key that it stands under."""
-
-MAX_DOCUMENT_BYTES = 500_000_000
+_FORMATS: tuple[type[PublicRecord], ...] = (
+    questions.AtpoRecord,
+    medqa.MedQaRecord,
+    questions.MediqRecord,
+    questions.SymptomsRecord,
+    exams.AgentClinicRecord,
+    exams.MedRBenchRecord,
+    exams.DiagBenchRecord,
+    medmcqa.MedMcqaRecord,
+    medxpertqa.MedXpertQaRecord,
+    mmlu.MmluRecord,
+    mmlu.MmluLikeRecord,
+    mmlu.MmluRow,
+    craft_md.CraftMdRecord,
+    dxbench.DxBenchRecord,
+    ddxplus.DdxPlusRecord,
+)
+"""The first that recognises a record reads it."""
+BESIDE = [name for one in _FORMATS for name in one.beside]
 _MAX_CAUSE_CHARACTERS = 500
-_SPOOL_MEMORY_BYTES = 100_000
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".zip", ".gz")
-_MARKS_OF_ONE_RECORD = frozenset(
-    ["opening", "vignette", "extrainfo", "answeridx", "osceexamination", "generatecase"]
-) | {"casesummary", "expsxs"}
-_FORMAT_WITH: dict[str, Any] = {
-    "extra_info": questions.AtpoRecord,
-    "answer_idx": questions.MediqRecord,
-    **dict.fromkeys(["exp_sxs", "imp_sxs"], questions.SymptomsRecord),
-    "OSCE_Examination": exams.AgentClinicRecord,
-    "generate_case": exams.MedRBenchRecord,
-    **dict.fromkeys(["case_summary", "final_diagnosis"], exams.DiagBenchRecord),
-}
+_RECORDS_SEARCHED = 20
+_HINT = "For a layout of your own, map its fields with data.fields (--field)"
 
 
-class Spool:
-    """Keeps cases in a temporary file, for whatever depends on the cases that follow them."""
-
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
-        self._diagnoses = questions.Diagnoses()
-
-    def add(self, draft: Draft) -> int:
-        """Gives the offset to read it at."""
-        self._diagnoses.add(draft)
-        offset = self._file.seek(0, os.SEEK_END)
-        pickle.dump(draft, self._file)
-        return offset
-
-    def read(self, offsets: Iterable[int]) -> Iterator[Draft]:
-        return self._diagnoses.offer(map(self._load, offsets))
-
-    def _load(self, offset: int) -> Any:
-        self._file.seek(offset)
-        return pickle.load(self._file)
-
-    def close(self) -> None:
-        self._file.close()
+def read_cases(path: Path, reading: Reading | None = None) -> list[Case]:
+    """The cases of a file in any supported format, or of a data set on the hub."""
+    return list(stream_cases(path, reading))
 
 
-def read_cases(path: Path, rubric_field: str = "rubrics") -> list[Case]:
-    """The cases of a file in any supported format."""
-    cases = [Case.from_draft(draft) for draft in read_drafts(path, None, rubric_field)]
-    if not cases:
+def stream_cases(path: Path, reading: Reading | None = None) -> Iterator[Case]:
+    drafts = read_drafts(path, None, reading)
+    if (first := next(drafts, None)) is None:
         raise InputError(f"{path}: there are no cases")
-    return cases
+    return map(Case.from_draft, chain([first], drafts))
+
+
+def set_name(path: Path) -> str:
+    return HubSet.named(path).set_name if is_on_hub(path) else path.stem
 
 
 def read_drafts(
     path: Path,
     shown_as: str | None = None,
-    rubric_field: str = "rubrics",
+    reading: Reading | None = None,
     set_aside: list[dict[str, str]] | None = None,
 ) -> Iterator[Draft]:
-    """Every record of a file, unchecked but for its types and size.
+    """Every record of a set, unchecked but for its types and size.
 
-    A flawed record of a public set goes to `set_aside`, since its user cannot mend the source.
+    A flawed record of a public set goes to `set_aside`.
     """
-    name = shown_as or str(path)
-    stem, flawed, benchmark_has_rubrics = Path(name).stem, [], set()
-    waiting: list[int] = []
-    with closing(Spool()) as spool:
-        for place, (origin, key, record) in enumerate(_records(path, name)):
-            try:
-                draft, flaw = _read_record(record, stem, key or place, origin, rubric_field)
-                draft.check_limits()
-            except ValueError as error:
-                raise InputError(f"{origin}: {explain(error)[:_MAX_CAUSE_CHARACTERS]}") from None
-            if draft.id.startswith("diagbench-"):
-                benchmark_has_rubrics.add(bool(draft.rubrics))
-            if flaw:
-                flawed.append({"origin": origin, "id": draft.id, "reason": flaw})
-            elif waiting or draft.id.startswith(questions.SYMPTOMS_PREFIX):
-                waiting.append(spool.add(draft))  # its options depend on later records
-            else:
-                yield draft
-        yield from spool.read(waiting)
-    if benchmark_has_rubrics == {False}:
-        notify(f"{name}: no case has rubrics under {rubric_field!r}")
-    for reason, count in Counter(item["reason"] for item in flawed).items():
-        ids = [item["id"] for item in flawed if item["reason"] == reason]
-        listed = ", ".join(ids[:5]) + (", ..." if count > 5 else "")
-        notify(f"{name}: set aside {count} because {reason}: {listed}")
+    reading, name = reading or Reading(), shown_as or str(path)
+    files = [(path, name)]
+    if is_on_hub(path):
+        name, files = str(hub := HubSet.named(path)), hub.fetch(BESIDE)
+    layouts = Layouts(partial(_header_of, reading.fields), partial(_is_one_record, reading.fields))
+    records = chain.from_iterable(file_records(*file, layouts) for file in files)
+    reader = _Reader(name, Source(set_name(Path(name)), files[0][0].parent, reading), records)
+    count = 0
+    for draft in reader.drafts():
+        count += 1
+        yield draft
+    reader.report(count)
     if set_aside is not None:
-        set_aside += flawed
+        set_aside += reader.flawed
 
 
-def _records(path: Path, name: str) -> Records:
-    suffix, stem = Path(name).suffix.lower(), Path(name).stem
-    if suffix in _UNSUPPORTED:
-        raise InputError(f"{name}: {suffix} is not read; save it as .xlsx, .csv, .json or .jsonl")
-    if suffix in (".xlsx", ".xlsm"):
-        from diagtree.data.tables.workbook import workbook_table
-
-        return table_records(workbook_table(path, name), stem)
-    if suffix in (".csv", ".tsv") or (suffix == ".txt" and first_lines(path, 1, 1)[0] not in "{["):
-        return table_records(delimited_table(path, name), stem)
-    return _tidied(_json_records(path, name))
+class _Read(NamedTuple):
+    draft: Draft
+    numbering: Numbering
+    is_public: bool
 
 
-def _tidied(records: Records) -> Records:
-    for origin, key, record in records:
+class _Reader:
+    """Reads one set. Its first records tell whether it is in a public or a mapped layout."""
+
+    def __init__(self, name: str, source: Source, records: Iterator[Record]) -> None:
+        self.flawed: list[dict[str, str]] = []
+        self._name, self._source = name, source
+        self._unread: dict[str, None] = {}
+        self._has_rubrics: set[bool] = set()
+        self._format: type[PublicRecord] | None = None
+        self._is_mapped = False
+        head = list(islice(records, _RECORDS_SEARCHED))
+        self._records = chain(iter(head), records)
+        if objects := [one for one in head if isinstance(one.value, dict) and not one.is_ours]:
+            self._recognise([one.value for one in objects], objects[0].origin)
+
+    def _recognise(self, values: list[dict[str, Any]], origin: str) -> None:
+        fields = self._source.reading.fields
+        missing = lacking(fields, values)
+        self._is_mapped = bool(fields.named()) and not missing
+        if self._is_mapped:
+            return
+        if not (is_ours := any(map(_is_ours, values))):
+            self._format = next(filter(None, map(_format_of, values)), None)
+        cause = missing and f"it has no field {missing[0]!r}, which data.fields (--field) names"
+        if not (is_ours or self._format):
+            keys = flaws.listed([repr(key[:30]) for key in values[0]])
+            cause = cause or f"opening is missing. {_HINT}"
+            raise InputError(f"{origin}: {cause}. Its fields are: {keys}")
+        if cause:
+            notify(f"{self._name}: {cause}, so it is read without that mapping")
+
+    def drafts(self) -> Iterator[Draft]:
+        """A case waits if its options or its answer depend on later records."""
+        indexes = Indexes(self._name, self._source.reading.index_from)
+        waiting: dict[int, tuple[Numbering, bool]] = {}
+        with closing(Spool()) as spool:
+            for read in filter(None, starmap(self._read, enumerate(self._records))):
+                draft, numbering, is_public = read
+                indexes.add(draft)
+                if waiting or is_numbered(draft) or draft.id.startswith(questions.SYMPTOMS_PREFIX):
+                    waiting[spool.add(draft)] = numbering, is_public
+                else:
+                    yield draft
+            for draft, about in zip(spool.read(waiting), waiting.values(), strict=True):
+                numbering, is_public = about
+                draft = indexes.settled(draft, numbering)
+                if is_public and (flaw := flaws.flaw_of_answer(draft)):
+                    self._set_aside(draft.read_from, draft.id, flaw)
+                else:
+                    yield draft
+
+    def _read(self, place: int, record: Record) -> _Read | None:
+        """None for a record that is set aside. One past a limit never is."""
+        kind = None
+        if not (self._is_mapped or record.is_ours or _is_ours(record.value)):
+            kind = _format_of(record.value) or self._format
         try:
-            yield origin, key, tidy_json(record)
+            if isinstance(record.value, ValueError):
+                raise record.value
+            if not isinstance(record.value, dict):
+                raise ValueError("expected an object")
+            read = self._public(kind, record, place) if kind else self._own(record, place)
         except ValueError as error:
-            raise InputError(f"{origin}: {error}") from None
+            cause = explain(error)[:_MAX_CAUSE_CHARACTERS]
+            if not (kind and self._format):
+                raise InputError(f"{record.origin}: {cause}") from None
+            self._set_aside(record.origin, flaws.label_of(record), cause)
+            return None
+        try:
+            if read:
+                read.draft.check_limits()
+        except ValueError as error:
+            raise InputError(f"{record.origin}: {error}") from None
+        return read
+
+    def _own(self, record: Record, place: int) -> _Read:
+        value, key = record.value, record.key
+        if self._is_mapped:
+            value, unread = mapped_record(self._source.reading.fields, value)
+            self._unread |= dict.fromkeys(unread)
+        if record.is_row or self._is_mapped:
+            key = key or f"{self._source.name}-{place + 1}"
+        draft = _settled(own_draft(value, key), record.origin)
+        return _Read(draft, Numbering(unlike_options=is_unlike_options(draft, value)), False)
+
+    def _public(self, kind: type[PublicRecord], record: Record, place: int) -> _Read | None:
+        value = record.value
+        if has_rubrics := "rubrics" in kind.model_fields:
+            field = self._source.reading.rubric_field
+            value = value | {"rubrics": spelt_as([field], value).get(field)}
+        public = kind.model_validate(value)
+        draft = _settled(public.draft(self._source, record.key or place), record.origin)
+        self._unread |= dict.fromkeys(public.unread())
+        if has_rubrics:
+            self._has_rubrics.add(bool(draft.rubrics))
+        if flaw := flaws.flaw_of(draft, public.stated_answer()):
+            self._set_aside(record.origin, draft.id, flaw)
+            return None
+        is_index, unlike = public.answers_by_index(), is_unlike_options(draft, value)
+        numbering = Numbering(kind.index_field, is_index, kind.usual_index_from, unlike)
+        return _Read(draft, numbering, True)
+
+    def _set_aside(self, origin: str, label: str, reason: str) -> None:
+        self.flawed.append({"origin": origin, "id": label, "reason": reason})
+
+    def report(self, count: int) -> None:
+        """A public set of which nothing can be used is refused."""
+        if self._format and not count:
+            origin, reason = self.flawed[0]["origin"], self.flawed[0]["reason"]
+            raise InputError(
+                f"{origin}: {reason}. No record can be read in {self._format.title}'s layout. "
+                f"{_HINT}"
+            )
+        notices = list(flaws.notices(self.flawed))
+        if unread := list(map(repr, self._unread)):
+            notices.append(f"these fields are not read: {flaws.listed(unread)}")
+        if self._has_rubrics == {False}:
+            notices.append(f"no case has rubrics under {self._source.reading.rubric_field!r}")
+        for notice in notices:
+            notify(printable(f"{self._name}: {notice}"))
 
 
-def _json_records(path: Path, name: str) -> Records:
-    if _is_json_lines(path, name):
-        for line, record in read_jsonl(path, MAX_RECORD_CHARACTERS):
-            yield f"{name}:{line}", None, record
-        return
-    if path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise InputError(
-            f"{name}: past the limit of {MAX_DOCUMENT_BYTES:,} bytes for JSON; use JSON Lines"
-        )
-    records = _unwrapped(read_json(path))
-    if isinstance(records, dict):
-        yield from ((f"{name}, record {key}", key, value) for key, value in records.items())
-    else:
-        yield from ((f"{name}, record {n}", None, one) for n, one in enumerate(records, start=1))
+@lru_cache(maxsize=256)
+def _squeezed(keys: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(squeeze(key) for key in keys if not key.startswith("_"))
 
 
-def _is_json_lines(path: Path, name: str) -> bool:
-    """Either kind is often saved under the other's suffix."""
-    first, second = first_lines(path, 2, MAX_RECORD_CHARACTERS)
-    if Path(name).suffix.lower() == ".json":
-        return first.startswith("{") and first.endswith("}") and second.startswith("{")
-    return not (first == "{" or first.startswith("["))
+@lru_cache(maxsize=256)
+def _format_with(keys: frozenset[str]) -> type[PublicRecord] | None:
+    """An opening makes a record ours, and so does a vignette, unless it is a mere extra."""
+    kind = next((kind for kind in _FORMATS if kind.recognises(keys)), None)
+    if kind is None or "opening" in keys:
+        return None
+    if "vignette" in keys and (issubclass(kind, Question) or not kind.has_all_it_needs(keys)):
+        return None
+    return kind
 
 
-def _unwrapped(document: Any) -> list[Any] | dict[str, Any]:
-    """A list of records, or records by their keys."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    if isinstance(document.get("opening"), dict):  # by column, as pandas writes by default
-        rows: dict[str, dict[str, Any]] = {}
-        for name, column in document.items():
-            for row, value in column.items() if isinstance(column, dict) else ():
-                rows.setdefault(row, {})[name] = value
-        return list(rows.values())
-    if not _MARKS_OF_ONE_RECORD.isdisjoint(map(squeeze, document)):
-        return [document]
-    lists = [key for key, value in document.items() if isinstance(value, list)]
-    if len(lists) == 1 and squeeze(lists[0]) in ("cases", "data", "records"):
-        return list(document[lists[0]])
-    return document
+def _format_of(value: Any) -> type[PublicRecord] | None:
+    return _format_with(_squeezed(tuple(value))) if isinstance(value, dict) else None
 
 
-def _read_record(
-    record: Any, set_name: str, label: int | str, origin: str, rubric_field: str
-) -> tuple[Draft, str | None]:
-    """With any flaw. `label` is the record's key, or else its place in the file."""
-    if not isinstance(record, dict):
-        raise ValueError("expected an object")
-    ours = Draft.respelt(record)
-    marks = [] if "opening" in ours else [key for key in _FORMAT_WITH if key in record]
-    if not marks:
-        return _settled(_own_draft(ours, label if isinstance(label, str) else None), origin), None
-    public = _FORMAT_WITH[marks[0]].model_validate(record | {"rubrics": record.get(rubric_field)})
-    draft = _settled(public.draft(set_name, label), origin)
-    checked = isinstance(public, questions.AtpoRecord | questions.MediqRecord)
-    return draft, _flaw(draft, public.answer) if checked else None
+def _is_ours(value: Any) -> bool:
+    if not isinstance(value, dict) or _format_of(value):
+        return False
+    return not _squeezed(tuple(value)).isdisjoint(("opening", "vignette"))
 
 
-def _own_draft(record: dict[str, Any], key: str | None) -> Draft:
-    """Our format, as people and their tools write it. `key` is its id, unless it has one."""
-    if isinstance(record.get("choices"), list | dict) and "options" not in record:
-        record = {"options" if name == "choices" else name: value for name, value in record.items()}
-    fields = {"id": key, **from_columns(record), "read_from": None}
-    if not fields.get("opening") and "vignette" in fields:
-        fields["opening"] = fields.pop("vignette")
-    if isinstance(options := fields.get("options"), list):
-        options = lettered(options)
-    if isinstance(options, dict):  # a table's export has every column in every record
-        fields["options"] = without_own_keys(
-            {key: text for key, text in options.items() if text not in (None, "")}
-        )
-    if isinstance(results := fields.get("exams"), dict) and "name" not in results:
-        fields["exams"] = [{"name": name, "result": result} for name, result in results.items()]
-    return Draft.model_validate(fields)
+def _is_one_record(fields: FieldMap, document: dict[str, Any]) -> bool:
+    is_mapped = bool(fields.named()) and not lacking(fields, [document])
+    return is_mapped or _is_ours(document) or bool(_format_of(document))
+
+
+def _header_of(fields: FieldMap, row: Row) -> Header | None:
+    if header := mapped_header(fields, row) or as_header(row):
+        return header
+    keys = _squeezed(tuple(row.cells.values()))
+    if (kind := _format_with(keys)) and kind.has_all_it_needs(keys):
+        return foreign_header(row)
+    for kind in _FORMATS if row.number == 1 else ():
+        if titles := kind.titles_for(list(row.cells.values())):
+            return foreign_header(Row(0, dict(zip(row.cells, titles, strict=True)), row.width))
+    return None
 
 
 def _settled(draft: Draft, origin: str) -> Draft:
@@ -214,18 +275,6 @@ def _settled(draft: Draft, origin: str) -> Draft:
     options, answer = draft.options, draft.answer
     if all(len(key) == 1 for key in options):
         options = dict(sorted(options.items()))
-    if options and answer and answer not in options:
+    if options and answer and answer not in options and not is_numbered(draft):
         answer = key_meant(answer, options)
     return draft.model_copy(update={"options": options, "answer": answer, "read_from": origin})
-
-
-def _flaw(draft: Draft, stated_answer: str | None) -> str | None:
-    """Why a record of a public set cannot be used, if it cannot."""
-    if not draft.opening:
-        return "it has no opening"
-    if not draft.options_differ():
-        return "an option is repeated"
-    option = draft.options.get(draft.answer)
-    if option and stated_answer and fold(option) != fold(stated_answer):
-        return "the answer's text and letter disagree"
-    return None

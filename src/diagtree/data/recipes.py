@@ -12,6 +12,8 @@ from pydantic import Field
 
 from diagtree.data.case import Case
 from diagtree.data.config import DataConfig
+from diagtree.data.hub import HubSet
+from diagtree.data.readers import BESIDE
 from diagtree.utils.errors import InputError, OutageError, explain
 from diagtree.utils.files import read_yaml, sha256
 from diagtree.utils.settings import Count, Plugin, Settings
@@ -35,6 +37,11 @@ class Downloads(Settings):
     files: list[Download]
 
 
+class OnHub(Settings):
+    kind: Literal["hub"]
+    name: Annotated[str, Field(pattern="^hf:")]
+
+
 class CaseGenerator(Plugin):
     """A recipe that makes up its cases."""
 
@@ -50,12 +57,14 @@ def is_recipe(path: Path) -> bool:
     return path.suffix in (".yaml", ".yml")
 
 
-def read_recipe(path: Path) -> CaseGenerator | Downloads:
+def read_recipe(path: Path) -> CaseGenerator | Downloads | OnHub:
     if not isinstance(recipe := read_yaml(path), dict):
         raise InputError(f"{path}: expected a recipe, with its kind")
     try:
         if recipe.get("kind") == "downloads":
             return Downloads.model_validate(recipe)
+        if recipe.get("kind") == "hub":
+            return OnHub.model_validate(recipe)
         return CaseGenerator.named_by(recipe)
     except ValueError as error:
         raise InputError(f"{path}: {explain(error)}") from None
@@ -64,9 +73,12 @@ def read_recipe(path: Path) -> CaseGenerator | Downloads:
 def download_sets(config: DataConfig) -> None:
     """Fetches the files of each public set. Any other source needs nothing."""
     for path in map(Path, dict.fromkeys([config.train, config.valid, config.test])):
-        if is_recipe(path) and isinstance(recipe := read_recipe(path), Downloads):
+        recipe = read_recipe(path) if is_recipe(path) else None
+        if isinstance(recipe, Downloads):
             for file in recipe.files:
                 fetch(file)
+        elif isinstance(recipe, OnHub):
+            HubSet.named(recipe.name).fetch(BESIDE)
 
 
 def fetch(download: Download) -> Path:

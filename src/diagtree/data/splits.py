@@ -12,8 +12,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.config import DataConfig
-from diagtree.data.readers import Spool, read_drafts
-from diagtree.data.recipes import CaseGenerator, Downloads, fetch, is_recipe, read_recipe
+from diagtree.data.readers import read_drafts, set_name
+from diagtree.data.recipes import CaseGenerator, Downloads, OnHub, fetch, is_recipe, read_recipe
+from diagtree.data.spool import Spool
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json, read_jsonl, write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
@@ -68,14 +69,14 @@ class SetReader:
     def stream(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         """Each set, still empty, and its cases one at a time."""
         path = Path(source)
-        read = partial(
-            read_drafts, rubric_field=self._config.rubric_field, set_aside=self.set_aside
-        )
+        read = partial(read_drafts, reading=self._config, set_aside=self.set_aside)
         if not is_recipe(path):
-            yield CaseSet(path.stem, source, []), read(path)
+            yield CaseSet(set_name(path), source, []), read(path)
         elif isinstance(recipe := read_recipe(path), Downloads):
             for f in recipe.files:
                 yield CaseSet(f.name, source, [], sample=f.sample), read(fetch(f), f.file_name)
+        elif isinstance(recipe, OnHub):
+            yield CaseSet(set_name(hub := Path(recipe.name)), source, []), read(hub)
         else:
             yield CaseSet(path.stem, source, [], recipe), self._generate(recipe, split)
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from diagtree.config import Config
 from diagtree.ops.compose import compose_settings
-from diagtree.ops.inputs import check_inputs
+from diagtree.ops.inputs import check_inputs, pin_hub_sets
 from diagtree.ops.layout import COMPARE, CONF
 from diagtree.ops.pipeline import choose_settings, in_project, reproduce, require_project
 from diagtree.ops.stage import load_flow, under_prefect
@@ -86,7 +86,7 @@ def compare_algorithms(
     arguments: Sequence[str], seeds: int, tokens: int, split: Split, jobs: int
 ) -> None:
     require_project()
-    comparison = Comparison.of(arguments)
+    comparison = Comparison.of(pin_hub_sets(arguments))
     trials = comparison.trials(CONF, seeds, tokens, split)
     for trial in trials[: len(comparison.contenders)]:
         check_inputs(trial.config)

@@ -1,21 +1,49 @@
 """Refusing now what would otherwise stop a later stage."""
 
+import json
+import re
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from diagtree.config import Config
+from diagtree.data.hub import HubSet, is_on_hub
 from diagtree.data.names import load_names
 from diagtree.env.patients import Patient
 from diagtree.env.reward import Reward
 from diagtree.models.config import HubModel
+from diagtree.ops.layout import CONF
 from diagtree.rl.algorithm import Algorithm
 from diagtree.utils.errors import InputError
+from diagtree.utils.files import replace_text
 from diagtree.utils.settings import Custom, build
 
 _INTERFACES = {"algorithm": Algorithm, "reward": Reward, "patient": Patient}
+_SPLITS = ("train", "valid", "test")
+_NAMES_HUB_SET = re.compile(r"""(data\.(?:train|valid|test))=['"]?(hf:[^'"]*)['"]?""")
+
+
+def pin_hub_sets(overrides: Sequence[str]) -> list[str]:
+    """DVC depends on files, so a hub set's name becomes a recipe that holds its present commit."""
+    pinned = []
+    for override in overrides:
+        if named := _NAMES_HUB_SET.fullmatch(override):
+            hub = HubSet.named(named[2])
+            owner = hub.repository.split("/")[0]
+            recipe = CONF / "sets/hub" / owner / hub.revision / f"{hub.set_name}.yaml"
+            replace_text(recipe, f"kind: hub\nname: {json.dumps(str(hub.pinned()))}\n")
+            override = f"{named[1]}={recipe}"
+        pinned.append(override)
+    return pinned
 
 
 def check_inputs(config: Config) -> None:
+    for split in _SPLITS:
+        if is_on_hub(name := getattr(config.data, split)):
+            raise InputError(
+                f"data.{split}: a run needs a file here. `diagtree run data.{split}={name}` "
+                f"writes one into {CONF}/sets/hub, which you can then name"
+            )
     check_data_files(config)
     check_own_parts(config)
     config.engine.check_installed()
@@ -23,8 +51,8 @@ def check_inputs(config: Config) -> None:
 
 
 def check_data_files(config: Config) -> None:
-    for split in ("train", "valid", "test"):
-        if not Path(path := getattr(config.data, split)).is_file():
+    for split in _SPLITS:
+        if not (is_on_hub(path := getattr(config.data, split)) or Path(path).is_file()):
             raise InputError(f"data.{split}: there is no file {path}")
 
 

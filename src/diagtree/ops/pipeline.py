@@ -7,7 +7,7 @@ from diagtree.config import STAGES, Config
 from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, stale_stages
-from diagtree.ops.inputs import check_inputs
+from diagtree.ops.inputs import check_inputs, pin_hub_sets
 from diagtree.ops.layout import CONF, EVALUATE, REFERENCE, REPORT, STATE, WORLD_MODEL, is_project
 from diagtree.ops.ownership import owning_folder
 from diagtree.ops.project import refresh_fingerprints
@@ -46,7 +46,7 @@ def in_project() -> Iterator[None]:
 
 def choose_settings(overrides: Sequence[str]) -> Composition:
     """Puts the overrides in force, if the settings that they give can be used."""
-    composition = compose_settings(CONF, overrides)
+    composition = compose_settings(CONF, pin_hub_sets(overrides))
     check_inputs(composition.config)
     for path, text in composition.files.items():
         replace_text(path, text)

@@ -1,1 +1,1 @@
-"""The public sets' formats. Each turns one record into a draft, or raises a ValueError."""
+"""Our format and the public sets'. Each turns one record into a draft, or raises a ValueError."""

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import islice, pairwise, takewhile
 from textwrap import dedent
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import JsonValue
 
 from diagtree.data.case import MAX_ITEMS, MAX_NESTING, Draft, Exam, Identifier, Rubric, Step
+from diagtree.data.formats.record import Part, PublicRecord, Source, spelt_as
 from diagtree.utils.text import sentences, without_markup
 
 # Nobody orders "Imaging": what stands under such a heading are the exams.
@@ -42,25 +43,28 @@ _ORDER_IN_PROSE = re.compile(rf"(?i)\b(?:performed|needed){_COLON}")
 _BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 
-class _Script(BaseModel):
-    patient: dict[str, JsonValue] = Field(alias="Patient_Actor")
-    physical: dict[str, JsonValue] | None = Field(None, alias="Physical_Examination_Findings")
-    tests: dict[str, JsonValue] | None = Field(None, alias="Test_Results")
-    diagnosis: str = Field(alias="Correct_Diagnosis")
+class _Script(Part):
+    Patient_Actor: dict[str, JsonValue]
+    Physical_Examination_Findings: dict[str, JsonValue] | None = None
+    Test_Results: dict[str, JsonValue] | None = None
+    Correct_Diagnosis: str
 
 
-class AgentClinicRecord(BaseModel):
+class AgentClinicRecord(PublicRecord):
     """An OSCE script with a patient's part, physical findings and tests."""
 
-    script: _Script = Field(alias="OSCE_Examination")
+    title = "AgentClinic"
+    marks = ("OSCE_Examination",)
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    OSCE_Examination: _Script
+
+    def draft(self, source: Source, place: int | str) -> Draft:
         """The doctor is told who has come and why. The rest of the patient's part is hidden."""
-        script = self.script
-        hidden = dict(script.patient)
+        script = self.OSCE_Examination
+        hidden = spelt_as(["Demographics", "Symptoms"], script.Patient_Actor)
         told = [_as_text(hidden.pop("Demographics", None))]
         if isinstance(symptoms := hidden.get("Symptoms"), dict):
-            others = dict(symptoms)
+            others = spelt_as(["Primary_Symptom"], symptoms)
             if complaint := _as_text(others.pop("Primary_Symptom", None)):
                 told.append(f"Chief complaint: {complaint}")
             hidden["Symptoms"] = list(others.values())
@@ -71,11 +75,14 @@ class AgentClinicRecord(BaseModel):
             for sentence in sentences(line)
         )
         return Draft(
-            id=f"agentclinic-{set_name}-{place}",
+            id=f"agentclinic-{source.name}-{place}",
             opening=" ".join(f"{part.rstrip('.')}." for part in told if part),
-            answer=script.diagnosis,
+            answer=script.Correct_Diagnosis,
             facts=tuple(islice(facts, MAX_ITEMS + 1)),  # enough to be refused
-            exams=(*_findings(script.physical or {}, 0), *_findings(script.tests or {}, 1)),
+            exams=(
+                *_findings(script.Physical_Examination_Findings or {}, 0),
+                *_findings(script.Test_Results or {}, 1),
+            ),
         )
 
 
@@ -91,15 +98,22 @@ def _findings(findings: dict[str, JsonValue], time: int) -> Iterator[Exam]:
             yield Exam(name=_label(key), result=result, time=time)
 
 
-class MedRBenchRecord(BaseModel):
+class _Generated(Part):
+    case_summary: str
+    diagnosis_results: str
+
+
+class MedRBenchRecord(PublicRecord):
     """A case report, summarised as a Markdown list."""
 
-    summary: str = Field(validation_alias=AliasPath("generate_case", "case_summary"))
-    diagnosis: str = Field(validation_alias=AliasPath("generate_case", "diagnosis_results"))
+    title = "MedR-Bench"
+    marks = ("generate_case",)
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    generate_case: _Generated
+
+    def draft(self, source: Source, place: int | str) -> Draft:
         """What stands before the list, or after the tests, is left out: it tells the outcome."""
-        summary = self.summary.replace("**", "")
+        summary = self.generate_case.case_summary.replace("**", "")
         start, tests = _ITEM.search(summary), _TESTS.search(summary)
         if not (start and tests):
             raise ValueError("its case_summary has no bullet for 'Ancillary Tests'")
@@ -114,7 +128,7 @@ class MedRBenchRecord(BaseModel):
         return Draft(
             id=f"medrbench-{place}",
             opening=summary[start.start() : tests.start()],
-            answer=self.diagnosis.replace("**", "").strip().removesuffix("."),
+            answer=self.generate_case.diagnosis_results.replace("**", "").strip().removesuffix("."),
             exams=tuple(Exam(name=name, result="\n".join(r)) for name, r in results.items()),
         )
 
@@ -137,20 +151,25 @@ def _reported_exams(bullets: str, depth: int = 1) -> Iterator[tuple[str, str]]:
             yield name, "\n".join(filter(None, (s.strip() for s in result.split("\n"))))
 
 
-class _Event(BaseModel):
-    label: str = Field(validation_alias=AliasPath("data", "label"))
-    lab_data: JsonValue = Field(None, validation_alias=AliasPath("data", "lab_data"))
+class _EventData(Part):
+    label: str
+    lab_data: JsonValue = None
 
 
-class _RawData(BaseModel):
+class _Event(Part):
+    data: _EventData
+
+
+class _RawData(Part):
     text: str = ""
-    events: list[_Event] = []
+    events: tuple[_Event, ...] = ()
 
 
-class DiagBenchRecord(BaseModel):
+class DiagBenchRecord(PublicRecord):
     """As its authors' loaders read it."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    title = "DiagBench"
+    marks = ("case_summary", "final_diagnosis")
 
     note_id: Identifier | None = None
     case_summary: str
@@ -161,11 +180,11 @@ class DiagBenchRecord(BaseModel):
     stepwise_diagnostic_reasoning_timeline_list: list[str] | None = None
     rubrics: tuple[Rubric, ...] | None = None
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    def draft(self, source: Source, place: int | str) -> Draft:
         raw = self.raw_data or _RawData()
         findings = (self.key_pertinent_results_dict or {}).items()
         exams = [Exam(name=name, result=_as_text(result), time=0) for name, result in findings]
-        exams += [Exam(name=e.label, result=_as_text(e.lab_data)) for e in raw.events]
+        exams += [Exam(name=e.data.label, result=_as_text(e.data.lab_data)) for e in raw.events]
         steps, rationale = self._trajectory()
         return Draft(
             id=f"diagbench-{self.note_id or place}",

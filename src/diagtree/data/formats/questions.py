@@ -5,32 +5,41 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
-from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict
 
 from diagtree.data.case import MAX_ITEMS, Draft, Identifier, lettered
+from diagtree.data.formats.record import InCell, Options, Part, PublicRecord, Source
 from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Text
 from diagtree.utils.text import fold
 
 _BULLET = re.compile(r"^\s*(?:\d+\.\s+|-(?!\d)\s*)")
 SYMPTOMS_PREFIX = "symptoms-"
-_STATEMENTS = {"1": "I have {}.", "0": "I do not have {}.", "2": "I am not sure that I have {}."}
+STATEMENTS = {"1": "I have {}.", "0": "I do not have {}.", "2": "I am not sure that I have {}."}
+NEUTRAL_OPENING = "I have come to see the doctor."
+QUESTION = "What is the diagnosis?"
 
 Finding = Annotated[Literal["0", "1", "2"], BeforeValidator(lambda code: str(code).strip())]
 
 
-class MediqRecord(BaseModel):
+class MediqRecord(PublicRecord):
+    title = "mediQ"
+    marks = ("answer_idx",)
+
     id: int | str
     question: str
-    context: list[str]
-    options: dict[str, str]
+    context: Annotated[list[str], InCell]
+    options: Options
     answer: str
     answer_idx: str
-    facts: list[str]
+    facts: Annotated[list[str], InCell]
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    def stated_answer(self) -> str:
+        return self.answer
+
+    def draft(self, source: Source, place: int | str) -> Draft:
         return Draft(
-            id=f"mediq-{set_name}-{self.id}",
+            id=f"mediq-{source.name}-{self.id}",
             opening=self.context[0] if self.context else "",
             question=self.question,
             options=self.options,
@@ -39,19 +48,31 @@ class MediqRecord(BaseModel):
         )
 
 
-class AtpoRecord(BaseModel):
-    class Message(BaseModel):
-        role: str
-        content: str
+class _Message(Part):
+    role: str
+    content: str
 
-    prompt: list[Message]
-    answer_idx: str = Field(validation_alias=AliasPath("ground_truth", "answer"))
-    answer: str | None = Field(None, validation_alias=AliasPath("ground_truth", "answer_info"))
-    facts: list[str] = Field(validation_alias=AliasPath("extra_info", "atomic_facts"))
+
+class _GroundTruth(Part):
+    answer: str
+    answer_info: str | None = None
+
+
+class _ExtraInfo(Part):
+    atomic_facts: list[str]
+
+
+class AtpoRecord(PublicRecord):
+    title = "ATPO"
+    marks = ("extra_info",)
+
+    prompt: list[_Message]
+    ground_truth: _GroundTruth
+    extra_info: _ExtraInfo
     data_source: str | None = None
     index: int | str | None = None
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    def draft(self, source: Source, place: int | str) -> Draft:
         message = next((turn.content for turn in self.prompt if turn.role == "user"), "")
         opening, _, rest = message.partition("\nProblem: ")
         question, marker, listed = rest.rpartition("\nOptions: ")
@@ -61,43 +82,50 @@ class AtpoRecord(BaseModel):
             options = ast.literal_eval(listed.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise ValueError("what follows 'Options:' is not a dictionary") from None
+        index = place if self.index is None else self.index
         return Draft(
-            id=f"atpo-{self.data_source or set_name}-{place if self.index is None else self.index}",
+            id=f"atpo-{self.data_source or source.name}-{index}",
             opening=opening,
             question=question,
             options=options,
-            answer=self.answer_idx,
-            facts=_without_bullets(self.facts),
+            answer=self.ground_truth.answer,
+            facts=_without_bullets(self.extra_info.atomic_facts),
         )
+
+    def stated_answer(self) -> str | None:
+        return self.ground_truth.answer_info
 
 
 def _without_bullets(facts: list[str]) -> tuple[str, ...]:
     return tuple(_BULLET.sub("", fact) for fact in facts)
 
 
-class SymptomsRecord(BaseModel):
+class SymptomsRecord(PublicRecord):
     """Dxy's and MZ-10's: volunteered symptoms, hidden symptoms and a diagnosis."""
 
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    title = "Dxy"
+    marks = ("exp_sxs", "imp_sxs")
 
     pid: Identifier | None = None
     exp_sxs: dict[Text, Finding]
     imp_sxs: dict[Text, Finding]
     label: Text
 
-    def draft(self, set_name: str, place: int | str) -> Draft:
+    def draft(self, source: Source, place: int | str) -> Draft:
         """Still without options: they depend on the other records."""
         return Draft(
-            id=f"{SYMPTOMS_PREFIX}{set_name}-{self.pid or place}",
-            opening="\n".join(_stated(self.exp_sxs)) or "I have come to see the doctor.",
-            question="What is the diagnosis?",
+            id=f"{SYMPTOMS_PREFIX}{source.name}-{self.pid or place}",
+            opening="\n".join(_stated(self.exp_sxs)) or NEUTRAL_OPENING,
+            question=QUESTION,
             answer=self.label,
             facts=_stated(self.imp_sxs),
         )
 
 
 def _stated(findings: dict[str, Finding]) -> tuple[str, ...]:
-    return tuple(_STATEMENTS[findings[name]].format(name) for name in sorted(findings))
+    return tuple(STATEMENTS[findings[name]].format(name) for name in sorted(findings))
 
 
 class Diagnoses:

@@ -8,7 +8,14 @@ from itertools import chain, islice
 from pathlib import Path
 
 from diagtree.data.case import MAX_RECORD_CHARACTERS
-from diagtree.data.tables.header import ROWS_SEARCHED, Row, Table, as_header, find_table, no_header
+from diagtree.data.tables.header import (
+    ROWS_SEARCHED,
+    HeaderFinder,
+    Row,
+    Table,
+    find_table,
+    no_header,
+)
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_lines
 
@@ -16,7 +23,7 @@ _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 
 
-def delimited_table(path: Path, name: str) -> Table:
+def delimited_table(path: Path, name: str, header_of: HeaderFinder) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
     lines = read_lines(path, MAX_RECORD_CHARACTERS)
     head = list(islice(lines, ROWS_SEARCHED))
@@ -24,15 +31,15 @@ def delimited_table(path: Path, name: str) -> Table:
     if declared and declared[1] not in ' "':
         separator, head = declared[1], head[1:]
     else:
-        separator = max(_SEPARATORS, key=lambda one: _fit(head, one))
-    if table := find_table(name, _rows(name, chain(head, lines), separator)):
+        separator = max(_SEPARATORS, key=lambda one: _fit(head, one, header_of))
+    if table := find_table(name, _rows(name, chain(head, lines), separator), header_of):
         return table
     raise no_header(name, _glance(head, separator))
 
 
-def _fit(head: list[str], separator: str) -> tuple[int, int]:
+def _fit(head: list[str], separator: str, header_of: HeaderFinder) -> tuple[int, int]:
     """The right separator gives a header. Frequency decides only how a failure is worded."""
-    header = next(filter(None, map(as_header, _glance(head, separator))), None)
+    header = next(filter(None, map(header_of, _glance(head, separator))), None)
     return len(header.columns) if header else 0, sum(line.count(separator) for line in head[:1])
 
 

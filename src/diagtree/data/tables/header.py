@@ -1,8 +1,8 @@
 """A table's rows, its header among them, and what each of its columns holds."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -37,6 +37,11 @@ _PARTS = {name: name for name in ("fact", "exam", "result", "cost", "rubric")} |
     "unsafeexam": "unsafe_exam",
 }
 _BELONGS_TO = {"result": "exam", "cost": "exam", "points": "rubric"}
+_FOREIGN = "foreign"
+_LIST_OF = {part: f"{part}s" for part in ("option", "fact", "key_exam", "unsafe_exam", "rubric")}
+_LIST_OF |= dict.fromkeys(["exam", "result", "cost", "named_result", "named_cost"], "exams")
+_LIST_OF["points"] = "rubrics"
+LISTS = frozenset(_LIST_OF.values())
 _NAMED = {"exam": "named_result", "result": "named_result", "cost": "named_cost"}
 
 
@@ -71,12 +76,27 @@ class Header(NamedTuple):
     def unread(self) -> list[str]:
         return [self.title(place) for place in self.row.cells if place not in self.columns]
 
+    def is_complete(self) -> bool:
+        held = {column.holds for column in self.columns.values()}
+        return "answer" in held and bool(held & {"opening", "vignette"})
+
+    def is_foreign(self) -> bool:
+        return all(column.holds == _FOREIGN for column in self.columns.values())
+
+
+HeaderFinder = Callable[[Row], Header | None]
+"""Gives the header that a row is or, in a table that has none, the one that it implies."""
+
 
 class Table(NamedTuple):
     name: str
     header: Header
     rows: Iterator[Row]
     """Those below the header."""
+
+
+def field_of(column: Column) -> str:
+    return _LIST_OF.get(column.holds, column.holds)
 
 
 def _name(title: str) -> str:
@@ -131,19 +151,23 @@ def columns_of(row: Row) -> dict[int, Column]:
 
 def as_header(row: Row) -> Header | None:
     """A header is a row that names the opening and the answer."""
-    columns = columns_of(row)
-    held = {column.holds for column in columns.values()}
-    return Header(row, columns) if "answer" in held and held & {"opening", "vignette"} else None
+    header = Header(row, columns_of(row))
+    return header if header.is_complete() else None
 
 
-def find_table(name: str, rows: Iterator[Row]) -> Table | None:
+def foreign_header(row: Row) -> Header:
+    """A public format's, whose reader gives the titles their meaning."""
+    return Header(row, {place: Column(_FOREIGN, title) for place, title in row.cells.items()})
+
+
+def find_table(name: str, rows: Iterator[Row], header_of: HeaderFinder) -> Table | None:
     """What stands above the header is taken for a title or notes."""
     above: list[Row] = []
     for row in islice(rows, ROWS_SEARCHED):
-        if header := as_header(row):
+        if header := header_of(row):
             _check_columns(f"{name}, row {row.number}", header)
             _check_above(name, header, above)
-            return Table(name, header, rows)
+            return Table(name, header, rows if header.row is row else chain([row], rows))
         above.append(row)
     return None
 
@@ -155,7 +179,8 @@ def no_header(name: str, rows: Iterable[Row]) -> InputError:
     titles = ", ".join(repr(title[:30]) for title in islice(nearest.cells.values(), 12))
     return InputError(
         f"{name}: found no header, which is a row that names an 'opening' (or 'vignette') and "
-        f"an 'answer' column; row {nearest.number} has {titles}"
+        f"an 'answer' column; row {nearest.number} has {titles}. For other titles, map them with "
+        "data.fields (--field), which must all be found"
     )
 
 
@@ -183,7 +208,7 @@ def _check_above(name: str, header: Header, above: list[Row]) -> None:
     needed = {
         place
         for place, column in header.columns.items()
-        if column.holds in ("id", "opening", "answer")
+        if column.holds in ("id", "opening", "answer", _FOREIGN)
     }
     for row in above:
         if len(row.cells) > 2 and needed <= row.cells.keys():

@@ -10,6 +10,7 @@ from typing import Any
 from diagtree.data.case import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS, key_meant, option_keys
 from diagtree.data.tables import cells
 from diagtree.data.tables.header import (
+    LISTS,
     Column,
     Header,
     Row,
@@ -17,6 +18,7 @@ from diagtree.data.tables.header import (
     Unreadable,
     as_header,
     columns_of,
+    field_of,
 )
 from diagtree.data.tidying import TOO_LONG, tidy_text
 from diagtree.utils.errors import InputError
@@ -29,9 +31,6 @@ Parts = dict[str, dict[str, Any]]
 _ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)")
 _ABSENT = ("", "NA", "N/A", "n/a")  # as R and people write a gap
 _WHOLE = re.compile(r"\A(\d+)\.0\Z")
-_LIST_OF = {part: f"{part}s" for part in ("option", "fact", "key_exam", "unsafe_exam", "rubric")}
-_LIST_OF |= dict.fromkeys(["exam", "result", "cost", "named_result", "named_cost"], "exams")
-_LIST_OF["points"] = "rubrics"
 _READERS: dict[str, Callable[[str], Any]] = {
     "id": lambda text: _WHOLE.sub(r"\1", text),
     "options": cells.options,
@@ -43,19 +42,37 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def table_records(table: Table, set_name: str) -> Iterator[tuple[str, str | None, Any]]:
-    """Each record, with where it is and, if the table has no ids, one that counts the cases."""
+def table_records(table: Table) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each record, with where it is."""
     header = table.header
     if unread := header.unread():
         notify(f"{table.name}: these columns are not read: {', '.join(map(repr, unread))}")
     columns = set(header.columns.values())
-    for count, row in enumerate(_case_rows(table), start=1):
+    for row in _case_rows(table):
         origin = f"{table.name}, row {row.number}"
         try:
             record = _record(_parts(row, header), columns)
         except ValueError as error:
             raise InputError(f"{origin}: {error}") from None
-        yield origin, None if Column("id") in columns else f"{set_name}-{count}", record
+        yield origin, record
+
+
+def foreign_records(table: Table) -> Iterator[tuple[str, dict[str, str] | ValueError]]:
+    """Each row's cells under their titles, or why they do not fit, with where it is."""
+    header = table.header
+    titles = {place: header.title(place) for place in header.columns}
+    for row in table.rows:
+        origin = f"{table.name}, row {row.number}"
+        if row.width and max(row.cells) >= header.row.width:
+            yield origin, ValueError("it has more cells than the header")
+        elif row.cells != header.row.cells:
+            yield origin, {title: _text(row.cells.get(at)) for at, title in titles.items()}
+
+
+def _text(cell: str | None) -> Any:
+    if cell is None or isinstance(cell, Unreadable):
+        return cell
+    return Unreadable(f"it holds the error {cell}") if _ERROR.fullmatch(cell) else cell.strip()
 
 
 def from_columns(record: dict[str, Any]) -> dict[str, Any]:
@@ -77,8 +94,8 @@ def _header_for(keys: tuple[str, ...], structured: frozenset[str]) -> Header | N
     row = Row(0, dict(enumerate(keys)))
     columns = {}
     for place, column in columns_of(row).items():
-        field, key = _LIST_OF.get(column.holds, column.holds), keys[place]
-        plain = key == field and field not in ("answer", *_LIST_OF.values())
+        field, key = field_of(column), keys[place]
+        plain = key == field and field not in ("answer", *LISTS)
         if not (plain or field in structured or key.startswith("_")):
             columns[place] = column
     return Header(row, columns) if {keys[place] for place in columns} - {"answer"} else None
@@ -91,6 +108,8 @@ def _case_rows(table: Table) -> Iterator[Row]:
     titles = {squeeze(header.title(place)) for place in header.columns}
     too_long, widths, count = None, set(), 0
     for row in table.rows:
+        if row.cells == header.row.cells:
+            continue
         if (
             1 < len(cell := row.cells.get(answer, "")) < MAX_NAME_CHARACTERS
             and squeeze(cell) in titles
@@ -169,7 +188,8 @@ def _choice(options: Any, answer: str | None) -> dict[str, Any]:
     if not isinstance(options, dict) or not options:
         return {}
     options = cells.without_own_keys(options)
-    if answer:
+    numbered = any(key.isdecimal() for key in options)
+    if answer and (numbered or not answer.isdecimal()):  # or else it may be an index
         answer = key_meant(
             answer, {k: str(text) for k, text in options.items() if text is not None}
         )

@@ -15,7 +15,15 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from diagtree.data.tables.cells import Merged, Number
-from diagtree.data.tables.header import ROWS_SEARCHED, Row, Table, Unreadable, find_table, no_header
+from diagtree.data.tables.header import (
+    ROWS_SEARCHED,
+    HeaderFinder,
+    Row,
+    Table,
+    Unreadable,
+    find_table,
+    no_header,
+)
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
 
@@ -28,13 +36,13 @@ _DATE = Unreadable("Excel made a date or a time of it; format the cell as text a
 _MERGED_ACROSS = Unreadable("it is merged with the cell to its left; unmerge them")
 
 
-def workbook_table(path: Path, name: str) -> Table:
+def workbook_table(path: Path, name: str, header_of: HeaderFinder) -> Table:
     """The one visible sheet that has a header."""
     sheets = _read_sheets(path, name)
     tables = {
         title: table
         for title, rows in sheets.items()
-        if (table := find_table(f"{name}, sheet {title!r}", iter(rows)))
+        if (table := find_table(f"{name}, sheet {title!r}", iter(rows), header_of))
     }
     if not tables:
         raise no_header(name, (row for rows in sheets.values() for row in rows[:ROWS_SEARCHED]))
