@@ -1,6 +1,7 @@
 """MMLU: its authors' CSV files, which have no header, and the hub's copy, which has `choices`."""
 
 from collections.abc import Collection, Sequence
+from typing import ClassVar
 
 from diagtree.data.case import Draft, Identifier
 from diagtree.data.formats.record import Options, Question, Source
@@ -12,7 +13,7 @@ _COLUMNS = ("question", "a", "b", "c", "d", "answer")
 class MmluRecord(Question):
     title = "MMLU"
     marks = ()
-    usual_index_from = 0
+    usual_index_from: ClassVar[int | None] = 0
 
     choices: Options
     answer: Identifier
