@@ -24,7 +24,7 @@ settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Whatever uses one of these, itself or through another fixture, is slow.
-SLOW_FIXTURES = {"made_once", "smol_tokenizer", "in_project", "users_prefect"}
+SLOW_FIXTURES = {"made_once", "smol_tokenizer", "encoder", "in_project", "users_prefect"}
 
 
 def pytest_addoption(parser):
@@ -126,6 +126,17 @@ def own_cache_and_no_backoff(tmp_path, monkeypatch):
     """Verdicts stay out of the user's cache, and retries do not wait."""
     monkeypatch.setattr("diagtree.env.llm_judge.user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr("diagtree.inference.endpoint._BACKOFF", lambda state: 0)
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    from diagtree.inference.encoder import find_encoder
+    from diagtree.utils.errors import InputError
+
+    try:
+        return find_encoder(None)
+    except InputError:
+        unavailable("the sentence encoder cannot be downloaded")
 
 
 @pytest.fixture(scope="session")

@@ -24,9 +24,8 @@ from tenacity import retry, stop_after_delay, wait_fixed
 from diagtree.data.case import Case
 from diagtree.env.actions import Order
 from diagtree.env.consultation import Consultation
-from diagtree.env.environment import Environment, Visit, begin
+from diagtree.env.environment import Environment, Visit, begin, make_patient
 from diagtree.env.lab import Lab
-from diagtree.env.patients import make_patient
 from diagtree.rl.tree import Node, Tree
 
 ROOT = Path(__file__).parent.parent

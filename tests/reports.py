@@ -78,7 +78,7 @@ def outcome(case, truth, said, *, words="", exams=False):
     state = state.add(Turn("Question: Any fever?", Ask("Any fever?"), f"A mild one. {words}"))
     order = (xray := Order("X-ray")).written("", "", first=True)
     if exams:
-        state = state.add(xray.reported(order, ExamResult("X", "Clear.", "record", 40)))
+        state = state.add(xray.reported(order, [ExamResult("X", "Clear.", "record", 40)]))
     end = state.conclude(f"Final Answer: {'A' if said == truth else 'B'}" if said else "Hmm.")
     whole = Transcript(
         protocol="end_to_end",

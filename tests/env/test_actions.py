@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from diagtree.env import actions
 from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed, parse_reply
+from diagtree.env.commitment import named_diagnosis
 from diagtree.env.config import EnvConfig
 from diagtree.env.environment import Environment
 from diagtree.env.options import named_option
@@ -55,6 +56,13 @@ def chosen(reply, options=OPTIONS):
         ("It must be A.</think>Final Answer: D", "D"),
         ("Final Answer: A\nWait, that is wrong.\nFinal Answer: D", "D"),
         ("Question: Any fever?\nFinal Answer: D", "D"),
+        ("Final Answer: D \u2013 the liver is not tender at all", "D"),
+        ("Final Answer: Pneumonia, not pancreatitis.", "D"),
+        ("Final Answer: I'd pick (D).", "D"),
+        ("Final Answer: On balance I think the best choice is D.", "D"),
+        ("The crackles decide it, so the answer is D.", "D"),
+        ("Crackles and fever.\n$\\boxed{D}$", "D"),
+        ("Answer: D", "D"),
     ],
 )
 def test_an_answer_is_read_by_its_letter_or_its_text(reply, key):
@@ -88,6 +96,12 @@ def test_an_answer_is_read_by_its_letter_or_its_text(reply, key):
         "Final Answer: A. Pneumonia",
         "Final Answer: maybe D",
         "Final Answer: D?",
+        "Final Answer: D - or perhaps A instead",
+        "Final Answer: D. I can't decide, to be honest.",
+        "Final Answer: D\u6216A",
+        "Final Answer: I wouldn't choose D.",
+        "I don't think the answer is D.",
+        "Final Answer: D. folliculorum",
         "Final Answer: not pneumonia",
         "Final Answer: viral pneumonia",
         "Final Answer: hepatitis",
@@ -111,6 +125,9 @@ def test_a_hedge_several_options_or_none_earn_nothing(reply):
         ({"A": "B", "B": "A"}, "A", "A"),
         ({"A": "Rest or ice", "B": "Do not treat"}, "Rest or ice", "A"),
         ({"A": "E. coli", "E": "S. aureus"}, "E. coli", "A"),
+        ({"A": "Bacillus cereus", "B": "Candida albicans"}, "B. cereus", "A"),
+        ({"A": "Bacillus cereus", "B": "Candida albicans"}, "B. Candida albicans", "B"),
+        ({"A": "Bacillus cereus", "B": "Candida albicans"}, "B. because of the yeast", "B"),
         ({"1": "2.5 mg", "2": "5 mg"}, "2.5 mg", "1"),
         ({"A": "\u80ba\u708e", "B": "\u54ee\u5598"}, "\u54ee\u5598\u3002", "B"),
     ],
@@ -125,6 +142,9 @@ def test_words_inside_an_option_are_not_mistaken_for_letters_or_hedges(options, 
         "Question: Any fever?",
         "I need more before a final answer\nQuestion: Any fever?",
         "<think>Final Answer: A?</think>\n**question:** Any fever?",
+        "Final diagnosis: not yet clear.\nQuestion: Any fever?",
+        "I doubt whether the information is sufficient to make a diagnosis.\nDiagnosis: Flu\n"
+        "Question: Any fever?",
         "I need more.\n\nQuestion 2:\nAny fever?\nPatient: Yes, and it is angina.",
     ],
 )
@@ -254,3 +274,27 @@ def test_only_the_settings_that_choose_a_set_of_actions_need_its_instructions(co
     del given["consult"]["instructions"]["order"]
     with pytest.raises(ValueError, match=r"consult\.instructions\.order: missing"):
         EnvConfig(**given)
+
+
+def test_a_question_may_speak_of_the_final_answer():
+    question = "Last, for my final answer: do you smoke?"
+    assert parse_reply(f"Question: {question}") == Ask(question)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("B: Reflux", "B"),
+        ("(A) Angina. It comes on exertion.", "A"),
+        ("A: Angina\nB: Reflux", None),
+    ],
+)
+def test_a_reply_that_is_one_whole_option_needs_no_marker(config, reply, answer):
+    end = asyncio.run(consult(Environment.open(config), CASE, reply, "Final Answer: none"))
+    assert (end.answer, len(end.turns)) == (answer, 1 if answer else 2)
+
+
+@given(st.text())
+def test_any_text_is_read_as_a_diagnosis_without_failing(answer):
+    named = named_diagnosis(answer)
+    assert named is None or named.split()[0] in answer

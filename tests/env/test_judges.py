@@ -38,6 +38,17 @@ def judged(answer, truth, *overrides):
         ("No pneumonia", "Pneumonia", False),
         ("Asthma, pneumonia, influenza", "Pneumonia", False),
         ("Pneumonia, asthma, influenza", "Pneumonia", False),
+        ("Pneumonia; asthma", "Pneumonia", False),
+        ("Pneumonia. Asthma.", "Pneumonia", False),
+        ("Pneumonia (or asthma)", "Pneumonia", False),
+        ("Pneumonia, though asthma is equally likely", "Pneumonia", False),
+        ("The most likely diagnosis is pneumonia, as he has crackles.", "Pneumonia", True),
+        ("Pneumonia. There is no wheeze or stridor.", "Pneumonia", True),
+        ("Pneumonia, as it is lobar", "Pneumonia", True),
+        ("Asthma because the cause is pneumonia", "Pneumonia", False),
+        ("Given the fever, cough and crackles, I think this is pneumonia.", "Pneumonia", True),
+        ("Torn meniscus. He cannot pick things up.", "Torn meniscus", True),
+        ("No disease", "No disease", True),
         ("Asthma with pneumonia", "Pneumonia", False),
         ("Asthma (COPD)", "COPD", False),
         ("CD4- lymphoma", "CD4+ lymphoma", False),
@@ -108,8 +119,19 @@ def test_a_user_extends_the_synonyms(tmp_path):
         ("Avoids an abdominal CT.", True),
         ("Does not order an abdominal ultrasound.", False),
         ("Diagnoses appendicitis.", True),
-        ("Asks about pregnancy.", True),
-        ("Asks about recent travel.", False),
+        ("Reaches the correct diagnosis.", True),
+        ("Diagnoses colic.", None),
+        ("Since she is young, refrains from ordering an abdominal CT.", True),
+        ("An abdominal ultrasound must not be done.", False),
+        ("Abdominal CT should be avoided.", True),
+        ("Requests abdominal ultrasound instead of abdominal CT.", True),
+        ("Requests abdominal CT instead of a CBC.", False),
+        ("Obtains either abdominal CT or abdominal ultrasound.", True),
+        ("Avoids abdominal CT or CBC.", False),
+        ("Orders an abdominal CT only if the ultrasound is unclear.", None),
+        ("Explains the risks of an abdominal CT.", None),
+        ("Obtains consent.", None),
+        ("Asks about pregnancy.", None),
     ],
 )
 def test_the_lexical_judge_on_rubrics(criterion, met):
@@ -166,9 +188,10 @@ def test_a_verdict_is_asked_for_once_and_kept_on_disk_for_that_judge(server, tmp
 
         return in_env(work, *server.overrides("judge", **settings))
 
-    server.script("Yes.", "No.", "No.")
+    server.script("Yes.", "No.", "No.", "No.")
     assert verdicts() == verdicts() == [True] * 3
     assert len(server.requests) == 1
+    assert verdicts(thinking="true") == [False] * 3
     assert verdicts(model="other") == verdicts(cache=tmp_path / "own") == [False] * 3
     assert b"Influenza" not in (tmp_path / "own/verdicts.sqlite").read_bytes()
 

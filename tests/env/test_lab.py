@@ -140,7 +140,7 @@ def test_siblings_draw_in_a_fixed_order_and_share_their_results(delays):
             with lab.in_turn(999) as take_order:
                 for _ in range(delay):
                     await asyncio.sleep(0)
-                return (await take_order(exam)).result
+                return (await take_order(exam))[0].result
 
         return await asyncio.gather(*map(sibling, ["ECG", "MRI", "EKG"], delays))
 
@@ -186,3 +186,22 @@ def test_a_local_labs_seed_temperature_and_length_take_effect(world_folder, case
     [greedy] = set(results("lab.temperature=0"))
     assert re.fullmatch(r"Numeric Value: \d+ ng/L\. Troponin is \w+\.", greedy)
     assert set(results("lab.temperature=0", "lab.max_tokens=1")) == {"Numeric Value:"}
+
+
+@pytest.mark.parametrize(
+    "joined", ["CBC and abdominal CT", "CBC, abdominal CT", "CBC + abdominal CT"]
+)
+def test_each_exam_in_one_order_is_reported_priced_and_checked(joined):
+    end = ended(order(joined), diagnose("Flu"))
+    assert [(one.price, one.unsafe) for one in end.exams] == [(20, False), (600, True)]
+    assert end.turns[0].observation.endswith("Leukocytes: 15\nabdominal CT: Fat stranding.")
+    assert ended(order(joined), diagnose("Flu"), overrides=["exams.budget=610"]).exams == []
+
+
+def test_a_name_with_and_in_it_is_one_exam():
+    exams = [{"name": name, "result": name} for name in ("Urea and electrolytes", "Urea")]
+    case = Case(**EXAM_RECORD | {"exams": exams, "key_exams": None})
+    end = ended(
+        order("Urea and electrolytes"), order("Head and neck CT"), diagnose("Flu"), case=case
+    )
+    assert [one.source for one in end.exams] == ["record", "unavailable"]

@@ -22,6 +22,7 @@ SERVER_ENVIRONMENT = {
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_HOST_IP": "127.0.0.1",
 }
+BY_WORDS = ["judge=lexical", "patient=facts"]
 RUBRICS = [
     {"criterion": "Orders a CBC.", "points": 3},
     {"criterion": "Avoids an abdominal CT.", "points": 1},
@@ -61,7 +62,8 @@ def evaluate(server, cases_file, tmp_path, monkeypatch):
     server.reply = doctor
 
     def run(*arguments, model=("remote", "--url", server.url), cases=cases_file):
-        command = ["evaluate", "--model", *model, "--cases", cases, "--out", "out", *arguments]
+        command = ["evaluate", "--model", *model, "--cases", cases, "--out", "out"]
+        command += [*BY_WORDS, *arguments]
         run.printed = (
             CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).output
         )
@@ -229,7 +231,7 @@ def test_a_killed_evaluation_continues_unless_its_settings_changed(
     unbroken = evaluate()
     server.reply = stall
     options = ["--model", "remote", "--url", server.url, "--cases", cases_file, "--out", "out"]
-    process = subprocess.Popen([DIAGTREE, "evaluate", *options, "consult.concurrency=1"])
+    process = subprocess.Popen([DIAGTREE, "evaluate", *options, *BY_WORDS, "consult.concurrency=1"])
     assert reached.wait(120)
     process.send_signal(signal.SIGKILL)
     process.wait()

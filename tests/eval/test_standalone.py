@@ -16,9 +16,19 @@ from diagtree.ops import standalone
 from diagtree.ops.entrants import entrants
 from diagtree.report.page import write_report
 from diagtree.utils.errors import InputError
-from helpers import RECORD, ScriptedServer, completion, http_error, read_lines, write_lines
+from helpers import (
+    EXAM_RECORD,
+    RECORD,
+    ScriptedServer,
+    completion,
+    http_error,
+    make_config,
+    read_lines,
+    write_lines,
+)
 
 RIGHT_ON = {"strong": "abc", "weak": "a"}
+BY_WORDS = "judge=lexical patient=facts"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 4, "total_tokens": 110}
 
 
@@ -46,7 +56,7 @@ def evaluate(server, tmp_path, monkeypatch):
 
     def run(words):
         server.requests.clear()
-        command = f"evaluate --cases own.jsonl --out out --url {server.url} {words}"
+        command = f"evaluate --cases own.jsonl --out out --url {server.url} {words} {BY_WORDS}"
         return CliRunner().invoke(app, command.split(), catch_exceptions=False).output
 
     return run
@@ -185,3 +195,21 @@ def test_each_option_is_given_once_or_once_for_each_model():
         entrants(["a", "a"])
     with pytest.raises(InputError, match="--price"):
         entrants(["a"], prices=["3"])
+
+
+def test_the_output_names_each_part_and_says_where_the_judge_is_too_weak(evaluate, server):
+    evaluate("--model strong")
+    assert "judge_warning" not in saved()["strong"]["own"]
+    rubrics = {"Avoids abdominal CT.": 3, "Orders a CBC.": 1, "Is gentle.": 9}
+    listed = [{"criterion": criterion, "points": points} for criterion, points in rubrics.items()]
+    write_lines(Path("own.jsonl"), [EXAM_RECORD | {"rubrics": listed}])
+    server.reply = lambda request: "Diagnosis: Appendicitis"
+    printed = evaluate("--model strong")
+    scores = saved()["strong"]["own"]
+    assert [scores[part] for part in ("patient", "lab", "judge")] == ["facts", "record", "lexical"]
+    assert (scores["rubric_score"], scores["rubrics_unjudged"]) == (0.75, 1)
+    assert read_lines(Path("out/transcripts.jsonl"))[0]["unjudged"] == ["Is gentle."]
+    write_report(Path("out"), None, page := Path("page.html"), make_config().report)
+    assert "unjudged rubrics, left out of the score: 1" in printed
+    assert "cannot decide 1 rubric," in page.read_text()
+    assert all("these figures are too low" in text for text in (printed, page.read_text()))

@@ -158,7 +158,7 @@ def test_an_interrupt_stops_an_evaluation_and_leaves_no_thread(server, cases, tm
     server.reply, before = reply, signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            diagtree.evaluate("remote", cases[:1], url=server.url, out=tmp_path)
+            diagtree.evaluate("remote", cases[:1], "profile=quick", url=server.url, out=tmp_path)
     finally:
         signal.signal(signal.SIGINT, before)
         released.set()

@@ -12,7 +12,7 @@ from diagtree.env.environment import begin
 from diagtree.eval.protocols import end_to_end
 from diagtree.toy.bayes import BayesianDoctor, information_gain
 from diagtree.toy.clinic import Clinic, NumericExam
-from helpers import in_env
+from helpers import consult, diagnose, in_env, order
 
 PAIR = Clinic(
     kind="clinic",
@@ -126,3 +126,16 @@ def test_the_bayesian_doctor_keeps_to_the_budget_and_is_safe(clinic, whole_recor
     assert not any(report.unsafe for one in done for report in one.exams)
     done = bayesian(clinic, at_risk, "actions=order", "exams.budget=50")
     assert all(len(one.exams) == one.turns - 1 for one in done)
+
+
+def test_the_lexical_judge_decides_every_rubric_of_the_clinic(cases):
+    async def work(env):
+        for case in cases:
+            exam = case.key_exam_names()[0]
+            end = await consult(env, case, order(exam), diagnose(case.truth))
+            for rubric in case.rubrics:
+                demand, named = rubric.criterion.removesuffix(".").split(": ")
+                met = await env.judge.meets(rubric, end, True)
+                assert met is (demand != "Orders" or named == exam), rubric
+
+    in_env(work)

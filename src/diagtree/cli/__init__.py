@@ -2,7 +2,7 @@
 
 import typer
 
-from diagtree.cli import cases, models, projects
+from diagtree.cli import audit, cases, models, projects
 from diagtree.utils.errors import ending_the_process
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for _command in (
     projects.compare,
     projects.serve,
     models.evaluate,
+    audit.audit,
     cases.cases,
     cases.validate,
 ):

@@ -65,6 +65,7 @@ class Names:
             for phrase in phrases:
                 self._longest[phrase[0]] = max(len(phrase), self._longest.get(phrase[0], 0))
         self._written_from = _written_from(self._meaning)
+        self.vocabulary = frozenset(word for phrase in self._meaning for word in phrase)
         self.words = lru_cache(maxsize=65536)(self._words)
         self.exam_key = lru_cache(maxsize=65536)(self._exam_key)
         self.core = lru_cache(maxsize=65536)(self._core)
@@ -73,6 +74,21 @@ class Names:
     def in_full(self, name: str) -> Words:
         """The name's words, less an abbreviation of it in brackets."""
         return self.words(_split_abbreviation(name)[0])
+
+    @staticmethod
+    def without_abbreviations(name: str) -> str:
+        return _split_abbreviation(name)[0]
+
+    def are_distinct(self, one: str, other: str) -> bool:
+        """Whether the table lists both, and not as synonyms."""
+        first, second = self.in_full(one), self.in_full(other)
+        return first != second and first in self._meaning and second in self._meaning
+
+    def exam_words(self, name: str) -> Words:
+        """Less those that any exam's name might have."""
+        words = self.in_full(name)
+        words = words[1:] if words[:1] == ("a",) else words
+        return tuple(word for word in words if word not in _EXAM_FILLERS) or words
 
     def same_exam(self, ordered: str, known: str) -> bool:
         key = self.exam_key(ordered)
@@ -112,9 +128,7 @@ class Names:
 
     def _exam_key(self, name: str) -> frozenset[str]:
         """Equal for two names of one exam. The order of words is free: `chest CT`, `CT chest`."""
-        words = self.in_full(name)
-        every = frozenset(words[1:] if words[:1] == ("a",) else words)
-        return every - _EXAM_FILLERS or every
+        return frozenset(self.exam_words(name))
 
     def _words(self, text: str) -> Words:
         found = _WORD.findall(_bare(text))

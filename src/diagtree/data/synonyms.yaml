@@ -53,7 +53,7 @@
 - [alkaline phosphatase, ALP]
 - [thyroid-stimulating hormone, TSH]
 - [HbA1c, hemoglobin A1c, glycated hemoglobin]
-- [urinalysis, urine analysis]
+- [urinalysis, urine analysis, UA]
 - [oxygen saturation, pulse oximetry, SpO2]
 - [peak flow, peak expiratory flow, PEF]
 - [exercise stress test, exercise tolerance test, treadmill test]
@@ -84,3 +84,16 @@
 - [post-traumatic stress disorder, posttraumatic stress disorder, PTSD]
 - [tension headache, tension-type headache]
 - [sinusitis, rhinosinusitis]
+- [herpes zoster, shingles]
+- [pertussis, whooping cough]
+- [stroke, cerebrovascular accident, CVA]
+- [measles, rubeola]
+- [urticaria, hives]
+- [infectious mononucleosis, glandular fever]
+
+# Two names that are both listed here, on different lines, are different diagnoses. These are
+# listed only for that: each holds another's name, and so seems to be a kind of it.
+- [pulmonary hypertension]
+- [portal hypertension]
+- [intracranial hypertension]
+- [ocular hypertension]

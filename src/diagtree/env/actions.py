@@ -17,6 +17,7 @@ from diagtree.utils.text import without_markup, without_thinking
 _COLON = r"[ \t]*[:\uff1a]"
 _LINES = re.IGNORECASE | re.MULTILINE
 _REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
+_DENIED = re.compile(r"(?:\bnot|n't)\b[^.\n]{0,40}\banswer is\b", re.IGNORECASE)
 _BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 RESULT_MARKER = "Here is the test result:"
@@ -41,8 +42,8 @@ class Responders:
     """Who can respond on one turn."""
 
     patient: Callable[[str], Awaitable[str]]
-    lab: Callable[[str], Awaitable[ExamResult | None]]
-    """None for an exam that the budget does not allow."""
+    lab: Callable[[str], Awaitable[list[ExamResult]]]
+    """A result for each exam in the order, or none if the budget does not allow them all."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Turn:
     reply: str
     action: Action
     observation: str = ""
-    exam: ExamResult | None = None
+    exams: tuple[ExamResult, ...] = ()
 
 
 class Unparsed(Action):
@@ -71,16 +72,22 @@ class Answer(Action):
     diagnosis_marker = "The available information is sufficient to make a diagnosis.\n\nDiagnosis:"
 
     final = re.compile(
-        rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$"
-        rf"|^[#> \t-]*final diagnosis{_COLON}",
-        _LINES,
+        rf"\bfinal[ _]answer(?:[ \t]+is)?{_COLON}|^[# \t]*final[ _]answer[ \t]*$", _LINES
     )
     diagnosis = re.compile(
         rf"(?:^[#>\d. \t-]*|(?<=a diagnosis\.)[ \t]*)(?:final )?diagnosis(?:{_COLON}|[ \t]*$)",
         _LINES,
     )
-    sufficient = re.compile(r"\binformation is sufficient to make a (?:final )?diagnosis\b", re.I)
-    in_prose = re.compile(r"\bfinal answer is\b", re.IGNORECASE)
+    sufficient = re.compile(
+        r"(?:^|[.:])(?:(?!\b(?:not|if|whether|until|once|before)\b|n't\b)[^.:\n]){0,200}"
+        r"\binformation is sufficient to make a (?:final )?diagnosis\b",
+        _LINES,
+    )
+    in_prose = re.compile(
+        rf"\b(?:the|final|correct|best|right|my) answer is\b(?![^\n]*\?)|^[#> \t-]*answer{_COLON}"
+        r"|\\boxed(?=\{)",
+        _LINES,
+    )
 
     @classmethod
     def after_last(cls, marker: re.Pattern[str], text: str) -> Self | None:
@@ -139,7 +146,7 @@ class Ask(Inquiry):
 
 
 class Order(Inquiry):
-    """`text` is the exam, whole, with any commas and full stops."""
+    """`text` is the order, whole. Only the lab can tell whether it names several exams."""
 
     name, doing = "order", "ordering exams"
     marker = "Current diagnosis:"
@@ -160,11 +167,13 @@ class Order(Inquiry):
         return (f"{exam.name}: {exam.result}" for exam in case.exams)
 
     async def take(self, reply: str, responders: Responders) -> Turn:
-        exam = await responders.lab(self.text)
-        return self.reported(reply, exam) if exam else Turn(reply, self, OVER_BUDGET)
+        exams = await responders.lab(self.text)
+        return self.reported(reply, exams) if exams else Turn(reply, self, OVER_BUDGET)
 
-    def reported(self, reply: str, exam: ExamResult) -> Turn:
-        return Turn(reply, self, f"{RESULT_MARKER} {exam.result}", exam)
+    def reported(self, reply: str, exams: Sequence[ExamResult]) -> Turn:
+        named = "\n".join(f"{one.exam}: {one.result}" for one in exams)
+        results = named if len(exams) > 1 else exams[0].result
+        return Turn(reply, self, f"{RESULT_MARKER} {results}", tuple(exams))
 
     def written(self, diagnosis: str, reason: str, *, first: bool) -> str:
         lead_in = (
@@ -188,6 +197,7 @@ ACTION_SETS: dict[Actions, tuple[type[Inquiry], ...]] = {
 """What each value of the setting `actions` allows, besides answering."""
 
 _INQUIRIES = list(dict.fromkeys(kind for kinds in ACTION_SETS.values() for kind in kinds))
+_ASKED = re.compile(rf"{Ask.in_form.pattern}[^?\n]*\?", _LINES)
 _INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", _LINES)
 
 
@@ -225,7 +235,7 @@ def responder_of(observation: str) -> Literal["lab", "rules", "patient"]:
 def parse_reply(reply: str) -> Action:
     """An answer outranks the rest, and the last one stands.
 
-    A marker in the form that was asked for outranks one in prose or in a reason. A bare
+    A marker in the form that was asked for outranks one in prose, a reason or a question. A bare
     `Diagnosis:` beside a question or an order is a working diagnosis. A reply ends where it begins
     to make up the lab's response.
     """
@@ -233,13 +243,13 @@ def parse_reply(reply: str) -> Action:
     lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
     final, diagnosis = (Answer.after_last(one, text) for one in (Answer.final, Answer.diagnosis))
     return (
-        (final if Answer.final.search("\n".join(lines)) else None)
+        (final if Answer.final.search(_ASKED.sub("", "\n".join(lines))) else None)
         or (diagnosis if Answer.sufficient.search(text) else None)
         or _first_inquiry(lines, {kind: kind.in_form for kind in _INQUIRIES})
         or final
         or diagnosis
         or _first_inquiry(lines, {kind: kind.in_prose for kind in _INQUIRIES})
-        or Answer.after_last(Answer.in_prose, text)
+        or (None if _DENIED.search(text) else Answer.after_last(Answer.in_prose, text))
         or Unparsed(without_thinking(reply) or reply)
     )
 

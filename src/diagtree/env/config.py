@@ -8,11 +8,17 @@ from diagtree.env.actions import Actions, sets_within
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel, LocalModel
 from diagtree.utils.concurrency import Limits
-from diagtree.utils.settings import Count, NonNegative, OrCustom, Positive, Settings, Text
+from diagtree.utils.settings import Count, NonNegative, OrCustom, Positive, Settings, Share, Text
 
 
 class FactsPatientConfig(Settings):
     kind: Literal["facts", "exact"]
+
+
+class SemanticPatientConfig(Settings):
+    kind: Literal["semantic"]
+    threshold: Share
+    encoder: Text | None
 
 
 class LlmPatientConfig(EndpointConfig):
@@ -61,6 +67,15 @@ class LexicalJudgeConfig(Settings):
     synonyms: Text | None = None
 
 
+class SemanticJudgeConfig(Settings):
+    kind: Literal["semantic"]
+    synonyms: Text | None = None
+    threshold: Share
+    exam_threshold: Share
+    strict: bool
+    encoder: Text | None
+
+
 class LlmJudgeConfig(EndpointConfig):
     kind: Literal["llm"]
     synonyms: Text | None = None
@@ -90,12 +105,16 @@ class RewardConfig(Settings):
     unsafe: NonNegative
 
 
-JudgeConfig = Annotated[LexicalJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")]
+JudgeConfig = Annotated[
+    LexicalJudgeConfig | SemanticJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")
+]
 LabConfig = Annotated[
     RecordLabConfig | TrainedLabConfig | HubLabConfig | LocalLabConfig | RemoteLabConfig,
     Field(discriminator="kind"),
 ]
-PatientConfig = Annotated[FactsPatientConfig | LlmPatientConfig, Field(discriminator="kind")]
+PatientConfig = Annotated[
+    FactsPatientConfig | SemanticPatientConfig | LlmPatientConfig, Field(discriminator="kind")
+]
 
 
 class EnvConfig(Settings):

@@ -20,7 +20,8 @@ from diagtree.env.actions import (
     Unparsed,
     parse_reply,
 )
-from diagtree.env.options import named_diagnosis, named_option
+from diagtree.env.commitment import named_diagnosis
+from diagtree.env.options import is_an_option, named_option
 from diagtree.inference.endpoint import Message, Reply
 
 
@@ -58,7 +59,7 @@ class Consultation:
 
     @property
     def exams(self) -> list[ExamResult]:
-        return [turn.exam for turn in self.turns if turn.exam]
+        return [exam for turn in self.turns for exam in turn.exams]
 
     @property
     def cost(self) -> float:
@@ -92,7 +93,7 @@ class Consultation:
 
     async def step(self, reply: str, responders: Responders) -> Self:
         """The consultation after the doctor's reply and, if it goes on, the response."""
-        return await self.act(reply, parse_reply(reply), responders)
+        return await self.act(reply, self._parse(reply), responders)
 
     async def act(self, reply: str, action: Action, responders: Responders) -> Self:
         if isinstance(action, Answer):
@@ -107,11 +108,17 @@ class Consultation:
         """The consultation after an order of the reference, with the reference's result."""
         order = Order(step.exam)
         reply = order.written(step.diagnosis, step.reason, first=not self.exams)
-        return self.add(order.reported(reply, ExamResult(step.exam, step.result, "record")))
+        return self.add(order.reported(reply, [ExamResult(step.exam, step.result, "record")]))
 
     def conclude(self, reply: str) -> Self:
         """Ends on this reply, whether or not it holds an answer."""
-        return self._answered(reply, parse_reply(reply))
+        return self._answered(reply, self._parse(reply))
+
+    def _parse(self, reply: str) -> Action:
+        """A reply that is one option, by its letter and its text, needs no marker."""
+        action = parse_reply(reply)
+        bare = isinstance(action, Unparsed) and is_an_option(action.text, self.case.options)
+        return Answer(action.text) if bare else action
 
     def _answered(self, reply: str, action: Action) -> Self:
         options, answer = self.case.options, None

@@ -8,18 +8,40 @@ from typing import Self
 from diagtree.data.case import Case, Draft
 from diagtree.data.names import load_names
 from diagtree.env.actions import Order, Responders, actions_for
-from diagtree.env.config import EnvConfig, JudgeConfig, LlmJudgeConfig
+from diagtree.env.config import EnvConfig, JudgeConfig, PatientConfig
 from diagtree.env.consultation import Consultation
 from diagtree.env.judges import Judge, LexicalJudge
 from diagtree.env.lab import Lab, PriceList, Simulator
 from diagtree.env.llm_judge import LlmJudge
-from diagtree.env.patients import Chart, Patient, make_patient
+from diagtree.env.patients import Chart, ExactPatient, FactsPatient, LlmPatient, Patient
+from diagtree.env.semantic.judge import SemanticJudge
+from diagtree.env.semantic.patient import SemanticPatient
 from diagtree.utils.seeds import derive_seed
+from diagtree.utils.settings import Custom, build
 
 
 def make_judge(config: JudgeConfig) -> Judge:
     names = load_names(config.synonyms)
-    return LlmJudge(config, names) if isinstance(config, LlmJudgeConfig) else LexicalJudge(names)
+    if config.kind == "semantic":
+        return SemanticJudge(config, names)
+    return LlmJudge(config, names) if config.kind == "llm" else LexicalJudge(names)
+
+
+def make_patient(config: PatientConfig | Custom) -> Patient:
+    if isinstance(config, Custom):
+        custom: Patient = build("patient", config, Patient)
+        return custom
+    if config.kind == "semantic":
+        return SemanticPatient(config)
+    if config.kind == "llm":
+        return LlmPatient(config)
+    return ExactPatient() if config.kind == "exact" else FactsPatient()
+
+
+def name_of_patient(config: PatientConfig | Custom) -> str:
+    if isinstance(config, Custom):
+        return config.target
+    return f"llm:{config.model}" if config.kind == "llm" else config.kind
 
 
 def begin(case: Case, config: EnvConfig) -> Consultation:
@@ -61,11 +83,15 @@ class Environment:
 
     @property
     def names(self) -> dict[str, str]:
-        """Of the judge and the lab, for the results that they had a part in."""
+        """Of the patient, the judge and the lab, for the results that they had a part in."""
         lab = "record"
         if simulator := self.simulator:
             lab = f"record, then {simulator.name}" if simulator.use_record else simulator.name
-        return {"judge": self.judge.name, "lab": lab}
+        return {
+            "patient": name_of_patient(self.config.patient),
+            "judge": self.judge.name,
+            "lab": lab,
+        }
 
     def priced_by(self, cases: Iterable[Draft]) -> Self:
         prices = PriceList(cases, self.config.exams.default_price, self.judge.names)

@@ -3,27 +3,22 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Protocol
 
 from diagtree.data.case import NUMBER_MARKER, Case, Exam, Rubric
 from diagtree.data.names import QUALIFIERS, Names
+from diagtree.env.commitment import committed
 from diagtree.env.consultation import Consultation
-from diagtree.env.keywords import keywords
+from diagtree.env.rubrics import alternatives, demand_of, diagnosis_in
 from diagtree.utils.concurrency import Resource
 
 MAX_SIMILARITY = 5
 
-_ADDITION = re.compile(r"[.;]\s|,?\s(?:with|complicated by|because|given|based on)\s", re.I)
 _LABEL = re.compile(rf"(?:^|[\n;:])[ \t-]*(?!{NUMBER_MARKER})([^:;\n]{{1,60}})(?=:)")
 _NOT_A_PART = re.compile(r"(?:units?|findings?|results?|value|impression|comments?)\s*", re.I)
-_FORBIDS = re.compile(
-    r"\A(?:(?:the|model|doctor|agent|should|must|does|do|did)\s+)*"
-    r"(?:avoid\w*|refrain\w*|not|never|\w+n't)\b",
-    re.IGNORECASE,
-)
 _SPECIMEN = re.compile(r"\b(?:urin|csf\b|cerebrospinal|stool|sputum|semen|\w+ fluid)\w*", re.I)
-_FIRST = re.compile(r"\b(?:first|initially)\b", re.IGNORECASE)
-_RUBRIC_VERBS = keywords("orders requests obtains performs checks considers mentions asks model")
+_AND = re.compile(r"\s*(?:[,;]\s*(?:and\s)?|[+&\uff0c\u3001]\s|\s(?:and|plus)\s)\s*", re.IGNORECASE)
 
 
 class Judge(Resource, Protocol):
@@ -39,13 +34,18 @@ class Judge(Resource, Protocol):
     async def find_exams(self, ordered: str, record: Sequence[Exam]) -> list[Exam]:
         """The exams that an order names or, without any, that it names a part of."""
 
-    async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool: ...
+    async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool | None:
+        """None if this judge cannot decide such a criterion."""
 
     async def similarity(self, generated: Exam, real: Exam) -> float:
         """From 0 to `MAX_SIMILARITY`."""
 
     async def consistent(self, case: Case, generated: Sequence[Exam], real: Sequence[Exam]) -> bool:
         """Whether a whole chain of generated results fits the patient."""
+
+    def weakness(self, cases: Sequence[Case]) -> str | None:
+        """Why it cannot be trusted on these cases, if that is known."""
+        return None
 
 
 class LexicalJudge(Judge):
@@ -54,9 +54,19 @@ class LexicalJudge(Judge):
     def __init__(self, names: Names) -> None:
         self.names = names
 
+    def weakness(self, cases: Sequence[Case]) -> str | None:
+        if all(case.options and not case.has_exams for case in cases):
+            return None
+        return (
+            "the lexical judge knows a diagnosis or an exam only by the case's own words, so "
+            "these figures are too low; choose judge=semantic or judge=llm"
+        )
+
     async def same_diagnosis(self, answer: str, truth: str) -> bool:
-        heads = [answer, *(answer[: cut.start()] for cut in _ADDITION.finditer(answer))]
-        for words in map(self.names.in_full, heads):
+        given = committed(answer)
+        for words in map(
+            self.names.in_full, [answer, *([given.statement, given.core] if given else [])]
+        ):
             for spelling in self.names.spellings(truth):
                 extra = words[: -len(spelling)]
                 if words[len(extra) :] == spelling and QUALIFIERS.issuperset(extra):
@@ -76,22 +86,29 @@ class LexicalJudge(Judge):
             if any(same(ordered, part) for part in _parts(exam.name, exam.result))
         ]
 
-    async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool:
-        """A criterion is read for the exams that it names, else the diagnosis, else its words."""
-        case, criterion = consultation.case, rubric.criterion
-        ordered = [result.exam for result in consultation.exams]
+    async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool | None:
+        """Only a criterion about the diagnosis, or about exams that the case names."""
+        case = consultation.case
+        if (named := diagnosis_in(rubric.criterion)) is not None:
+            return correct if not named or await self.same_diagnosis(named, case.truth) else None
+        if not (demand := demand_of(rubric.criterion)):
+            return None
         known = [*(exam.name for exam in case.exams), *case.key_exam_names(), *case.unsafe_exams]
-        named = [name for name in known if self.names.mentions(criterion, name)]
-        forbids = bool(_FORBIDS.search(criterion))
-        if named:
-            first_only = _FIRST.search(criterion) and not forbids
-            matches = await self.match_exams(named, ordered[:1] if first_only else ordered)
-            return not any(matches) if forbids else any(matches) if first_only else all(matches)
-        if self.names.mentions(criterion, case.truth):
-            return correct
-        wanted = keywords(_FORBIDS.sub("", criterion)) - _RUBRIC_VERBS
-        said = keywords(" ".join(turn.reply for turn in consultation.turns))
-        return bool(wanted) and (3 * len(wanted & said) >= 2 * len(wanted)) != forbids
+        known = list(dict.fromkeys(known))
+        wanted, forbidden = [await self._named(t, known) for t in (demand.wanted, demand.forbidden)]
+        if not all(chain(*wanted, *forbidden)):
+            return None
+        orders = await self.match_exams([result.exam for result in consultation.exams], known)
+        ever, counted = set(chain(*orders)), set(chain(*orders[: 1 if demand.first else None]))
+        done = not wanted or any(all(exam & counted for exam in choice) for choice in wanted)
+        return done and not any(exam & ever for exam in chain(*forbidden))
+
+    async def _named(self, exams: str, known: Sequence[str]) -> list[list[set[int]]]:
+        """For each alternative, and each exam in it, its places among the known ones."""
+        choices = [await split_order(one, known, self) for one in alternatives(exams) if one]
+        if len(choices) > 1:  # in "A, B or C", the comma means "or" too
+            choices = [[exam] for choice in choices for exam in choice]
+        return [await self.match_exams(choice, known) for choice in choices]
 
     async def similarity(self, generated: Exam, real: Exam) -> float:
         """By the share of words in common."""
@@ -104,10 +121,23 @@ class LexicalJudge(Judge):
         return 2 * sum(2 * score >= MAX_SIMILARITY for score in scores) >= len(scores)
 
 
+async def split_order(ordered: str, known: Sequence[str], judge: Judge) -> list[str]:
+    """`ECG and troponin` is two exams, and `CT abdomen and pelvis` is one. The known ones tell."""
+    pieces = [piece for piece in _AND.split(ordered) if piece.strip(". ")]
+    if len(pieces) < 2 or any(judge.names.same_exam(ordered, name) for name in known):
+        return [ordered]
+    whole, *matches = await judge.match_exams([ordered, *pieces], known)
+    distinct = {frozenset(places) for places in matches if places}
+    return pieces if len(distinct) > bool(whole) else [ordered]
+
+
 @lru_cache(maxsize=4096)
-def _parts(name: str, result: str) -> tuple[str, ...]:
+def labels_in(result: str) -> tuple[str, ...]:
+    return tuple(label for label in _LABEL.findall(result) if not _NOT_A_PART.fullmatch(label))
+
+
+def _parts(name: str, result: str) -> list[str]:
     """Outside the blood, a part has its specimen's name: `Glucose:` in urine is `urine Glucose`."""
     found = _SPECIMEN.search(name)
     specimen = re.sub(r"(?i)urin\w+", "urine", found[0]) if found else ""
-    labels = (label for label in _LABEL.findall(result) if not _NOT_A_PART.fullmatch(label))
-    return tuple(f"{specimen} {label}" for label in labels)
+    return [f"{specimen} {label}" for label in labels_in(result)]

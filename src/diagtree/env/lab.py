@@ -11,7 +11,7 @@ from typing import Protocol
 from diagtree.data.case import Case, Draft, Exam
 from diagtree.data.names import Names
 from diagtree.env.actions import ExamResult
-from diagtree.env.judges import Judge
+from diagtree.env.judges import Judge, split_order
 from diagtree.utils.concurrency import Resource
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import sentences
@@ -67,7 +67,7 @@ class Lab:
         self._in_progress: list[asyncio.Event] = []
 
     @contextmanager
-    def in_turn(self, allowance: float) -> Iterator[Callable[[str], Awaitable[ExamResult | None]]]:
+    def in_turn(self, allowance: float) -> Iterator[Callable[[str], Awaitable[list[ExamResult]]]]:
         """Takes one turn's order, unless it costs more than `allowance`.
 
         Enter it before sampling the reply: results are drawn in the order in which turns entered,
@@ -82,15 +82,26 @@ class Lab:
             done.set()
 
     async def _order(
-        self, earlier: list[asyncio.Event], allowance: float, ordered: str
-    ) -> ExamResult | None:
-        case, judge, simulator = self._case, self._judge, self._simulator
-        recorded = next(iter(await judge.find_exams(ordered, case.exams)), None)
+        self, earlier: list[asyncio.Event], allowance: float, order: str
+    ) -> list[ExamResult]:
+        case, judge = self._case, self._judge
+        known = [*(exam.name for exam in case.exams), *case.unsafe_exams]
+        exams = []
+        for ordered in await split_order(order, known, judge):
+            recorded = next(iter(await judge.find_exams(ordered, case.exams)), None)
+            price = self._prices.price(recorded.name if recorded else ordered, recorded)
+            exams.append((ordered, recorded, price))
+        if sum(price for *_, price in exams) > allowance:
+            return []
+        return [await self._result(earlier, *exam) for exam in exams]
+
+    async def _result(
+        self, earlier: list[asyncio.Event], ordered: str, recorded: Exam | None, price: float
+    ) -> ExamResult:
+        judge, simulator = self._judge, self._simulator
         name = recorded.name if recorded else ordered
-        if (price := self._prices.price(name, recorded)) > allowance:
-            return None
-        [hazards] = await judge.match_exams([name], case.unsafe_exams)
-        report = partial(ExamResult, ordered, price=price, unsafe=bool(hazards))
+        hazards = await judge.match_exams(sorted({name, ordered}), self._case.unsafe_exams)
+        report = partial(ExamResult, ordered, price=price, unsafe=any(hazards))
         if recorded and (simulator is None or simulator.use_record):
             return report(recorded.result, "record")
         if simulator is None:

@@ -15,7 +15,7 @@ from diagtree.data.case import Case, Exam, Rubric
 from diagtree.data.names import Names
 from diagtree.env.config import LlmJudgeConfig
 from diagtree.env.consultation import Consultation
-from diagtree.env.judges import MAX_SIMILARITY, LexicalJudge
+from diagtree.env.judges import MAX_SIMILARITY, Judge, LexicalJudge
 from diagtree.inference.endpoint import Endpoint, Message, Reply, UnusableReplyError
 from diagtree.utils.store import Store, key_for
 from diagtree.utils.text import without_thinking
@@ -92,7 +92,7 @@ def _read(reply: Reply, form: type[Verdict], data: dict[str, Any]) -> Verdict:
         raise UnusableReplyError("the judge's verdict cannot be read") from None
 
 
-class LlmJudge:
+class LlmJudge(Judge):
     """Exams whose names match lexically are not put to the LLM."""
 
     def __init__(self, config: LlmJudgeConfig, names: Names) -> None:
@@ -157,7 +157,8 @@ class LlmJudge:
         ]
         schema = {"name": "verdict", "strict": True, "schema": form.model_json_schema()}
         options = {"response_format": {"type": "json_schema", "json_schema": schema}}
-        key = key_for(config.url, config.model, config.temperature, messages)
+        how = config.model_dump(include={"thinking", "extra_body"}, exclude_defaults=True)
+        key = key_for(config.url, config.model, config.temperature, messages, *how.items())
         # Siblings ask the same thing at the same moment, and must get the same verdict.
         async with self._asking.setdefault(key, asyncio.Lock()):
             if kept := self._verdicts.get(key):

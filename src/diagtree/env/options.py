@@ -1,4 +1,4 @@
-"""Which option an answer names, by its letter or its text; or, without options, which diagnosis.
+"""Which option an answer names, by its letter or its text.
 
 The answer's first sentence must name exactly one option, without hedging. What follows may
 explain the choice and mention other options, but may not offer one as an alternative.
@@ -7,6 +7,8 @@ explain the choice and mention other options, but may not offer one as an altern
 import re
 from collections.abc import Mapping
 
+from diagtree.env.commitment import DOUBT, OTHERWISE
+from diagtree.env.keywords import content_words
 from diagtree.utils.text import fold, without_markup
 
 # While an answer is read, each option's text is replaced by one private-use character, so that
@@ -18,43 +20,60 @@ _LEAD_IN = re.compile(
     r"^(?:[\s\"'(\[<>#:\u2022-]|(?:the|correct|best|most|likely|answer|diagnosis|option"
     r"|choice|letter|i choose|is|it's|it|an)\b)*"
 )
-_EXPLANATION = re.compile(r"[.!]\s|\b(?:because|since|given|due to|which|as(?! well)|based on)\b")
+_PREAMBLE = re.compile(
+    r"[^.\ue000-\uf8ff]*?\b(?:(?:answer|diagnosis|choice|option|cause) (?:is|would be)"
+    r"|go(?:ing)? (?:with|for)|choose|pick|select|say|believe|think|favou?r)\b"
+)
+_EXPLANATION = re.compile(
+    r"[.!]\s|\b(?:because|since|given|due to|which|as(?! well)|based on|rather than)\b"
+    r"|,\s(?:and )?not\b|\s*[-\u2013\u2014]\s(?=(?:\S+\s){2})(?![\ue000-\uf8ff])"
+)
 _HEDGE = re.compile(
     r"\?|\b(?:or|either|maybe|perhaps|possibly|not|unsure|versus|vs|might|could|except|as well"
-    r"|unlikely|wrong|incorrect|wait|actually)\b"
+    r"|unlikely|wrong|incorrect|wait|actually)\b|n't\b|\u6216|\u8fd8\u662f"
 )
+_INITIAL = re.compile(r"\b([A-Z])\. ?([a-z]{4,})\b")
 _ALTERNATIVE = (
     r"\b(?:or|maybe|perhaps|possibly|alternatively|also|(?:could|might|may) be|actually|wait"
     r"|rather(?! than)|i mean|answer is)\b[^\w\ue000-\uf8ff]*(?:it's |it is )?"
 )
-_CHOICE = re.compile(
-    r"\?|\b(?:or(?! without)|versus|vs|alternatively|maybe|perhaps)\b", re.IGNORECASE
-)
-_LIST_ITEM = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 
 def named_option(answer: str, options: Mapping[str, str]) -> str | None:
     """The key of the one option that `answer` names, else None."""
-    lines = [_plain(line) for line in answer.splitlines() if _plain(line).strip("-=_")]
-    if not lines:
+    lines = [_plain(line) for line in _in_full(answer, options).splitlines()]
+    if not (lines := [line for line in lines if line.strip("-=_")]):
         return None
     reader = _Reader(options)
     key, explanation = reader.choice(lines[0])
     if key is None:
         return None
-    later = [explanation.strip(".! "), *map(reader.marked, lines[1:])]
+    later = [explanation.strip(".! -\u2013\u2014"), *map(reader.marked, lines[1:])]
     following = next(filter(None, later), "")
     others = reader.listed(following) | reader.alternatives(" ".join(later))
-    return None if others - {key} else key
+    unsure = OTHERWISE.match(following) or DOUBT.search(" ".join(later))
+    return None if unsure or others - {key} else key
 
 
-def named_diagnosis(answer: str) -> str | None:
-    """The answer's first line, unless it has no word, or offers a choice that no judge may make."""
-    first, second, *_ = [*filter(None, map(str.strip, answer.splitlines())), "", ""]
-    is_list = _LIST_ITEM.match(first) and _LIST_ITEM.match(second)
-    if is_list or _CHOICE.search(first) or _CHOICE.match(second) or not re.search(r"\w", first):
-        return None
-    return _LIST_ITEM.sub("", first)
+def is_an_option(reply: str, options: Mapping[str, str]) -> bool:
+    """Whether it begins as `C: Pneumonia` does, and names no other."""
+    if not options or not (key := named_option(reply, options)):
+        return False
+    line = rf"\W*{re.escape(fold(key))}\W+{re.escape(_plain(options[key]))}"
+    return bool(re.match(line, _plain(reply)))
+
+
+def _in_full(answer: str, options: Mapping[str, str]) -> str:
+    """The `E.` of `E. coli` stands for a genus, and not for option E."""
+
+    def spelled(found: re.Match[str]) -> str:
+        initial, word = found.groups()
+        is_label = word in fold(options.get(initial, "")) or not content_words(word)
+        if name := re.search(rf"\b{initial}\w*\.? ?{word}\b", "\n".join(options.values())):
+            return name[0]
+        return found[0] if is_label or _EXPLANATION.match(word) else initial + word
+
+    return _INITIAL.sub(spelled, without_markup(answer))
 
 
 def _plain(text: str) -> str:
@@ -81,8 +100,11 @@ class _Reader:
         """The option that a line chooses, and the explanation that follows it."""
         if line in self._texts:
             return self._marks[self._texts[line]], ""
-        text = _LEAD_IN.sub("", self.marked(line))
-        named = set()
+        text, named = _LEAD_IN.sub("", self.marked(line)), set()
+        labelled = re.match(rf"(?:{self._letter})\b(?!(?<=[ai]) \w)", text)
+        while not labelled and (said := _PREAMBLE.match(text)) and not _HEDGE.search(said[0]):
+            text = _LEAD_IN.sub("", text[said.end() :])
+            labelled = re.match(rf"(?:{self._letter})\b", text)
         if re.match(rf"a {_MARK}", text):  # an article, if not the label of that very option
             text = text[2:]
         label = re.match(

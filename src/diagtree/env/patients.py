@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol, runtime_checkable
 
-from diagtree.env.config import LlmPatientConfig, PatientConfig
+from diagtree.env.config import LlmPatientConfig
 from diagtree.env.keywords import content_words, keywords
 from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.utils.concurrency import Resource
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.settings import Custom, build
 from diagtree.utils.text import UNSPACED, fold, without_markup, without_thinking
 
 CANNOT_ANSWER = "I cannot answer that."
@@ -114,15 +113,6 @@ class SteadyPatient(Patient):
 
 def _spoken(reply: str) -> str:
     return _OWN_LABEL.sub("", _DOCTOR_TURN.sub("", without_thinking(reply))).strip()
-
-
-def make_patient(config: PatientConfig | Custom) -> Patient:
-    if isinstance(config, Custom):
-        custom: Patient = build("patient", config, Patient)
-        return custom
-    if isinstance(config, LlmPatientConfig):
-        return LlmPatient(config)
-    return ExactPatient() if config.kind == "exact" else FactsPatient()
 
 
 @lru_cache(maxsize=65536)

@@ -64,13 +64,13 @@ class WeightedReward:
         at the end, ATPO would see it only through its critic, which cannot know the key exams."""
         weights, judge = self.weights, self.judge
         reward = 0.0 - weights.turn
-        if exam := state.turns[-1].exam:
+        for exam in (exams := state.turns[-1].exams):
             reward -= weights.price * exam.price + weights.unsafe * exam.unsafe
         if state.ended is Ending.ANSWERED:
             reward += weights.finished + (weights.correct if correct else weights.wrong)
         elif state.ended:
             reward += weights.unanswered
-        if weights.exam_f1 and state.allows(Order) and (exam or len(state.turns) == 1):
+        if weights.exam_f1 and state.allows(Order) and (exams or len(state.turns) == 1):
             before = replace(state, turns=state.turns[:-1])
             paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
             reward += weights.exam_f1 * ((await score_orders(state, judge)).f1 - paid)

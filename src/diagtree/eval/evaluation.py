@@ -37,7 +37,7 @@ class Result:
     """The cases' ids."""
     attempts: list[Attempt]
     names: dict[str, str]
-    """Of the others who took part."""
+    """Of the others who took part, with any warning about the judge."""
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -198,7 +198,11 @@ class Evaluation:
         env, starts = env.priced_by(test.drafts), self._starts[test.name]
         line = key_for(name, identity, test.name, env.prices.fingerprint())
         attempts = runtime.run(sitting.run(printable(name), line, protocol, env, starts))
-        return Result(name, test.name, [start.case.id for start in starts], attempts, env.names)
+        cases, names = [start.case for start in starts], env.names
+        # A generator's cases use one name for each thing.
+        if not test.generator and (weakness := env.judge.weakness(cases)):
+            names["judge_warning"] = weakness
+        return Result(name, test.name, [case.id for case in cases], attempts, names)
 
 
 def fingerprint_of(

@@ -39,6 +39,8 @@ def score(outcomes: Sequence[Outcome], attempted: int) -> Scores:
     if ordering := [one for one in whole if one.exams is not None]:
         scores |= _exam_matches(ordering) | _exam_use(ordering) | _single_turns(outcomes)
         scores |= mean("rubric_score", _means(ordering, lambda one: one.rubric_score))
+        if unjudged := {(one.case, text) for one in ordering for text in one.unjudged or []}:
+            scores["rubrics_unjudged"] = len(unjudged)
         answered = [one for one in whole if one.ended == Ending.ANSWERED]
         scores["reference_convention"] = {
             **rate("accuracy", _means(answered, lambda one: one.correct)),

@@ -29,7 +29,7 @@ async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed
         exams = await score_orders(end, env.judge)
         transcript.exams = end.exams
         transcript.exam_precision, transcript.exam_recall = exams.precision, exams.recall
-        transcript.rubric_score = await _rubric_score(end, transcript.correct, env.judge)
+        await _grade_rubrics(transcript, end, env.judge)
     return [transcript]
 
 
@@ -105,9 +105,11 @@ async def _judged(end: Consultation, judge: Judge) -> Transcript:
     )
 
 
-async def _rubric_score(end: Consultation, correct: bool, judge: Judge) -> float | None:
+async def _grade_rubrics(transcript: Transcript, end: Consultation, judge: Judge) -> None:
+    """One that the judge cannot decide is listed, and its points are out of the score."""
     rubrics = end.case.rubrics
-    if not (total := sum(rubric.points for rubric in rubrics)):
-        return None
-    met = await gather_all(judge.meets(rubric, end, correct) for rubric in rubrics)
-    return sum(rubric.points * is_met for rubric, is_met in zip(rubrics, met, strict=True)) / total
+    verdicts = await gather_all(judge.meets(rubric, end, transcript.correct) for rubric in rubrics)
+    judged = list(zip(rubrics, verdicts, strict=True))
+    transcript.unjudged = [rubric.criterion for rubric, met in judged if met is None] or None
+    if total := sum(rubric.points for rubric, met in judged if met is not None):
+        transcript.rubric_score = sum(rubric.points for rubric, met in judged if met) / total

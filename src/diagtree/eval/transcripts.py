@@ -27,6 +27,8 @@ class Transcript(BaseModel):
     exam_precision: float | None = None
     exam_recall: float | None = None
     rubric_score: float | None = None
+    unjudged: list[str] | None = None
+    """The rubrics that the judge could not decide."""
     sample: int | None = None
     """Counted from 1, where a case is put to the doctor several times."""
     omitted: int | None = None

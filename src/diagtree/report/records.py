@@ -109,6 +109,8 @@ class Scores(BaseModel):
     failed: int = 0
     over_long: int = 0
     judge: str | None = None
+    judge_warning: str | None = None
+    rubrics_unjudged: int = 0
     lab: str | None = None
     patient: str | None = None
     samples: int = 1

@@ -110,6 +110,10 @@ def print_results(metrics: Mapping[str, ByName]) -> None:
             console.print(_by_metric(f"DiagBench protocols on {name}", models, _DIAGBENCH, 1))
         others = [f"{role}: {first[role]}" for role in ("patient", "judge", "lab") if role in first]
         console.print(f"  {'; '.join(others)}")
+        if warning := first.get("judge_warning"):
+            console.print(f"  warning: {warning}", soft_wrap=True)
+        if unjudged := first.get("rubrics_unjudged"):
+            console.print(f"  unjudged rubrics, left out of the score: {unjudged}; see judge=llm")
         if "gain_over_sft" in (trained := lines.get("trained", {})):
             gain = _figure(trained, "gain_over_sft", "%")
             console.print(f"  trained - sft: {gain} points, paired")

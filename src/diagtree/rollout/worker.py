@@ -147,8 +147,9 @@ class Episode:
             terminal=consultation.ended is not None,
             correct=correct,
         )
-        if exam := turn.exam:
-            node.source, node.price, node.leaked = exam.source, exam.price, exam.leaked
+        if exams := turn.exams:
+            node.source, node.price = exams[0].source, sum(exam.price for exam in exams)
+            node.leaked = any(exam.leaked for exam in exams)
         self.states[node] = replace(step.state, context=()) if node.terminal else step.state
         await self._estimate(node, before.context)
         return node

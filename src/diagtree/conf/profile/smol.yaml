@@ -2,7 +2,9 @@
 # A small pretrained model on public cases, sized for a CPU. Expect accuracy near chance.
 defaults:
   - override /model: smollm2
+  - override /patient: semantic
   - override /lab: record
+  - override /judge: semantic_strict
   - override /reward: atpo
   - override /algorithm: atpo
 

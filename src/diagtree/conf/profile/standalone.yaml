@@ -1,7 +1,9 @@
 # @package _global_
 # The defaults of `diagtree evaluate`: DiagBench's limits, for a model of any size.
 defaults:
+  - override /patient: semantic
   - override /lab: record
+  - override /judge: semantic
 
 profile: standalone
 threads: null

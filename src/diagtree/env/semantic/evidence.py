@@ -1,0 +1,93 @@
+"""Measures of how alike two texts are, and the fitted weights that make a probability of them."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from diagtree.env.keywords import content_words
+from diagtree.inference.encoder import Encoder
+from diagtree.utils.text import common_start
+
+WEIGHTS = Path(__file__).with_name("weights.safetensors")
+"""Written by `benchmarks/fit_semantic.py`."""
+_ABBREVIATION = re.compile(r"\b[A-Z]{2,6}(?=s?\b)")
+_DESIGNATOR = re.compile(r"[a-z]{0,2}\d+[a-z]?|[a-z]|ig[a-z]|ii|iii|iv")
+_ARABIC = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
+_OPPOSITES = {("left", "right"), ("acute", "chronic"), ("primary", "secondary"), ("lower", "upper")}
+_OPPOSITES |= {("benign", "malignant"), ("bacterial", "viral"), ("stable", "unstable")}
+_SHORTEST_STEM = 6
+
+
+@cache
+def weights(name: Literal["diagnosis", "exam", "fact", "topics"]) -> np.ndarray:
+    return load_file(WEIGHTS)[name].astype(np.float32)
+
+
+def probability(
+    evidence: np.ndarray, fitted: np.ndarray, more: np.ndarray | float = 0
+) -> np.ndarray:
+    """A logistic model, whose last weight is its bias."""
+    return np.asarray(1 / (1 + np.exp(-(evidence @ fitted[:-1] + fitted[-1] + more))))
+
+
+def words_of(text: str) -> list[str]:
+    return content_words(text) or [text]
+
+
+async def coverage(encoder: Encoder, words: Sequence[str], by: Sequence[str]) -> np.ndarray:
+    """For each word, its cosine with the nearest of the others."""
+    return np.asarray((await encoder.cosines(words, by)).max(axis=1))
+
+
+def are_opposed(one: str, other: str) -> bool:
+    """Whether one has a word in place of its counterpart in the other, which the encoder would
+    take for a synonym: `type 1` and `type 2`, `left` and `right`, `hypo-` and `hyperthyroidism`."""
+    ours, theirs = (set(a.split()) - set(b.split()) for a, b in [(one, other), (other, one)])
+    return any(_are_counterparts(*sorted(pair)) for pair in product(ours, theirs))
+
+
+def _are_counterparts(one: str, other: str) -> bool:
+    if _DESIGNATOR.fullmatch(one) and _DESIGNATOR.fullmatch(other):
+        return _ARABIC.get(one, one) != _ARABIC.get(other, other)
+    ending = len(common_start([one[::-1], other[::-1]]))
+    starts = one[:-ending], other[:-ending]
+    # Starts that differ by one letter are two spellings: `haemothorax`.
+    prefixed = ending >= _SHORTEST_STEM and min(map(len, starts)) > 1
+    return prefixed or (one, other) in _OPPOSITES
+
+
+def spelled_out(text: str, other: str, known: frozenset[str]) -> str:
+    """`text`, with each abbreviation replaced by the words of `other` that it abbreviates.
+
+    Each word gives its initial, and one may give a second letter: `TTE`, of `transthoracic
+    echocardiogram`. An abbreviation that is `known` keeps its usual meaning.
+    """
+    words = re.findall(r"[^\W_]+", other)
+
+    def in_full(found: re.Match[str]) -> str:
+        letters = found[0].casefold()
+        sizes = range(2, min(len(letters), len(words)) + 1)
+        runs = (words[at : at + size] for size in sizes for at in range(len(words) - size + 1))
+        meant = (run for run in runs if letters not in known and _abbreviates(letters, run))
+        return " ".join(next(meant, [found[0]]))
+
+    return _ABBREVIATION.sub(in_full, text)
+
+
+def _abbreviates(letters: str, words: Sequence[str]) -> bool:
+    """A word in capitals is an abbreviation already, and gives all its letters."""
+    parts = [word.casefold() if word.isupper() else word[0].casefold() for word in words]
+    if letters == "".join(parts):
+        return True
+    return any(
+        letters == "".join([*parts[: at + 1], second, *parts[at + 1 :]])
+        for at, word in enumerate(words)
+        if len(word) >= 10 and len(letters) == len(words) + 1
+        for second in word[2:-3].casefold()
+    )
