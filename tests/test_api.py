@@ -20,9 +20,12 @@ class Heap(ctypes.Structure):
 def maps_large_blocks():
     libc = ctypes.CDLL(None)
     libc.mallinfo2.restype = Heap
+    libc.malloc.restype = ctypes.c_void_p
     before = libc.mallinfo2().field4
-    block = bytearray(2**27)
-    return libc.mallinfo2().field4 >= before + len(block)
+    block = ctypes.c_void_p(libc.malloc(2**30))  # larger than any gap in the heap
+    mapped = libc.mallinfo2().field4 >= before + 2**29
+    libc.free(block)
+    return mapped
 
 def settings():
     logging = transformers.logging

@@ -290,6 +290,7 @@ def test_a_model_and_a_lab_from_the_hub_by_revision(
 
 
 @pytest.mark.vllm
+@pytest.mark.long
 def test_a_real_vllm_server_gives_what_the_model_gives_locally(
     evaluate, agent_folder, world_folder, clinic_file
 ):

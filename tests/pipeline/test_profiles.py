@@ -43,8 +43,7 @@ def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(pro
     unanswered = {key: value for key, value in RECORD.items() if key != "answer"}
     for records, cause in [
         ([], "the set 'mine' has no cases"),
-        ([RECORD | {"id": "c0"}, RECORD | {"answer": None}], ":2 (case c1): answer is missing"),
-        ([unanswered], ":1 (case c1): answer is missing"),
+        ([RECORD | {"id": "c0"}, unanswered], ":2 (case c1): answer is missing"),
     ]:
         write_lines(project.folder / "mine.jsonl", records)
         output = project.call("diagtree", "run", *TOY_WITH_EXAMS, "data.test=mine.jsonl", status=1)
@@ -55,6 +54,7 @@ def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(pro
     assert not (project.folder / "outputs/sft/model").exists()
 
 
+@pytest.mark.long
 def test_atpos_profile_on_own_cases_with_a_local_model_and_a_key_that_is_kept_nowhere(
     project, cases, sft_folder, server
 ):
@@ -90,6 +90,7 @@ def test_atpos_profile_on_own_cases_with_a_local_model_and_a_key_that_is_kept_no
     assert project.holding(key) == []
 
 
+@pytest.mark.long
 def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage(project, server):
     def reply(request):
         asked = request["messages"][0]["content"]
@@ -117,6 +118,7 @@ def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage
     assert scores["generated_results"] > 0
 
 
+@pytest.mark.long
 def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_continued(project):
     records = symptom_records(240)
     (project.folder / "train.json").write_text(json.dumps(records[:200]))

@@ -111,6 +111,7 @@ def test_the_champion_answers_through_mlflow_as_it_did_in_evaluation(world, fire
     assert json.loads(replies) == [messages[2]["content"] for messages in dialogues]
 
 
+@pytest.mark.long
 def test_a_work_pool_reruns_only_what_is_stale_and_a_model_no_better_is_no_champion(world, fired):
     project = world.project
     project.environment["DIAGTREE_REPOSITORY"] = (world.root / "origin").as_uri()

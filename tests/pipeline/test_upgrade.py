@@ -131,8 +131,11 @@ def test_a_run_keeps_its_models_splits_and_history_and_then_has_nothing_to_do(fi
     assert MlflowClient(finished.tracking_uri).get_run(first_run[0].info.run_id).data.params
     assert "Every stage is up to date" in finished.call("diagtree", "run")
     assert stages_run(finished.call("dvc", "repro")) == ["fingerprint"]
-    finished.call("git", "add", "--all")  # a dry run works on a copy of what git has
-    output = finished.call("dvc", "exp", "run", "--dry", "-S", "report.cases=7")
+    finished.call("git", "config", "user.name", "Test")
+    finished.call("git", "config", "user.email", "test@example.org")
+    finished.call("git", "add", "--all")
+    finished.call("git", "commit", "-m", "Upgrade")
+    output = finished.call("dvc", "exp", "run", "-S", "report.cases=7")
     assert stages_run(output) == ["fingerprint", "report"]
 
 
@@ -153,7 +156,7 @@ def test_the_releases_own_algorithm_reward_and_patient_run_unchanged(finished, r
     (finished.folder / "my_parts.py").write_text(example(release, "extend.md", "python"))
     finished.environment["PYTHONPATH"] += f":{finished.folder}"
     command = shlex.split(example(release, "extend.md", "sh").replace("\\\n", ""))
-    assert "train" in stages_run(finished.call(*command))
+    assert "train" in stages_run(finished.call(*command, "--until", "train"))
     trees = read_lines(finished.folder / f"outputs/train/trees/round-{ROUNDS:04d}.jsonl")
     replies = [node for tree in trees for node in tree["nodes"][1:]]
     assert sum(node["parent"] == 0 for node in replies) == 3 * len(trees)
