@@ -119,6 +119,11 @@ def symptom_records(count):
     return records
 
 
+def mentions(names, text, name):
+    """Whether the name stands anywhere in the text, even if it is denied there."""
+    return names.holds(text, names.spellings(name))
+
+
 def order(exam):
     return Order(exam).written("", "", first=True)
 

@@ -11,6 +11,7 @@ from diagtree.data.case import Draft, Exam
 from diagtree.data.validation import leak
 from diagtree.utils.files import read_yaml
 from diagtree.utils.text import fold
+from helpers import mentions
 
 NAMES = module.built_in_names()
 GROUPS = read_yaml(module._BUILT_IN)
@@ -62,7 +63,7 @@ def test_folding(text):
 def test_every_synonym_is_found_by_every_other():
     for group in GROUPS:
         for name in group:
-            assert all(NAMES.mentions(f"No {other} seen.", name) for other in group)
+            assert all(mentions(NAMES, f"No {other} seen.", name) for other in group)
 
 
 @settings(max_examples=200)

@@ -11,7 +11,7 @@ from diagtree.data.case import Exam, Rubric
 from diagtree.data.names import Names, built_in_names
 from diagtree.utils.concurrency import gather_all
 from diagtree.utils.errors import InputError, OutageError
-from helpers import EXAM_CASE, consult, diagnose, in_env, order
+from helpers import EXAM_CASE, consult, diagnose, in_env, mentions, order
 
 
 def judged(answer, truth, *overrides):
@@ -82,7 +82,7 @@ def test_names_of_exams(ordered, known, same):
 @given(st.lists(st.lists(st.text("ab c", max_size=6), max_size=3), max_size=4), st.text())
 def test_any_table_leaves_a_text_naming_itself(table, text):
     names = Names(table)
-    assert names.mentions(text, text) == bool(names.words(text)) or "(" in text
+    assert mentions(names, text, text) == bool(names.words(text)) or "(" in text
 
 
 def test_a_part_of_another_specimen_is_found_only_under_that_specimens_name():

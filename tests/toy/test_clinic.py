@@ -12,7 +12,7 @@ from diagtree.env.environment import begin
 from diagtree.eval.protocols import end_to_end
 from diagtree.toy.bayes import BayesianDoctor, information_gain
 from diagtree.toy.clinic import Clinic, NumericExam
-from helpers import consult, diagnose, in_env, order
+from helpers import consult, diagnose, in_env, mentions, order
 
 PAIR = Clinic(
     kind="clinic",
@@ -75,7 +75,7 @@ def test_results_follow_their_stated_chances_and_name_no_condition(clinic, whole
     assert all(abs(seen[key] - count) < 4 * count**0.5 + 1 for key, count in expected.items())
     results = {exam.result for case in whole_records for exam in case.exams}
     assert not any(
-        built_in_names().mentions(r, name) for r in results for name in clinic.conditions
+        mentions(built_in_names(), r, name) for r in results for name in clinic.conditions
     )
 
 

@@ -96,12 +96,9 @@ class Names:
             key == self.exam_key(known) or self.words(ordered) in self.spellings(known)
         )
 
-    def mentions(self, text: str, name: str) -> bool:
-        """Whether the name stands anywhere in the text, even if it is denied there."""
-        return self.holds(text, self.spellings(name))
-
     def reveals(self, text: str, diagnosis: str) -> bool:
-        """Also if it names the core: `appendicitis`, of `Acute appendicitis with an abscess`."""
+        """Whether the text names it, even in a denial, or names its core: `appendicitis`, of
+        `Acute appendicitis with an abscess`."""
         return self.holds(text, self.spellings(diagnosis) | self.core(diagnosis))
 
     def holds(self, text: str, phrases: frozenset[Words]) -> bool:

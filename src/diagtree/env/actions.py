@@ -12,13 +12,12 @@ from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
 from diagtree.data.case import Case
-from diagtree.utils.text import without_markup, without_thinking
+from diagtree.utils.text import LIST_ITEM, without_markup, without_thinking
 
 _COLON = r"[ \t]*[:\uff1a]"
 _LINES = re.IGNORECASE | re.MULTILINE
 _REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
 _DENIED = re.compile(r"(?:\bnot|n't)\b[^.\n]{0,40}\banswer is\b", re.IGNORECASE)
-_BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 RESULT_MARKER = "Here is the test result:"
 OVER_BUDGET = "That exam costs more than is left of the budget, and was not done."
@@ -156,7 +155,7 @@ class Order(Inquiry):
 
     @classmethod
     def naming(cls, text: str) -> Self:
-        return cls(_BULLET.sub("", text))
+        return cls(LIST_ITEM.sub("", text))
 
     @staticmethod
     def suits(case: Case) -> bool:

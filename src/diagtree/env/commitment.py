@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from diagtree.env.keywords import content_words
-from diagtree.utils.text import sentences, without_markup
+from diagtree.utils.text import LIST_ITEM, sentences, without_markup
 
 DOUBT = re.compile(
     r"\b(?:just as|equally) (?:likely|possible|plausible)\b"
@@ -17,7 +17,6 @@ DOUBT = re.compile(
     r"|(?:cannot|can't|unable to) (?:choose|decide|pick|tell|distinguish))\b",
     re.IGNORECASE,
 )
-_LIST_ITEM = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 _LEAD_IN = re.compile(
     r"\A(?:(?:(?:based on|given|considering|in (?:view|light) of|overall)\b.{0,300}?,\s*)?"
     r"(?:(?:(?:the|my|a|most|final) (?:[\w-]+ ){0,3})?(?:diagnosis|answer|cause)\b[^,;:]{0,30}?"
@@ -79,7 +78,7 @@ class Diagnosis:
 
 def split_answer(answer: str) -> tuple[str, list[str]]:
     """What it asserts, and the sentences after that."""
-    first, *later = sentences(_LIST_ITEM.sub("", without_markup(answer).strip())) or [""]
+    first, *later = sentences(LIST_ITEM.sub("", without_markup(answer).strip())) or [""]
     first = _LEAD_IN.sub("", first) or (later.pop(0) if later else "")
     asserted = _before(_EXPLANATION, first)
     return asserted, [text for text in (first[len(asserted) :], *later) if text]
@@ -96,14 +95,14 @@ def named_diagnosis(answer: str) -> str | None:
     if not _the_only(answer):
         return None
     first, *later = filter(None, map(str.strip, answer.splitlines()))
-    return _LIST_ITEM.sub("", first if _the_only(first) or not later else f"{first} {later[0]}")
+    return LIST_ITEM.sub("", first if _the_only(first) or not later else f"{first} {later[0]}")
 
 
 def _the_only(answer: str) -> Diagnosis | None:
     asserted, rest = split_answer(answer)
     diagnosis = Diagnosis.of(asserted)
     lines = [line.strip() for line in answer.splitlines() if line.strip()]
-    numbered = len(lines) > 1 and all(map(_LIST_ITEM.match, lines[:2]))
+    numbered = len(lines) > 1 and all(map(LIST_ITEM.match, lines[:2]))
     otherwise = any(map(OTHERWISE.match, [*_BRACKETS.findall(diagnosis.core), *rest]))
     hedged = otherwise or _CHOICE.search(diagnosis.head) or DOUBT.search(answer)
     listed = numbered or (rest and _is_a_bare_name(rest[0]))

@@ -18,7 +18,7 @@ from diagtree.ops.stage_server import StageServer, can_fork
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.utils.errors import InputError, ending_the_process
 from diagtree.utils.files import files_under, read_yaml, sha256
-from diagtree.utils.fingerprint import PACKAGE, SHIPPED_GRAPH
+from diagtree.utils.fingerprint import PACKAGE, shipped_stages
 from diagtree.utils.settings import Custom
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
@@ -102,8 +102,8 @@ def reproduce_forking(stale: Sequence[str], targets: Sequence[str]) -> None:
 
 def _has_the_shipped_command(stage: str) -> bool:
     """A fork would not have the variables that a user's own command sets."""
-    ours, theirs = (read_yaml(graph)["stages"] for graph in (SHIPPED_GRAPH, STAGE_GRAPH))
-    return bool(ours[stage]["cmd"] == theirs.get(stage, {}).get("cmd"))
+    theirs = read_yaml(STAGE_GRAPH)["stages"].get(stage, {})
+    return bool(shipped_stages()[stage]["cmd"] == theirs.get("cmd"))
 
 
 def _checksums(package: Path) -> dict[Path, str]:

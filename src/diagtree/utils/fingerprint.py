@@ -7,7 +7,7 @@ packages that the shipped `dvc.yaml` lists for it.
 import inspect
 import pkgutil
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +29,6 @@ USERS_PATHS = ("model.path", "teacher.path", "lab.path", "judge.synonyms")
 _PACING = re.compile(
     r"threads|judge\.cache|.*\.(concurrency|max_failed_share|timeout|retries|api_key_env|cache_gb)"
 )
-_shipped_graph = cache(read_yaml)
 
 
 class Fingerprint(BaseModel):
@@ -85,5 +84,10 @@ def code_of(stage: str) -> dict[str, str]:
     return {str(f.relative_to(PACKAGE)): sha256(f) for path in paths for f in files_under(path)}
 
 
+@cache
+def shipped_stages() -> Mapping[str, Any]:
+    return dict(read_yaml(SHIPPED_GRAPH)["stages"])
+
+
 def _dependencies(stage: str) -> list[str]:
-    return list(_shipped_graph(SHIPPED_GRAPH)["stages"][stage]["deps"])
+    return list(shipped_stages()[stage]["deps"])

@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+LIST_ITEM = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 _SENTENCE_END = re.compile(r"(?<=[^\sA-Z][.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])|\n")
 _QUOTES = (("\u2018", "'"), ("\u2019", "'"), ("\u201c", '"'), ("\u201d", '"'))
 _BULLET = re.compile(r"(?:(?P<dash>[-\u2013])|\*|(?P<number>\d{1,3})[.)])\s+|[\u2022\u00b7]\s*")

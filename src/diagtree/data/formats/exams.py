@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from diagtree.data.case import MAX_ITEMS, MAX_NESTING, Draft, Exam, Identifier, Rubric, Step
 from diagtree.data.formats.record import Part, PublicRecord, Source, spelt_as
-from diagtree.utils.text import sentences, without_markup
+from diagtree.utils.text import LIST_ITEM, sentences, without_markup
 
 # Nobody orders "Imaging": what stands under such a heading are the exams.
 _HEADING = re.compile(
@@ -40,7 +40,6 @@ _FINAL = re.compile(rf"(?im)\bfinal answer{_COLON}|^[#> \t-]*final diagnosis{_CO
 _ENOUGH = re.compile(r"(?i)\binformation is sufficient to make a (?:final )?diagnosis\b")
 _ORDER = re.compile(rf"(?i)\b(?:following|investigation)[^:]{{0,80}}\b(?:performed|needed){_COLON}")
 _ORDER_IN_PROSE = re.compile(rf"(?i)\b(?:performed|needed){_COLON}")
-_BULLET = re.compile(r"\A(?:[-\u2022]|\d+[.)])\s+")
 
 
 class _Script(Part):
@@ -231,7 +230,7 @@ def _action(reply: str) -> tuple[str | None, bool]:
         for line, following in pairwise([*lines, ""]):
             found, below = marker.search(line), following.strip().removeprefix("Reason:")
             if found and (exam := line[found.end() :].strip() or below):
-                return _BULLET.sub("", exam), diagnoses
+                return LIST_ITEM.sub("", exam), diagnoses
     return None, diagnoses
 
 

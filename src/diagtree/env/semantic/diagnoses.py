@@ -63,8 +63,7 @@ class DiagnosisReader:
         )
 
     def _beside(self, one: Diagnosis, other: Diagnosis) -> Diagnosis:
-        plain = self.names.without_abbreviations(one.statement)
-        return Diagnosis.of(spelled_out(plain, other.statement, self.names.vocabulary))
+        return Diagnosis.of(spelled_out(one.statement, other.statement, self.names))
 
     def _usual(self, name: str) -> str:
         return " ".join(self.names.words(name))

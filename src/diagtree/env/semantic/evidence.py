@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from safetensors.numpy import load_file
 
+from diagtree.data.names import Names
 from diagtree.env.keywords import content_words
 from diagtree.inference.encoder import Encoder
 from diagtree.utils.text import common_start
@@ -62,13 +63,14 @@ def _are_counterparts(one: str, other: str) -> bool:
     return prefixed or (one, other) in _OPPOSITES
 
 
-def spelled_out(text: str, other: str, known: frozenset[str]) -> str:
+def spelled_out(text: str, other: str, names: Names) -> str:
     """`text`, with each abbreviation replaced by the words of `other` that it abbreviates.
 
     Each word gives its initial, and one may give a second letter: `TTE`, of `transthoracic
-    echocardiogram`. An abbreviation that is `known` keeps its usual meaning.
+    echocardiogram`. One in the table of synonyms keeps its usual meaning, and one in brackets
+    after its own words is dropped.
     """
-    words = re.findall(r"[^\W_]+", other)
+    words, known = re.findall(r"[^\W_]+", other), names.vocabulary
 
     def in_full(found: re.Match[str]) -> str:
         letters = found[0].casefold()
@@ -77,7 +79,7 @@ def spelled_out(text: str, other: str, known: frozenset[str]) -> str:
         meant = (run for run in runs if letters not in known and _abbreviates(letters, run))
         return " ".join(next(meant, [found[0]]))
 
-    return _ABBREVIATION.sub(in_full, text)
+    return _ABBREVIATION.sub(in_full, names.without_abbreviations(text))
 
 
 def _abbreviates(letters: str, words: Sequence[str]) -> bool:

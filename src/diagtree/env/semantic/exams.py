@@ -46,7 +46,8 @@ class ExamReader:
 
     async def evidence(self, ordered: str, known: str) -> np.ndarray | None:
         """None where no likeness could make them the same exam."""
-        one, other = self._beside(ordered, known), self._beside(known, ordered)
+        one = spelled_out(ordered, known, self.names)
+        other = spelled_out(known, ordered, self.names)
         core, other_core = (self._usual(_DETAIL.sub("", name) or name) for name in (one, other))
         if _contradict(one, other) or _contradict(other, one):
             return None
@@ -82,9 +83,6 @@ class ExamReader:
             elsewhere = all(sites) and (await coverage(self.encoder, *sites)).max() < least
             return elsewhere or not kinds[0] & kinds[1]
         return len({await self.specimen(one), await self.specimen(other)} - {None}) > 1
-
-    def _beside(self, name: str, other: str) -> str:
-        return spelled_out(self.names.without_abbreviations(name), other, self.names.vocabulary)
 
     def _usual(self, name: str) -> str:
         words = (_SITES.get(word, word) for word in self.names.exam_words(name))
