@@ -52,7 +52,12 @@ def waits(monkeypatch):
         http_error(400, "Too big.", code="context_length_exceeded"),
         http_error(400, "'max_tokens' is too large. This model's maximum context length is 512."),
         http_error(400, "The input token count (9001) exceeds the maximum number allowed."),
-        http_error(500, "the request exceeds the available context size"),
+        http_error(400, "max_tokens must be at least 1, got -7."),
+        http_error(400, "The maximum prompt length is 512, and yours has 600 tokens."),
+        http_error(400, "This request exceeded the token limit of 512"),
+        http_error(400, "Shorten the length of the conversation."),
+        http_error(422, "`inputs` tokens + `max_new_tokens` must be <= 512"),
+        (413, "<html>Payload Too Large</html>", {}),
         http_error(200, "prompt is too long: 9001 tokens > 8192"),
     ],
 )
@@ -63,9 +68,23 @@ def test_an_overflow_is_a_wrong_case_with_its_own_ending(server, consult, error)
     assert len(server.requests) == 3
 
 
+def test_a_servers_own_error_is_an_overflow_only_if_it_outlasts_the_retries(server, consult, waits):
+    full = http_error(500, "Context size has been exceeded.")
+    server.script(full, full, ANSWER, full, full, full)
+    assert [consult().ended for _ in range(2)] == ["answered", "context_overflow"]
+
+
 @pytest.mark.parametrize(
     "error",
-    [http_error(429, "Too many tokens, wait."), http_error(504, "context deadline exceeded")],
+    [
+        http_error(429, "Too many tokens, wait."),
+        http_error(500, "context deadline exceeded"),
+        http_error(503, "Still loading, with a context length of 512"),
+        http_error(500, "The worker died. Reduce max_model_len or the context size"),
+        http_error(413, "Over the limit of 6000 tokens per minute"),
+        http_error(400, "tool_calls[0].id: string too long. Its maximum length is 40"),
+        (200, "<html>What is a context window?</html>", {}),
+    ],
 )
 def test_an_outage_in_like_words_is_no_overflow(server, consult, waits, error):
     server.reply = lambda request: error
@@ -90,7 +109,10 @@ THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "Final Answ
         (completion(ANSWER, reasoning="Final Answer: B"), "answered"),
         (completion(reasoning=ANSWER), "only_reasoning"),
         (completion([THOUGHT]), "only_reasoning"),
+        (completion("<think>Final Answer: A</think>\n"), "only_reasoning"),
         (completion(None, "length", reasoning_content="Well,"), "token_limit"),
+        (completion("So so so so", "repetition"), "token_limit"),
+        ((200, '{"choices": [{"finish_reason": "length"}]}', {}), "token_limit"),
         (completion(None, "tool_calls", tool_calls=[call("search", {})]), "only_tool_calls"),
     ],
 )
@@ -99,6 +121,26 @@ def test_only_what_is_said_is_read(server, consult, reply, ended):
     end = consult()
     assert (end.ended, end.correct) == (ended, ended == "answered")
     assert "Answer: B" not in str(end.messages)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion(refusal="Not for me."),
+        completion([{"type": "refusal", "refusal": "Not for me."}]),
+    ],
+)
+def test_a_doctor_who_declines_is_wrong_in_its_own_words(server, consult, reply):
+    server.reply = lambda request: reply
+    for end in (consult(), consult(protocol=at_once)):
+        assert (end.correct, end.messages[2]["content"]) == (False, "Not for me.")
+
+
+def test_moderation_costs_one_case_and_a_forbidden_key_stops_the_run(server, consult):
+    server.script(http_error(403, "This input was flagged."), http_error(403, "No access."))
+    assert "moderation" in str(consult())
+    with pytest.raises(InputError, match="CLINIC_KEY"):
+        consult()
 
 
 @pytest.mark.parametrize("finish", ["error", "abort", "content_filter", "SAFETY"])
@@ -161,8 +203,22 @@ def test_a_rate_limit_is_waited_out(server, consult, waits):
     assert [round(seconds) for seconds in waits] == [7, 20, 20, 20]
 
 
+SPENT = "You exceeded your current quota, please check your plan and billing details."
+
+
+def test_a_quota_that_comes_with_a_delay_is_waited_out(server, consult, waits):
+    server.script(http_error(429, SPENT, details=[{"retryDelay": "9s"}]), ANSWER)
+    assert consult().correct
+
+
 @pytest.mark.parametrize(
-    "error", [http_error(429, "sk-1 is spent", code="insufficient_quota"), http_error(402, "sk-1")]
+    "error",
+    [
+        http_error(429, "sk-1 is spent", code="insufficient_quota"),
+        http_error(402, "sk-1"),
+        http_error(429, SPENT),
+        http_error(400, "sk-1 has cost 10 of 10", type="budget_exceeded"),
+    ],
 )
 def test_an_account_without_credit_stops_the_run_at_once(server, consult, error):
     server.reply = lambda request: error

@@ -38,7 +38,7 @@ class Doctor(Protocol):
 
 
 class RemoteDoctor(Endpoint, Doctor):
-    """An empty or over-long reply is the model's own, so it is scored and not asked for again."""
+    """An empty, over-long or declined reply is the model's own, so it is scored as it is."""
 
     async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:
         state = start
@@ -64,7 +64,7 @@ class RemoteDoctor(Endpoint, Doctor):
         except ContextOverflowError:
             return Reply("", cut_short=False, void="context_overflow")
         usage.count(reply.tokens, reply.served_by)
-        return reply
+        return replace(reply, text=reply.refusal or reply.text)
 
 
 def _history(state: Consultation) -> list[Message]:

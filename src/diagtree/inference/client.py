@@ -10,14 +10,13 @@ import openai
 
 from diagtree.inference import refusals
 from diagtree.inference.config import EndpointConfig
-from diagtree.inference.refusals import Body, ContextOverflowError, RefusedError
+from diagtree.inference.refusals import BAD_REQUEST, Body, ContextOverflowError, RefusedError
 from diagtree.inference.replies import UnusableReplyError
 from diagtree.utils.errors import InputError, OutageError
 from diagtree.utils.terminal import notify
 
 # Where a 429 does not say. Limits are by the minute, and the client's own waits sum to seconds.
 RATE_LIMIT_SECONDS = 20
-_BAD_REQUEST = (400, 413, 422)
 
 
 class Client:
@@ -61,7 +60,7 @@ class Client:
             except openai.APIStatusError as error:
                 words = refusals.words_of(error.response.text)
                 name = refusals.blamed(words, body, config.extra_body)
-                if error.status_code not in _BAD_REQUEST or not name:
+                if error.status_code not in BAD_REQUEST or not name:
                     raise self._failure(error.status_code, words) from None
                 refused.add(name)
         for name in sorted(refused - self.refused):
@@ -86,26 +85,35 @@ class Client:
                 f"{config.url}: the account has used up its quota or credit. Check the billing "
                 f"of the key in ${config.api_key_env}"
             )
-        if refusals.is_overflow(status, words):
-            raise ContextOverflowError(
-                f"{config.url}: the request and max_tokens={config.max_tokens} overflow the "
-                f"context of {config.model}"
-            )
+        # A 500 is retried first: llama.cpp says the same when other requests fill its cache.
+        if status < 500 and refusals.is_overflow(status, words):
+            raise self._overflow()
         if status == 429:
             response.headers.setdefault("Retry-After", str(RATE_LIMIT_SECONDS))
+
+    def _overflow(self) -> ContextOverflowError:
+        config = self._config
+        return ContextOverflowError(
+            f"{config.url}: the request and max_tokens={config.max_tokens} overflow the context "
+            f"of {config.model}"
+        )
 
     def _outage(self, cause: str) -> OutageError:
         return OutageError(f"{self._config.url}: {cause} ({self._config.retries + 1} attempts)")
 
     def _failure(self, status: int, words: str) -> Exception:
         config, cause = self._config, f"HTTP {status} {responses.get(status, '')}".strip()
+        if refusals.is_overflow(status, words):
+            return self._overflow()
+        if refusals.is_moderated(status, words):
+            return RefusedError(f"{config.url}: {cause}, as its moderation flagged the request")
         if status >= 500 or status in (408, 409, 429):
             return self._outage(cause)
         advice = (
             f"Check the address, the model name {config.model!r}, max_tokens, and the key in "
             f"${config.api_key_env}"
         )
-        if status not in _BAD_REQUEST:
+        if status not in BAD_REQUEST:
             return InputError(f"{config.url}: {cause}. {advice}")
         ours = [*config.extra_body, "content_filter", "response_format", "tool_choice", "tools"]
         if named := [name for name in ours if name in words]:

@@ -90,8 +90,8 @@ class Endpoint:
                     number = attempt.retry_state.attempt_number
                     result = read(reply := await self._call(route, request, seed + number))
         except UnusableReplyError as error:
-            held = f", as it held {reply.void.replace('_', ' ')}" if reply and reply.void else ""
-            raise OutageError(f"{self._config.url}: {error}{held} ({attempts} attempts)") from None
+            cause = f"{error}{_why_empty(reply) if reply else ''}"
+            raise OutageError(f"{self._config.url}: {cause} ({attempts} attempts)") from None
         return result
 
     async def _call(self, route: str, request: dict[str, Any], seed: int) -> Reply:
@@ -118,6 +118,12 @@ def _switches(thinking: bool | None) -> dict[str, Any]:
         "reasoning_effort": "medium" if thinking else "none",
         "chat_template_kwargs": {"enable_thinking": thinking},
     }
+
+
+def _why_empty(reply: Reply) -> str:
+    if reply.refusal:
+        return ", as the model declined"
+    return f", as it held {reply.void.replace('_', ' ')}" if reply.void else ""
 
 
 def _not_empty(text: str) -> str:

@@ -12,21 +12,40 @@ from typing import Any
 from diagtree.utils.errors import OutageError
 
 Body = dict[str, Any]
+BAD_REQUEST = (400, 413, 422)
 
-_OVERFLOW = re.compile(
-    r"context[ _](?:length|window|limit|overflow)|max(?:imum)?[ _]model[ _]len"
-    r"|(?:available|maximum|model'?s?|exceeds?(?: the)?)[ _]context\b|exceed_context"
-    r"|(?:prompt|input|messages?|conversation|request)[ _](?:is |are |was )?too[ _]long"
-    r"|too many (?:input |prompt )?tokens|input token count|`inputs` (?:tokens|must have less)"
-    r"|(?:prompt|input)\b[^.]{0,60}\b(?:exceed|longer than)[^.]{0,60}(?:tokens|length)",
-    re.IGNORECASE,
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def _near(one: str, other: str) -> str:
+    """In one sentence, in either order."""
+    return rf'(?:{one})[^."]{{0,60}}(?:{other})|(?:{other})[^."]{{0,60}}(?:{one})'
+
+
+_TEXT = "(?:prompt|input|messages?|conversation|request)"
+_SIZE = rf"context|tokens\b|token (?:count|limit)|{_TEXT}[ _]length|length of the {_TEXT}"
+_SAYS_TOO_LONG = _any_of(
+    _near(_SIZE, "exceed|overflow|too (?:long|large|many)|(?:longer|larger|greater) than"),
+    rf"{_TEXT}[ _](?:is |are |was )?(?:too[ _]long|longer than)",
+    r"maximum context length is",
 )
-# Not the bare word "quota", which a limit by the minute uses too.
-_NO_CREDIT = re.compile(
-    r"insufficient[ _](?:quota|balance|credit|funds)|billing_(?:hard_limit|not_active)"
-    r"|credit[ _]balance|out of credit|exceeded_current_quota|PerDay",
-    re.IGNORECASE,
+_NAMES_A_LIMIT = _any_of(
+    _near(_SIZE, r"maximum|limit|at most|less than|<=|should be \[|reduce|shorten"),
+    r"context[ _](?:length|window|size)|(?:available|model'?s?)[ _]context",
+    r"max(?:imum)?[ _]model[ _]len|\bn_ctx\b",
+    r"tokens must be at least 1, got (?:-|0)",  # vLLM, of the room that the prompt leaves
 )
+_OVERLOADED = _any_of(r"rate[ _-]?limit|per[ _]?min|out of memory|deadline|timed? ?out")
+_NO_CREDIT = _any_of(
+    r"insufficient[ _](?:quota|balance|credit|funds)|billing_(?:hard_limit|not_active)",
+    r"credit[ _]balance|out of credit|exceeded_current_quota|PerDay",
+)
+# A limit by the minute may be worded in the same way, but then says that it will pass.
+_SPENT = _any_of(_near(r"quota|(?<!thinking.)budget(?!_tokens)", "exceed|exhausted|used up"))
+_WILL_PASS = _any_of(r"minute|second|hour|rate[ _-]?limit|retry|try again|RESOURCE_EXHAUSTED")
+_MODERATED = _any_of(r"moderat|flagged|guardrail|content[ _](?:filter|policy|safety)")
 _SYSTEM = "the system role"
 _SIGNS = {
     name: re.compile(rf"\b{name}\b", re.IGNORECASE)
@@ -61,11 +80,24 @@ def words_of(body: str) -> str:
 
 
 def is_overflow(status: int, words: str) -> bool:
-    return status not in (401, 403, 404, 429) and bool(_OVERFLOW.search(words))
+    """Where the request is blamed, naming a limit on its length is enough. A server that is itself
+    in trouble may mention its context too, so it must say that this was exceeded."""
+    if _OVERLOADED.search(words):
+        return False
+    if status in BAD_REQUEST:
+        return status == 413 or bool(_SAYS_TOO_LONG.search(words) or _NAMES_A_LIMIT.search(words))
+    return status in (200, 500) and bool(_SAYS_TOO_LONG.search(words))
 
 
 def is_out_of_credit(status: int, words: str) -> bool:
-    return status == 402 or bool(_NO_CREDIT.search(words))
+    if status == 402 or _NO_CREDIT.search(words):
+        return True
+    return status in (400, 403, 429) and bool(_SPENT.search(words)) and not _WILL_PASS.search(words)
+
+
+def is_moderated(status: int, words: str) -> bool:
+    """Whether it is this request's text that is forbidden, and not the key."""
+    return status == 403 and bool(_MODERATED.search(words))
 
 
 def blamed(words: str, body: Body, fixed: Collection[str]) -> str | None:

@@ -6,10 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from diagtree.utils.text import without_thinking
+
 Void = Literal["context_overflow", "only_reasoning", "only_tool_calls"]
 _FINISHED = {"", "stop", "stop_sequence", "eos", "eos_token", "end_turn", "complete"}
 _CALLED = {"tool_calls", "tool_use", "function_call"}
 _OUT_OF_ROOM = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
+_CUT_SHORT = _OUT_OF_ROOM | {"repetition"}  # vLLM stops a loop before it has used all the room
 
 
 class UnusableReplyError(Exception):
@@ -53,12 +56,15 @@ class Reply:
     tokens: tuple[int, int] | None = None
     served_by: str = ""
     """What the server calls its model."""
+    refusal: str = ""
+    """The words in which the model declined. There is then no text."""
 
 
 class _Part(BaseModel):
     type: str = "text"
     text: str | None = None
     thought: bool | None = None
+    refusal: str | None = None
 
     @property
     def is_said(self) -> bool:
@@ -78,11 +84,21 @@ class _Message(BaseModel):
         given = self.content if isinstance(self.content, list) else [self.content or ""]
         return [_Part(text=part) if isinstance(part, str) else part for part in given]
 
+    def said(self) -> str:
+        return "".join(part.text or "" for part in self.parts() if part.is_said)
+
+    def declined(self) -> str:
+        parts = (p.refusal or p.text or "I decline." for p in self.parts() if p.type == "refusal")
+        return self.refusal or "".join(parts)
+
     def void(self) -> Void | None:
+        if without_thinking(said := self.said()):
+            return None
         if self.tool_calls or self.function_call:
             return "only_tool_calls"
         apart = self.reasoning or self.reasoning_content or self.reasoning_details
-        return "only_reasoning" if apart or not all(p.is_said for p in self.parts()) else None
+        thought = apart or said.strip() or not all(part.is_said for part in self.parts())
+        return "only_reasoning" if thought else None
 
 
 class _Choice(BaseModel):
@@ -100,27 +116,29 @@ class _Completion(BaseModel):
 
 
 def read_reply(body: str) -> Reply:
-    """Only a reply that the model itself ended, or that ran out of room, is the model's own."""
+    """Only a reply that the model itself ended, or let run on too long, is the model's own."""
     try:
         completion = _Completion.model_validate_json(body)
     except ValidationError:
         raise UnusableReplyError("the reply is not a completion") from None
     choice = completion.choices[0]
     reason = (choice.finish_reason or "").lower()
-    if reason not in _FINISHED | _CALLED | _OUT_OF_ROOM:
+    if reason not in _FINISHED | _CALLED | _CUT_SHORT:
         shown = reason if re.fullmatch("[a-z_]{1,32}", reason) else "unknown"
         raise UnusableReplyError(f"the server broke off the reply, with finish_reason {shown}")
-    if completion.error or choice.error or (choice.message is None and choice.text is None):
+    # Gemini sends no message if thinking has used all the room.
+    is_absent = choice.message is None and choice.text is None and reason not in _CUT_SHORT
+    if completion.error or choice.error or is_absent:
         raise UnusableReplyError("the reply is not a completion")
     message = choice.message or _Message(content=choice.text)
-    if message.refusal or any(part.type == "refusal" for part in message.parts()):
-        raise UnusableReplyError("the server declined to reply")
-    text = "".join(part.text or "" for part in message.parts() if part.is_said)
+    if refusal := message.declined():
+        message = _Message()
     return Reply(
-        text,
-        cut_short=reason in _OUT_OF_ROOM,
-        void=None if text.strip() else message.void(),
+        message.said(),
+        cut_short=reason in _CUT_SHORT,
+        void=message.void(),
         tool_calls=tuple(message.tool_calls or ()),
         tokens=completion.usage.tokens() if completion.usage else None,
         served_by=completion.model or "",
+        refusal=refusal,
     )
