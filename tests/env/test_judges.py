@@ -11,7 +11,7 @@ from diagtree.data.case import Exam, Rubric
 from diagtree.data.names import Names, built_in_names
 from diagtree.utils.concurrency import gather_all
 from diagtree.utils.errors import InputError, OutageError
-from helpers import EXAM_CASE, consult, diagnose, in_env, mentions, order
+from helpers import EXAM_CASE, completion, consult, diagnose, in_env, mentions, order
 
 
 def judged(answer, truth, *overrides):
@@ -188,12 +188,26 @@ def test_a_verdict_is_asked_for_once_and_kept_on_disk_for_that_judge(server, tmp
 
         return in_env(work, *server.overrides("judge", **settings))
 
-    server.script("Yes.", "No.", "No.", "No.")
+    server.script("Yes.", *["No."] * 4)
     assert verdicts() == verdicts() == [True] * 3
-    assert len(server.requests) == 1
+    assert len(server.requests) == 2
     assert verdicts(thinking="true") == [False] * 3
     assert verdicts(model="other") == verdicts(cache=tmp_path / "own") == [False] * 3
     assert b"Influenza" not in (tmp_path / "own/verdicts.sqlite").read_bytes()
+
+
+def test_one_call_shows_whether_the_kept_verdicts_are_this_models(server):
+    def work(env):
+        return gather_all(env.judge.same_diagnosis(answer, "Gout") for answer in "xyz")
+
+    def verdicts_and_calls(model, reply):
+        server.requests.clear()
+        server.reply = lambda request: completion(reply, model=model)
+        return set(in_env(work, *server.overrides("judge"))), len(server.requests)
+
+    assert verdicts_and_calls("small", "Yes.") == ({True}, 3)
+    assert verdicts_and_calls("large", "No.") == ({False}, 3)
+    assert verdicts_and_calls("small", "No.") == ({True}, 1)
 
 
 def test_an_answer_reaches_the_judge_as_data_with_a_schema_for_the_verdict(server):

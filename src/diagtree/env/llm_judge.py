@@ -102,6 +102,8 @@ class LlmJudge(Judge):
         self._verdicts = Store(folder / "verdicts.sqlite")
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._endpoint = Endpoint(config)
+        self._first_call, self._has_called = asyncio.Lock(), False
+        self._served_by: str | None = None
 
     async def same_diagnosis(self, answer: str, truth: str) -> bool:
         return (await self._ask(_DIAGNOSIS, _YesOrNo, truth=truth, answer=answer)).verdict
@@ -159,15 +161,27 @@ class LlmJudge(Judge):
         options = {"response_format": {"type": "json_schema", "json_schema": schema}}
         how = config.model_dump(include={"thinking", "extra_body"}, exclude_defaults=True)
         key = key_for(config.url, config.model, config.temperature, messages, *how.items())
-        # Siblings ask the same thing at the same moment, and must get the same verdict.
-        async with self._asking.setdefault(key, asyncio.Lock()):
-            if kept := self._verdicts.get(key):
-                return form.model_validate_json(kept)
-            verdict = await self._endpoint.chat(
+
+        async def anew() -> Verdict:
+            verdict, self._served_by = await self._endpoint.chat(
                 messages,
                 0,
-                lambda reply: _read(reply, form, data),
+                lambda reply: (_read(reply, form, data), reply.served_by),
                 **(options if config.json_schema else {}),
             )
-            self._verdicts.put(key, verdict.model_dump_json())
-            return verdict
+            self._verdicts.put(key_for(key, self._served_by), verdict.model_dump_json())
+            return self._kept(key, form) or verdict
+
+        # Siblings ask the same thing at the same moment, and must get the same verdict.
+        async with self._asking.setdefault(key, asyncio.Lock()):
+            # The address may serve another model by now. The first reply says which.
+            async with self._first_call:
+                if not self._has_called:
+                    self._has_called = True
+                    return await anew()
+            return self._kept(key, form) or await anew()
+
+    def _kept(self, key: str, form: type[Verdict]) -> Verdict | None:
+        """The first verdict of the model that last replied. There is none until one has."""
+        kept = self._verdicts.get(key_for(key, self._served_by))
+        return form.model_validate_json(kept) if kept else None
