@@ -225,3 +225,16 @@ def test_a_damaged_or_missing_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("version https://git-lfs")
     with pytest.raises(InputError, match=f"{name}: .*(not readable as Parquet|cannot be read)"):
         read_cases(tmp_path / name)
+
+
+def test_a_record_that_repeats_an_id_is_set_aside(tmp_path):
+    record = {"question": STORY, "choices": TEXTS, "answer": 0, "subject": "eyes"}
+    path = saved(tmp_path / "set.jsonl", *(record | {"id": name} for name in "xyx"))
+    ids, [flawed] = kept_and_set_aside(path)
+    assert (ids, flawed["origin"]) == (["mmlu-set-x", "mmlu-set-y"], f"{path}:3")
+
+
+def test_a_gap_in_the_first_row_of_a_table_without_a_header_costs_only_that_row(tmp_path):
+    (path := tmp_path / "set.csv").write_text("Why?,Stye,,Gout,Flu,A\nHow?,Stye,Acne,Gout,Flu,B\n")
+    ids, [flawed] = kept_and_set_aside(path)
+    assert (ids, flawed["origin"]) == (["mmlu-set-1"], f"{path}, row 1")

@@ -61,3 +61,8 @@ class DataConfig(Reading):
 
 class ValidationConfig(Settings):
     allow_overlap: bool
+
+
+def setting_or_flag(name: str, flag: str) -> str:
+    """For advice on reading a file, which any command may give."""
+    return f"data.{name} (or {flag}, in diagtree cases and validate)"

@@ -5,10 +5,12 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from diagtree.data.case import Draft
+from diagtree.data.config import setting_or_flag
 from diagtree.data.formats.record import spelt_as
 from diagtree.utils.errors import InputError
 from diagtree.utils.text import fold
 
+_SETTING = setting_or_flag("index_from", "--index-from")
 _OUTNUMBERED = 10
 """A stray index is an irregular record if this many times as many speak for the other count."""
 
@@ -79,7 +81,7 @@ class Indexes:
                 raise InputError(
                     f"{draft.where()}: the answer {index} is ambiguous: it may be an option's text "
                     "or an index. Write the text in quotes or, if every answer is an index, set "
-                    "data.index_from (--index-from) to 0 or 1"
+                    f"{_SETTING} to 0 or 1"
                 )
             keys = _keys_with_its_text(draft)
         elif index <= len(places):
@@ -105,5 +107,5 @@ class Indexes:
                     return first
         raise InputError(
             f"{self._name}: {numbering.field} is ambiguous: the records do not show whether it "
-            "counts the options from 0 or from 1. Set data.index_from (--index-from) to say which"
+            f"counts the options from 0 or from 1. Set {_SETTING} to say which"
         )

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache, partial
-from itertools import chain, islice, starmap
+from itertools import chain, islice, product, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from diagtree.data import flaws
 from diagtree.data.case import Case, Draft, key_meant
-from diagtree.data.config import FieldMap, Reading
+from diagtree.data.config import FieldMap, Reading, setting_or_flag
 from diagtree.data.files import Layouts, Record, file_records
 from diagtree.data.formats import (
     craft_md,
@@ -54,7 +54,7 @@ _FORMATS: tuple[type[PublicRecord], ...] = (
 BESIDE = [name for one in _FORMATS for name in one.beside]
 _MAX_CAUSE_CHARACTERS = 500
 _RECORDS_SEARCHED = 20
-_HINT = "For a layout of your own, map its fields with data.fields (--field)"
+_HINT = f"For a layout of your own, map its fields with {setting_or_flag('fields', '--field')}"
 
 
 def read_cases(path: Path, reading: Reading | None = None) -> list[Case]:
@@ -113,6 +113,7 @@ class _Reader:
         self._name, self._source = name, source
         self._unread: dict[str, None] = {}
         self._has_rubrics: set[bool] = set()
+        self._ids: set[str] = set()
         self._format: type[PublicRecord] | None = None
         self._is_mapped = False
         head = list(islice(records, _RECORDS_SEARCHED))
@@ -128,7 +129,7 @@ class _Reader:
             return
         if not (is_ours := any(map(_is_ours, values))):
             self._format = next(filter(None, map(_format_of, values)), None)
-        cause = missing and f"it has no field {missing[0]!r}, which data.fields (--field) names"
+        cause = missing and f"it has no field {missing[0]!r}, which data.fields names"
         if not (is_ours or self._format):
             keys = flaws.listed([repr(key[:30]) for key in values[0]])
             cause = cause or f"opening is missing. {_HINT}"
@@ -203,6 +204,11 @@ class _Reader:
         if flaw := flaws.flaw_of(draft, public.stated_answer()):
             self._set_aside(record.origin, draft.id, flaw)
             return None
+        if draft.id in self._ids:
+            self._set_aside(record.origin, draft.id, "an earlier record has its id")
+            return None
+        if kind.may_repeat_ids:
+            self._ids.add(draft.id)
         is_index, unlike = public.answers_by_index(), is_unlike_options(draft, value)
         numbering = Numbering(kind.index_field, is_index, kind.usual_index_from, unlike)
         return _Read(draft, numbering, True)
@@ -264,9 +270,14 @@ def _header_of(fields: FieldMap, row: Row) -> Header | None:
     keys = _squeezed(tuple(row.cells.values()))
     if (kind := _format_with(keys)) and kind.has_all_it_needs(keys):
         return foreign_header(row)
-    for kind in _FORMATS if row.number == 1 else ():
-        if titles := kind.titles_for(list(row.cells.values())):
-            return foreign_header(Row(0, dict(zip(row.cells, titles, strict=True)), row.width))
+    return _implied_header(row) if row.number == 1 and row.cells else None
+
+
+def _implied_header(first: Row) -> Header | None:
+    """A blank cell is an empty column, or else a gap in this one record."""
+    for kind, places in product(_FORMATS, (list(first.cells), range(max(first.cells) + 1))):
+        if titles := kind.titles_for([first.cells.get(place, "") for place in places]):
+            return foreign_header(Row(0, dict(zip(places, titles, strict=True)), first.width))
     return None
 
 

@@ -126,6 +126,7 @@ class DdxPlusRecord(PublicRecord):
     title = "DDXPlus"
     marks = ("initial_evidence",)
     beside = (_EVIDENCES, _CONDITIONS)
+    may_repeat_ids = False
 
     age: NonNegativeInt
     sex: Annotated[Literal["M", "F"], BeforeValidator(lambda sex: str(sex).upper())]

@@ -91,6 +91,8 @@ class PublicRecord(Part):
     usual_index_from: ClassVar[int | None] = None
     beside: ClassVar[tuple[str, ...]] = ()
     """The files that are read from the same folder as the records."""
+    may_repeat_ids: ClassVar[bool] = True
+    """False spares a large set, whose ids are its records' places, from holding them all."""
 
     @classmethod
     def recognises(cls, keys: Collection[str]) -> bool:

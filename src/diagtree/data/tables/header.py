@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from diagtree.data.case import MAX_NAME_CHARACTERS, Draft, misspelt
+from diagtree.data.config import setting_or_flag
 from diagtree.data.tidying import tidy_text
 from diagtree.utils.errors import InputError
 from diagtree.utils.text import fold, squeeze
@@ -180,7 +181,7 @@ def no_header(name: str, rows: Iterable[Row]) -> InputError:
     return InputError(
         f"{name}: found no header, which is a row that names an 'opening' (or 'vignette') and "
         f"an 'answer' column; row {nearest.number} has {titles}. For other titles, map them with "
-        "data.fields (--field), which must all be found"
+        f"{setting_or_flag('fields', '--field')}, which must all be found"
     )
 
 
