@@ -213,3 +213,74 @@ def test_the_output_names_each_part_and_says_where_the_judge_is_too_weak(evaluat
     assert "unjudged rubrics, left out of the score: 1" in printed
     assert "cannot decide 1 rubric," in page.read_text()
     assert all("these figures are too low" in text for text in (printed, page.read_text()))
+
+
+def page():
+    write_report(Path("out"), None, path := Path("page.html"), make_config().report)
+    return path.read_text()
+
+
+def table():
+    return list(csv.DictReader(Path("out/results.csv").read_text().splitlines()))
+
+
+def test_a_model_with_no_room_for_any_reply_gets_advice_and_no_score(evaluate, server):
+    server.reply = lambda request: http_error(400, "Over the context window.")
+    with pytest.raises(InputError, match=r"first request. Lower consult.reply_tokens=1024"):
+        evaluate("--model weak")
+    assert not Path("out/metrics.json").exists()
+    server.reply = doctor
+    evaluate("--model weak")
+    assert saved()["weak"]["own"]["accuracy"] == 0.25
+
+
+def test_the_saved_results_name_the_records_that_were_set_aside(evaluate):
+    record = {"question": "a: why?", "options": {"A": "Gout", "B": "Flu"}, "answer_idx": "A"}
+    write_lines(Path("own.jsonl"), [record, record | {"answer_idx": "Q"}])
+    assert "set aside: 1" in evaluate("--model weak")
+    assert (saved()["weak"]["own"]["set_aside"], table()[0]["set_aside"]) == (1, "1")
+    assert [one["origin"] for one in read_lines(Path("out/set_aside.jsonl"))] == ["own.jsonl:2"]
+    assert "without 1 irregular record," in page()
+    write_lines(Path("own.jsonl"), [record | {"question": "b: why?"}])
+    evaluate("--model weak")
+    assert [str(path.parent) for path in Path("out").rglob("set_aside.*")] == ["out/earlier/1"]
+
+
+def test_a_paired_difference_on_fewer_cases_says_how_many(evaluate, server):
+    lost = {"strong": "a", "weak": "b"}
+    server.reply = lambda request: (
+        http_error(400, "") if case_of(request) == lost[request["model"]] else doctor(request)
+    )
+    printed = evaluate("--model strong --model weak")
+    assert all("on 2 of 4 cases" in text for text in (printed, page()))
+    assert [row["gain_cases"] for row in table()] == ["", "2"]
+
+
+@pytest.mark.parametrize(("status", "continues"), [(400, False), (503, True)])
+def test_a_lost_single_turn_leaves_its_consultation_in_the_score(
+    evaluate, server, status, continues
+):
+    write_lines(Path("own.jsonl"), [EXAM_RECORD])
+    wrong = completion("Diagnosis: Gout")
+    server.reply = lambda request: (
+        http_error(status, "") if "final diagnosis now" in str(request) else wrong
+    )
+    printed = evaluate("--model weak evaluate.endpoint.retries=0")
+    scores = saved()["weak"]["own"]
+    assert [scores[key] for key in ("cases", "accuracy", "single_turns_failed")] == [1, 0, 1]
+    assert (scores["hit_ratio"], scores["single_turn_accuracy"]) == (0, None)
+    assert all("kept 1 single turn" in text for text in (printed, page()))
+    if continues:
+        server.reply = lambda request: wrong
+        evaluate("--model weak")
+        assert saved()["weak"]["own"]["single_turn_accuracy"] == 0
+
+
+def test_rubrics_count_in_a_case_without_exams(evaluate):
+    criteria = ["Reaches the right diagnosis.", "Is gentle."]
+    rubrics = [{"criterion": criterion, "points": 1} for criterion in criteria]
+    write_lines(Path("own.jsonl"), [RECORD | {"opening": "a: pain.", "rubrics": rubrics}])
+    printed = evaluate("--model weak")
+    scores = saved()["weak"]["own"]
+    assert (scores["rubric_score"], scores["rubrics_unjudged"]) == (1, 1)
+    assert ("rubric score %" in printed, "Rubric score, %" in page()) == (True, True)

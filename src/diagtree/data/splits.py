@@ -50,6 +50,8 @@ class CaseSet:
     """How many of its cases to use, if not all."""
     repeats: list[str] = field(default_factory=list)
     """Of a test set: the ids of the cases that, answer and all, are among those trained on."""
+    set_aside: list[dict[str, str]] = field(default_factory=list)
+    """The irregular records of a public set, which gave no case."""
 
     def chosen(self, limit: int | None) -> list[Draft]:
         return sample_of(sample_of(self.drafts, self.sample, self.name), limit, self.name)
@@ -59,9 +61,13 @@ class SetReader:
     """Turns sources into sets of cases. No case that it generates repeats another."""
 
     def __init__(self, config: DataConfig) -> None:
-        self.set_aside: list[dict[str, str]] = []
         self._config = config
         self._generated: set[str] = set()
+        self._read: list[CaseSet] = []
+
+    @property
+    def set_aside(self) -> list[dict[str, str]]:
+        return [record for one in self._read for record in one.set_aside]
 
     def sets(self, source: str, split: str = "test") -> list[CaseSet]:
         return [replace(one, drafts=list(drafts)) for one, drafts in self.stream(source, split)]
@@ -69,16 +75,23 @@ class SetReader:
     def stream(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         """Each set, still empty, and its cases one at a time."""
         path = Path(source)
-        read = partial(read_drafts, reading=self._config, set_aside=self.set_aside)
         if not is_recipe(path):
-            yield CaseSet(set_name(path), source, []), read(path)
+            yield self._open(CaseSet(set_name(path), source, []), path)
         elif isinstance(recipe := read_recipe(path), Downloads):
             for f in recipe.files:
-                yield CaseSet(f.name, source, [], sample=f.sample), read(fetch(f), f.file_name)
+                yield self._open(
+                    CaseSet(f.name, source, [], sample=f.sample), fetch(f), f.file_name
+                )
         elif isinstance(recipe, OnHub):
-            yield CaseSet(set_name(hub := Path(recipe.name)), source, []), read(hub)
+            yield self._open(CaseSet(set_name(hub := Path(recipe.name)), source, []), hub)
         else:
             yield CaseSet(path.stem, source, [], recipe), self._generate(recipe, split)
+
+    def _open(
+        self, one: CaseSet, path: Path, shown_as: str | None = None
+    ) -> tuple[CaseSet, Iterator[Draft]]:
+        self._read.append(one)
+        return one, read_drafts(path, shown_as, self._config, one.set_aside)
 
     def _generate(self, generator: CaseGenerator, split: str) -> Iterator[Draft]:
         """The first cases that repeat no earlier one, which a generator does by chance."""
@@ -134,6 +147,7 @@ def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
             "clinic": test.generator and test.generator.model_dump(),
             "sample": test.sample,
             "repeats": repeats,
+            **({"set_aside": test.set_aside} if test.set_aside else {}),
         }
     write_json(folder / "test/sets.json", about)
     write_jsonl(folder / "set_aside.jsonl", reader.set_aside)
@@ -287,6 +301,7 @@ def load_tests(folder: Path) -> list[CaseSet]:
             about["clinic"] and CaseGenerator.named_by(about["clinic"]),
             about["sample"],
             about.get("repeats", []),
+            about.get("set_aside", []),
         )
         for name, about in read_json(folder / "test/sets.json").items()
     ]

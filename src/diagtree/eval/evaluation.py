@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 
 from diagtree.data.case import Case
 from diagtree.data.splits import CaseSet
-from diagtree.env.consultation import Consultation
+from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import Doctor, LocalDoctor, RemoteDoctor, ToolDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.simulators import start_simulator
@@ -22,6 +22,7 @@ from diagtree.eval.sitting import Sitting
 from diagtree.eval.transcripts import Outcome
 from diagtree.inference.config import EndpointConfig
 from diagtree.utils.concurrency import Runtime
+from diagtree.utils.errors import InputError
 from diagtree.utils.fingerprint import Fingerprint, fingerprint
 from diagtree.utils.store import key_for
 from diagtree.utils.terminal import notify, printable
@@ -97,6 +98,7 @@ class Evaluation:
                 run = partial(self._run, runtime, env, sitting, identity, test)
                 protocol = with_single_turns if config.evaluate.single_turn else end_to_end
                 results.append(run(name, protocol))
+                _check_room(results[-1], config)
                 self._results.append(results[-1])
                 if references:
                     results += [run("at_once", at_once), run("all_facts", all_facts)]
@@ -125,11 +127,14 @@ class Evaluation:
         results, samples = self._results + self._references, self._config.evaluate.samples
         scored = [part for result in results for part in (result, *self._without_repeats(result))]
         sft = {result.set: result.outcomes for result in scored if result.model == "sft"}
+        set_aside = {test.name: len(test.set_aside) for test in self._tests}
         metrics: Metrics = {}
         for result in scored:
             scores = score(result.outcomes, len(result.attempted))
             if result.failed:
                 scores["failed_cases"] = result.failed
+            if set_aside.get(result.set):
+                scores["set_aside"] = set_aside[result.set]
             if samples > 1:
                 scores["samples"] = samples
             if result.model == "trained" and result.set in sft:
@@ -203,6 +208,18 @@ class Evaluation:
         if not test.generator and (weakness := env.judge.weakness(cases)):
             names["judge_warning"] = weakness
         return Result(name, test.name, [case.id for case in cases], attempts, names)
+
+
+def _check_room(result: Result, config: EvaluationConfig) -> None:
+    """A model that never got to reply has not been tested."""
+    if {(one.ended, one.turns) for one, *_ in result.outcomes} == {(Ending.CONTEXT_OVERFLOW, 1)}:
+        raise InputError(
+            printable(
+                f"{result.model}: every case of {result.set} overflowed the server's context on "
+                f"its first request. Lower consult.reply_tokens={config.consult.reply_tokens}, "
+                "for which the context needs room too, or serve the model with a longer context"
+            )
+        )
 
 
 def fingerprint_of(

@@ -16,7 +16,7 @@ from diagtree.utils.terminal import notify, printable
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]
-_FILES = ("metrics.json", "transcripts.jsonl", "format.json", "models.json")
+_FILES = ("metrics.json", "transcripts.jsonl", "format.json", "models.json", "set_aside.jsonl")
 
 
 class Entry(BaseModel):

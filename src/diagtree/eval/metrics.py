@@ -36,11 +36,15 @@ def score(outcomes: Sequence[Outcome], attempted: int) -> Scores:
     }
     if no_reply := {ending.value: endings[ending] for ending in _NO_REPLY if endings[ending]}:
         scores["no_reply"] = no_reply
-    if ordering := [one for one in whole if one.exams is not None]:
+    if failed := sum(one.single_turns_failed or 0 for one in whole):
+        scores["single_turns_failed"] = failed
+    ordering = [one for one in whole if one.exams is not None]
+    if ordering or any(one.rubric_score is not None for one in whole):
+        scores |= mean("rubric_score", _means(whole, lambda one: one.rubric_score))
+    if unjudged := {(one.case, text) for one in whole for text in one.unjudged or []}:
+        scores["rubrics_unjudged"] = len(unjudged)
+    if ordering:
         scores |= _exam_matches(ordering) | _exam_use(ordering) | _single_turns(outcomes)
-        scores |= mean("rubric_score", _means(ordering, lambda one: one.rubric_score))
-        if unjudged := {(one.case, text) for one in ordering for text in one.unjudged or []}:
-            scores["rubrics_unjudged"] = len(unjudged)
         answered = [one for one in whole if one.ended == Ending.ANSWERED]
         scores["reference_convention"] = {
             **rate("accuracy", _means(answered, lambda one: one.correct)),

@@ -12,6 +12,7 @@ from diagtree.env.judges import Judge
 from diagtree.env.reward import is_correct, score_orders
 from diagtree.eval.transcripts import Outcome, Transcript
 from diagtree.utils.concurrency import gather_all
+from diagtree.utils.errors import OutageError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import fold
 
@@ -19,6 +20,14 @@ from diagtree.utils.text import fold
 # that came before it, and a case's would grow with the square of its exams.
 _REPEATED_EXAMS = 8
 Procedure = Callable[[Consultation, Doctor, Environment, int], Awaitable[Outcome]]
+
+
+class PartialOutageError(OutageError):
+    """Some single turns could not be had. The consultation and the other turns still count."""
+
+    def __init__(self, outcome: Outcome, causes: list[OutageError]) -> None:
+        super().__init__(str(causes[0]))
+        self.outcome, self.causes = outcome, causes
 
 
 async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
@@ -29,6 +38,8 @@ async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed
         exams = await score_orders(end, env.judge)
         transcript.exams = end.exams
         transcript.exam_precision, transcript.exam_recall = exams.precision, exams.recall
+    # Where the settings forbid a case's exams, its rubrics ask for what the doctor cannot do.
+    if end.allows(Order) or not end.case.exams:
         await _grade_rubrics(transcript, end, env.judge)
     return [transcript]
 
@@ -53,14 +64,28 @@ async def with_single_turns(
     if not start.allows(Order):
         return whole
     states = list(accumulate(start.case.trajectory(), Consultation.follow, initial=start))
-    *orders, [diagnosis] = await gather_all(
-        [
-            *(_order(s, doctor, env.judge, derive_seed(seed, len(s.turns))) for s in states[:-1]),
-            at_once(states[-1], doctor, env, derive_seed(seed, "answer")),
-        ]
-    )
+    outages: list[OutageError] = []
+
+    async def unless_out(turn: Awaitable[Outcome]) -> Outcome:
+        try:
+            return await turn
+        except OutageError as outage:
+            outages.append(outage)
+            return []
+
+    turns = [_order(s, doctor, env.judge, derive_seed(seed, len(s.turns))) for s in states[:-1]]
+    turns.append(_diagnosis(states[-1], doctor, env, derive_seed(seed, "answer")))
+    outcome = [*whole, *chain(*await gather_all(map(unless_out, turns)))]
+    if outages:
+        outcome[0].single_turns_failed = len(outages)
+        raise PartialOutageError(outcome, outages)
+    return outcome
+
+
+async def _diagnosis(state: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
+    [diagnosis] = await at_once(state, doctor, env, seed)
     diagnosis.protocol, diagnosis.duty, diagnosis.leaked = "single_turn", "answer", None
-    return [*whole, *chain(*orders), diagnosis]
+    return [diagnosis]
 
 
 async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -> Outcome:

@@ -11,12 +11,13 @@ from diagtree.env.environment import Environment
 from diagtree.env.usage import metering
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.journal import Attempt, Journal
-from diagtree.eval.protocols import Procedure
+from diagtree.eval.protocols import PartialOutageError, Procedure
 from diagtree.inference.refusals import RefusedError
 from diagtree.utils.concurrency import gather_all, run_each
 from diagtree.utils.errors import OutageError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.store import key_for
+from diagtree.utils.terminal import notify
 
 
 def seed_of(start: Consultation, config: EvaluationConfig, sample: int = 0) -> int:
@@ -46,13 +47,20 @@ class Sitting:
         """Of the cases whose every sample ended. `line` stands for all else that they depend on."""
         samples = range(self.config.evaluate.samples)
         kept, made, last = self.journal.kept(line), dict[str, Attempt](), time.monotonic()
+        partial_outages: list[OutageError] = []
 
         async def anew(start: Consultation, sample: int) -> Attempt:
             nonlocal last
+            is_final = True
             with metering() as meter:
                 try:
                     seed = seed_of(start, self.config, sample)
                     outcome = await protocol(start, self.doctor, env, seed)
+                except PartialOutageError as partial:
+                    outcome = partial.outcome
+                    partial_outages.append(partial)
+                    is_final = all(isinstance(cause, RefusedError) for cause in partial.causes)
+                    self.worth_continuing |= not is_final
                 except OutageError as outage:
                     self.worth_continuing |= not isinstance(outage, RefusedError)
                     raise
@@ -60,7 +68,9 @@ class Sitting:
                     self.served_by |= meter.served_by
             before, last = last, time.monotonic()
             attempt = Attempt(outcome=outcome, usage=meter, seconds=last - before)
-            self.journal.keep(line, task := _task(start, sample), attempt)
+            task = _task(start, sample)
+            if is_final:
+                self.journal.keep(line, task, attempt)
             return made.setdefault(task, attempt)
 
         async def one(start: Consultation, sample: int) -> Attempt:
@@ -85,6 +95,8 @@ class Sitting:
                     with suppress(OutageError):
                         await anew(*task)
         cases = await run_each(every_sample, starts, label, self.config.consult)
+        if partial_outages:
+            notify(f"{label}: single turns left out: {partial_outages[0]}")
         return [attempt for attempts in cases for attempt in attempts]
 
     def _still_holds(self, kept: Attempt) -> bool:

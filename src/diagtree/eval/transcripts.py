@@ -29,6 +29,8 @@ class Transcript(BaseModel):
     rubric_score: float | None = None
     unjudged: list[str] | None = None
     """The rubrics that the judge could not decide."""
+    single_turns_failed: int | None = None
+    """How many of this case's single turns an outage or a refusal kept from being scored."""
     sample: int | None = None
     """Counted from 1, where a case is put to the doctor several times."""
     omitted: int | None = None

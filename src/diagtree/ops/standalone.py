@@ -24,7 +24,7 @@ from diagtree.report.page import write_report
 from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.report.table import results_as_rows
 from diagtree.utils.errors import InputError
-from diagtree.utils.files import write_csv
+from diagtree.utils.files import write_csv, write_jsonl
 from diagtree.utils.store import key_for
 from diagtree.utils.terminal import notify
 
@@ -127,6 +127,10 @@ class Standalone:
         return key_for(shared, made.data, made.code, sets), own
 
     def _present(self, metrics: Metrics, out: Path) -> None:
+        if aside := [{"set": test.name, **one} for test in self._tests for one in test.set_aside]:
+            write_jsonl(out / "set_aside.jsonl", aside)
+        else:
+            (out / "set_aside.jsonl").unlink(missing_ok=True)
         write_csv(out / "results.csv", results_as_rows(with_seconds(metrics, out)))
         plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
         write_report(out, None, out / REPORT.name, self.config.report)

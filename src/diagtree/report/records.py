@@ -107,6 +107,8 @@ class Scores(BaseModel):
 
     cases: int
     failed: int = 0
+    single_turns_failed: int = 0
+    set_aside: int = 0
     over_long: int = 0
     judge: str | None = None
     judge_warning: str | None = None

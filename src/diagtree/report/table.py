@@ -110,6 +110,8 @@ def print_results(metrics: Mapping[str, ByName]) -> None:
             console.print(_by_metric(f"DiagBench protocols on {name}", models, _DIAGBENCH, 1))
         others = [f"{role}: {first[role]}" for role in ("patient", "judge", "lab") if role in first]
         console.print(f"  {'; '.join(others)}")
+        if aside := first.get("set_aside"):
+            console.print(f"  irregular records, set aside: {aside}; see set_aside.jsonl")
         if warning := first.get("judge_warning"):
             console.print(f"  warning: {warning}", soft_wrap=True)
         if unjudged := first.get("rubrics_unjudged"):
@@ -128,9 +130,9 @@ def _result_columns(lines: ByName) -> dict[str, Callable[[Scores], str]]:
         "accuracy %": lambda one: _figure(one, "accuracy", "%")
     }
     if "gain_over" in lines[first]:
-        columns["over the first, paired"] = lambda one: _figure(
-            _gain(one, first), "difference", "%"
-        )
+        columns["over the first, paired"] = partial(_paired, first)
+    if any("rubric_score" in one and "cost" not in one for one in lines.values()):
+        columns["rubric score %"] = lambda one: _figure(one, "rubric_score", "%")
     columns |= {
         "turns": lambda one: f"{one['turns']:.1f}",
         "unparsed %": lambda one: f"{100 * one['unparsed']:.1f}",
@@ -146,6 +148,14 @@ def _amount(name: str, form: str, scores: Scores) -> str:
     return format(scores[name], form) if name in scores else "-"
 
 
+def _paired(over: str, scores: Scores) -> str:
+    gain = _gain(scores, over)
+    figure, total = _figure(gain, "difference", "%"), scores["cases"] + scores["failed"]
+    if gain and gain["cases"] < total:
+        return f"{figure} on {gain['cases']} of {total} cases"
+    return figure
+
+
 def _gain(scores: Scores, over: str) -> Scores:
     found: Scores = scores.get("gain_over", {}).get(over, {})
     return found
@@ -158,6 +168,11 @@ def caveats(scores: Scores) -> Iterator[str]:
         yield (
             f"an outage or a refusal kept {len(failed)} of {scores['cases'] + len(failed)} cases "
             f"out of every figure: {listed}"
+        )
+    if turns := scores.get("single_turns_failed"):
+        yield (
+            f"an outage or a refusal kept {turns} single turn{'s' * (turns > 1)} out of the "
+            "single-turn figures"
         )
     no_reply = scores.get("no_reply", {})
     cut = scores["over_long"] - no_reply.get("context_overflow", 0)
@@ -178,7 +193,9 @@ def results_as_rows(metrics: Mapping[str, ByName]) -> list[dict[str, Any]]:
             row["accuracy_low"], row["accuracy_high"] = scores["accuracy_ci"] or ("", "")
             row["gain"] = gain.get("difference", "")
             row["gain_low"], row["gain_high"] = gain.get("difference_ci") or ("", "")
-            rows.append(row | {key: scores.get(key, "") for key in ("turns", *SPENDING)})
+            row |= {key: scores.get(key, "") for key in ("turns", *SPENDING)}
+            row |= {"gain_cases": gain.get("cases", ""), "set_aside": scores.get("set_aside", 0)}
+            rows.append(row)
     return rows
 
 
