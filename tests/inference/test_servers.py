@@ -207,7 +207,11 @@ SPENT = "You exceeded your current quota, please check your plan and billing det
 
 
 def test_a_quota_that_comes_with_a_delay_is_waited_out(server, consult, waits):
-    server.script(http_error(429, SPENT, details=[{"retryDelay": "9s"}]), ANSWER)
+    server.script(
+        http_error(429, SPENT, details=[{"retryDelay": "9s"}]),
+        http_error(429, "Quota exceeded."),
+        ANSWER,
+    )
     assert consult().correct
 
 

@@ -43,7 +43,7 @@ _NO_CREDIT = _any_of(
     r"credit[ _]balance|out of credit|exceeded_current_quota|PerDay",
 )
 # A limit by the minute may be worded in the same way, but then says that it will pass.
-_SPENT = _any_of(_near(r"quota|(?<!thinking.)budget(?!_tokens)", "exceed|exhausted|used up"))
+_SPENT = _any_of(r"quota.{0,100}billing", r"(?<!token.)budget[ _](?:has been )?exceeded")
 _WILL_PASS = _any_of(r"minute|second|hour|rate[ _-]?limit|retry|try again|RESOURCE_EXHAUSTED")
 _MODERATED = _any_of(r"moderat|flagged|guardrail|content[ _](?:filter|policy|safety)")
 _SYSTEM = "the system role"
