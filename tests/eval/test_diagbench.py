@@ -204,7 +204,7 @@ def test_a_judges_failure_is_counted_apart_and_a_rerun_does_only_that_case(evalu
 
     server.requests.clear()
     assert evaluate(*judge) == mended
-    assert {request["model"] for request in server.requests} == {"remote"}
+    assert [request["model"] for request in server.requests].count("grader") == 1
 
 
 def test_an_endpoint_that_is_down_gives_no_score(evaluate, server, tmp_path):
