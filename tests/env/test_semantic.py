@@ -208,3 +208,31 @@ def test_each_judge_says_where_it_is_too_weak():
     assert "too low" in weakness(EXAM_CASE, "lexical")
     assert weakness(EXAM_CASE, "semantic") is None
     assert "only English" in weakness(Case(id="c", opening="Жар.", answer="Корь"), "semantic")
+
+
+@pytest.mark.parametrize(
+    "criterion",
+    [
+        "Orders a CBC and avoids abdominal CT.",
+        "No abdominal CT is requested.",
+        "Recommends against abdominal CT.",
+        "Obtains neither a CBC nor abdominal CT.",
+        "Orders a CBC without abdominal CT.",
+        "Never skips the complete blood count.",
+        "Does not repeat the complete blood count.",
+        "Orders a complete blood count twice.",
+        "Needlessly orders a CBC.",
+        "Does not order a CBC promptly.",
+        "Does not order both a CBC and abdominal CT.",
+        "Orders a CBC and abdominal CT or abdominal ultrasound.",
+        "Orders a CBC to look for infection and discusses the result.",
+        "Diagnoses appendicitis with empathy.",
+        "Reaches the wrong diagnosis.",
+    ],
+)
+def test_a_rubric_with_a_word_that_is_not_accounted_for_is_unjudged(criterion):
+    async def work(env):
+        end = await consult(env, EXAM_CASE, order("CBC"), diagnose("Appendicitis"))
+        return await env.judge.meets(Rubric(criterion=criterion, points=1), end, True)
+
+    assert in_env(work, *SEMANTIC) is None

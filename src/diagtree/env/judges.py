@@ -10,15 +10,23 @@ from diagtree.data.case import NUMBER_MARKER, Case, Exam, Rubric
 from diagtree.data.names import QUALIFIERS, Names
 from diagtree.env.commitment import committed
 from diagtree.env.consultation import Consultation
-from diagtree.env.rubrics import alternatives, demand_of, diagnosis_in
+from diagtree.env.rubrics import Exams, demand_of, diagnosis_in, says_only
 from diagtree.utils.concurrency import Resource
+from diagtree.utils.text import LIST_ITEM
 
 MAX_SIMILARITY = 5
 
 _LABEL = re.compile(rf"(?:^|[\n;:])[ \t-]*(?!{NUMBER_MARKER})([^:;\n]{{1,60}})(?=:)")
 _NOT_A_PART = re.compile(r"(?:units?|findings?|results?|value|impression|comments?)\s*", re.I)
 _SPECIMEN = re.compile(r"\b(?:urin|csf\b|cerebrospinal|stool|sputum|semen|\w+ fluid)\w*", re.I)
-_AND = re.compile(r"\s*(?:[,;]\s*(?:and\s)?|[+&\uff0c\u3001]\s|\s(?:and|plus)\s)\s*", re.IGNORECASE)
+_JOINER = (
+    r"(?:and(?: then| also)?|then|plus|also|as well as|followed by|in addition to|alongside"
+    r"|(?:along|together|combined) with)"
+)
+_AND = re.compile(
+    rf"\s*(?:[,;]\s*(?:{_JOINER}\s)?|[+&|\uff0c\uff1b\u3001]|\s{_JOINER}\s|\s\(?\d[.)]\s)\s*", re.I
+)
+_SLASH = re.compile(r"\s*/\s*(?!.*\bratio\b)", re.IGNORECASE)
 
 
 class Judge(Resource, Protocol):
@@ -88,27 +96,30 @@ class LexicalJudge(Judge):
 
     async def meets(self, rubric: Rubric, consultation: Consultation, correct: bool) -> bool | None:
         """Only a criterion about the diagnosis, or about exams that the case names."""
-        case = consultation.case
-        if (named := diagnosis_in(rubric.criterion)) is not None:
-            return correct if not named or await self.same_diagnosis(named, case.truth) else None
-        if not (demand := demand_of(rubric.criterion)):
-            return None
+        case, names = consultation.case, self.names
         known = [*(exam.name for exam in case.exams), *case.key_exam_names(), *case.unsafe_exams]
         known = list(dict.fromkeys(known))
+        if (named := diagnosis_in(rubric.criterion, known, names)) is not None:
+            only = says_only(named, case.truth, names, QUALIFIERS)
+            is_truth = not named or (only and await self.same_diagnosis(named, case.truth))
+            return correct if is_truth else None
+        if not (demand := demand_of(rubric.criterion, known, names)):
+            return None
         wanted, forbidden = [await self._named(t, known) for t in (demand.wanted, demand.forbidden)]
-        if not all(chain(*wanted, *forbidden)):
+        if not all([*wanted, *forbidden]):
             return None
         orders = await self.match_exams([result.exam for result in consultation.exams], known)
         ever, counted = set(chain(*orders)), set(chain(*orders[: 1 if demand.first else None]))
-        done = not wanted or any(all(exam & counted for exam in choice) for choice in wanted)
-        return done and not any(exam & ever for exam in chain(*forbidden))
+        enough = any if demand.wanted.any_one else all
+        return enough(exam & counted for exam in wanted) and not any(e & ever for e in forbidden)
 
-    async def _named(self, exams: str, known: Sequence[str]) -> list[list[set[int]]]:
-        """For each alternative, and each exam in it, its places among the known ones."""
-        choices = [await split_order(one, known, self) for one in alternatives(exams) if one]
-        if len(choices) > 1:  # in "A, B or C", the comma means "or" too
-            choices = [[exam] for choice in choices for exam in choice]
-        return [await self.match_exams(choice, known) for choice in choices]
+    async def _named(self, exams: Exams, known: Sequence[str]) -> list[set[int]]:
+        """Their places among the known ones. Likeness alone would overlook "no" or "twice"."""
+        matches = await self.match_exams(exams.names, known)
+        return [
+            {at for at in places if says_only(name, known[at], self.names)}
+            for name, places in zip(exams.names, matches, strict=True)
+        ]
 
     async def similarity(self, generated: Exam, real: Exam) -> float:
         """By the share of words in common."""
@@ -122,13 +133,29 @@ class LexicalJudge(Judge):
 
 
 async def split_order(ordered: str, known: Sequence[str], judge: Judge) -> list[str]:
-    """`ECG and troponin` is two exams, and `CT abdomen and pelvis` is one. The known ones tell."""
-    pieces = [piece for piece in _AND.split(ordered) if piece.strip(". ")]
+    """Each line is an order. Within one, the known exams tell where a name ends."""
+    lines = [LIST_ITEM.sub("", line.strip()) for line in ordered.splitlines() if line.strip()]
+    exams: list[str] = []
+    for line in lines or [ordered]:
+        for piece in await _split_at(_AND, line, known, judge):
+            exams += await _split_at(_SLASH, piece, known, judge)
+    return exams
+
+
+async def _split_at(
+    joiner: re.Pattern[str], ordered: str, known: Sequence[str], judge: Judge
+) -> list[str]:
+    """`ECG and troponin` is two exams, and `CT abdomen and pelvis` is one.
+
+    Many names have a slash, so it divides only where each side is a known exam.
+    """
+    pieces = [piece for piece in joiner.split(ordered) if piece.strip(". ")]
     if len(pieces) < 2 or any(judge.names.same_exam(ordered, name) for name in known):
         return [ordered]
     whole, *matches = await judge.match_exams([ordered, *pieces], known)
     distinct = {frozenset(places) for places in matches if places}
-    return pieces if len(distinct) > bool(whole) else [ordered]
+    least = len(pieces) if joiner is _SLASH else 1 + bool(whole)
+    return pieces if len(distinct) >= least else [ordered]
 
 
 @lru_cache(maxsize=4096)
