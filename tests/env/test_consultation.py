@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from diagtree.env.actions import REMINDERS
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.patients import FactsPatient
@@ -40,3 +42,26 @@ def test_without_options_the_answer_is_the_diagnosis():
     assert after("Final Answer: **stable angina**\nIt fits.", case=case).answer == "stable angina"
     for hedge in ("", "...", "angina or reflux", "angina?", "angina\nOr reflux", "1. MI\n2. GERD"):
         assert after(f"Final Answer: {hedge}", case=case).ended is Ending.INVALID_ANSWER
+
+
+@pytest.mark.parametrize(
+    "lead_in",
+    [
+        "Diagnosis: probably angina.\n",
+        "Diagnosis: unclear so far. ",
+        "One thing ahead of the final answer: ",
+        "Before my final answer: I need to know more.\n",
+        "I think the answer is A, but first:\n",
+        "Final Answer: not yet.\n",
+    ],
+)
+def test_a_question_beside_a_provisional_answer_is_asked(lead_in):
+    asked = after(f"{lead_in}Does the pain come on exertion?")
+    assert (asked.ended, asked.turns[0].observation) == (None, "The pain comes on exertion.")
+
+
+@pytest.mark.parametrize(
+    "reply", ["Diagnosis: Angina\nWould you like the reasons?", "Final Answer: A\nDo you smoke?"]
+)
+def test_a_courtesy_or_a_question_after_the_final_answer_does_not_reopen_it(reply):
+    assert after(reply).answer == "A"

@@ -205,3 +205,24 @@ def test_a_name_with_and_in_it_is_one_exam():
         order("Urea and electrolytes"), order("Head and neck CT"), diagnose("Flu"), case=case
     )
     assert [one.source for one in end.exams] == ["record", "unavailable"]
+
+
+@pytest.mark.parametrize(
+    "exams",
+    [
+        "\n1. CBC\n2. Abdominal CT",
+        "\n1) CBC\n   - for the white count\nReason: Fever.\n2) Abdominal CT",
+        "\n- CBC\n- Abdominal CT\nReason:\n- Fever",
+        "\n* **CBC**\n    * for the white count\n* **Abdominal CT**",
+        "\nCBC\nAbdominal CT",
+        "1. CBC 2. Abdominal CT",
+        "CBC as well as abdominal CT",
+        "CBC together with an abdominal CT",
+        "CBC, then abdominal CT",
+        "CBC+abdominal CT",
+        "CBC/abdominal CT",
+    ],
+)
+def test_each_exam_of_a_list_is_done_and_an_unsafe_one_is_marked(exams):
+    done = ended(order(exams), diagnose("Flu")).exams
+    assert [(exam.price, exam.unsafe) for exam in done] == [(20, False), (600, True)]

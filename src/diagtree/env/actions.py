@@ -12,12 +12,26 @@ from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
 from diagtree.data.case import Case
-from diagtree.utils.text import LIST_ITEM, without_markup, without_thinking
+from diagtree.env.hedges import has_second_thoughts
+from diagtree.utils.text import LIST_ITEM, sentences, without_markup, without_thinking
 
 _COLON = r"[ \t]*[:\uff1a]"
 _LINES = re.IGNORECASE | re.MULTILINE
 _REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
 _DENIED = re.compile(r"(?:\bnot|n't)\b[^.\n]{0,40}\banswer is\b", re.IGNORECASE)
+_BULLET = re.compile(r"^([ \t]*)(?:[*+\u2013][ \t]+|\u2022[ \t]*)", re.MULTILINE)
+_NUMBER = re.compile(r"\s*(\d+)[.)]\s")
+_BARE_ITEM = re.compile(r"\s*(?:[^\s:]+ ){0,5}[^\s:]*[^\s:.?!]\s*")
+_YOU = re.compile(r"\byour?\b", re.IGNORECASE)
+_INTERROGATIVE = re.compile(
+    r"\W*(?:do|does|did|is|are|was|were|has|have|had|can|could|any|how|wh\w+)\b", re.IGNORECASE
+)
+_COURTESY = re.compile(
+    r"\b(?:would you like|(?:want|need) me to|shall I|any (?:\w+ )?questions|make sense"
+    r"|I (?:can )?(?:help|explain|clarify)|(?:that|this) (?:help|clear))\b|\Awhy\b",
+    re.IGNORECASE,
+)
+_PUT_OFF = re.compile(r"\b(?:before|until|prior to|ahead of)\b[^.:,\n]*\Z", re.IGNORECASE)
 
 RESULT_MARKER = "Here is the test result:"
 OVER_BUDGET = "That exam costs more than is left of the budget, and was not done."
@@ -105,9 +119,9 @@ class Inquiry(Action, ABC):
     in_prose: ClassVar[re.Pattern[str]]
 
     @classmethod
-    def naming(cls, text: str) -> Self:
-        """From what follows the marker."""
-        return cls(text)
+    def naming(cls, text: str, later: Sequence[str]) -> Self:
+        """From what follows the marker and, if that may begin a list, the later lines."""
+        return cls(LIST_ITEM.sub("", text.strip()))
 
     @staticmethod
     @abstractmethod
@@ -145,7 +159,7 @@ class Ask(Inquiry):
 
 
 class Order(Inquiry):
-    """`text` is the order, whole. Only the lab can tell whether it names several exams."""
+    """`text` has a line for each item of a list. Only the lab can tell if a line names several."""
 
     name, doing = "order", "ordering exams"
     marker = "Current diagnosis:"
@@ -154,8 +168,9 @@ class Order(Inquiry):
     in_form = re.compile(rf"\b(?:following|investigation)[^:]{{0,80}}{in_prose.pattern}", re.I)
 
     @classmethod
-    def naming(cls, text: str) -> Self:
-        return cls(LIST_ITEM.sub("", text))
+    def naming(cls, text: str, later: Sequence[str]) -> Self:
+        items = (LIST_ITEM.sub("", item.strip()) for item in [text, *_rest_of_list(text, later)])
+        return cls("\n".join(items))
 
     @staticmethod
     def suits(case: Case) -> bool:
@@ -235,33 +250,95 @@ def parse_reply(reply: str) -> Action:
     """An answer outranks the rest, and the last one stands.
 
     A marker in the form that was asked for outranks one in prose, a reason or a question. A bare
-    `Diagnosis:` beside a question or an order is a working diagnosis. A reply ends where it begins
-    to make up the lab's response.
+    `Diagnosis:` beside a question or an order is a working diagnosis, and that question needs no
+    marker. A reply ends where it begins to make up the lab's response.
     """
-    text = _INVENTED_RESULT.split(without_markup(without_thinking(reply)))[0]
-    lines = [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
+    text, lines = _spoken(reply)
     final, diagnosis = (Answer.after_last(one, text) for one in (Answer.final, Answer.diagnosis))
+    in_prose = None if _DENIED.search(text) else Answer.after_last(Answer.in_prose, text)
+    asked = question_in(reply) if final or diagnosis or in_prose else None
     return (
-        (final if Answer.final.search(_ASKED.sub("", "\n".join(lines))) else None)
+        (final if _is_final(_ASKED.sub("", "\n".join(lines)), asked) else None)
         or (diagnosis if Answer.sufficient.search(text) else None)
         or _first_inquiry(lines, {kind: kind.in_form for kind in _INQUIRIES})
+        or asked
         or final
         or diagnosis
         or _first_inquiry(lines, {kind: kind.in_prose for kind in _INQUIRIES})
-        or (None if _DENIED.search(text) else Answer.after_last(Answer.in_prose, text))
+        or in_prose
         or Unparsed(without_thinking(reply) or reply)
     )
+
+
+def question_in(reply: str) -> Ask | None:
+    """A question for the patient that has no marker, and that no answer follows."""
+    markers = (Answer.final, Answer.diagnosis, Answer.in_prose)
+    text = "\n".join(_spoken(reply)[1])
+    start = max((found.end() for one in markers for found in one.finditer(text)), default=0)
+    said = sentences(text[start:])
+    for at, sentence in enumerate(said):
+        # One that the doctor goes on from may be rhetorical, and `Or lupus?` is a hedge.
+        is_a_clause = _INTERROGATIVE.match(sentence) or (at and not has_second_thoughts(sentence))
+        for_the_patient = _YOU.search(sentence) or (at == len(said) - 1 and is_a_clause)
+        asks = sentence.endswith(("?", "\uff1f")) and not _COURTESY.search(sentence)
+        if asks and for_the_patient:
+            return Ask(Ask.in_prose.split(LIST_ITEM.sub("", sentence))[-1].strip())
+    return None
+
+
+def _spoken(reply: str) -> tuple[str, list[str]]:
+    """Its plain text, and its lines without their reasons."""
+    text = without_markup(_BULLET.sub(r"\1- ", without_thinking(reply)))
+    text = _INVENTED_RESULT.split(text)[0]
+    return text, [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
+
+
+def _is_final(text: str, asked: Ask | None) -> bool:
+    """Not if the marker only leads up to a question: `Before my final answer: do you smoke?`"""
+    for found in Answer.final.finditer(text):
+        before, after = text[: found.start()], text[found.end() :].lstrip()
+        if not asked or not (_PUT_OFF.search(before) or after.startswith(asked.text)):
+            return True
+    return False
+
+
+def _rest_of_list(first: str, later: Sequence[str]) -> list[str]:
+    """The items after the first. What stands between them or under them is their explanation."""
+    items: list[str] = []
+    if counted := _NUMBER.match(first):
+        for line in later:
+            if number := _NUMBER.match(line):
+                if int(number[1]) != int(counted[1]) + len(items) + 1:
+                    break
+                items.append(line)
+        return items
+    bulleted = LIST_ITEM.match(first.strip())
+    for line in later:
+        if bulleted and _indent(line) > _indent(first) + 1:
+            continue
+        bare = not bulleted and all(map(_BARE_ITEM.fullmatch, (first, line)))
+        if not bare and not LIST_ITEM.match(line.strip()):
+            break
+        items.append(line)
+    return items
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _first_inquiry(
     lines: list[str], markers: Mapping[type[Inquiry], re.Pattern[str]]
 ) -> Inquiry | None:
     """What it names may stand on the line after its marker."""
-    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+    for number, line in enumerate(lines):
         if found := {kind: at for kind, marker in markers.items() if (at := marker.search(line))}:
             kind = min(found, key=lambda kind: found[kind].start())
-            if named := line[found[kind].end() :].strip() or following.strip().removeprefix(
-                "Reason:"
-            ):
-                return kind.naming(named)
+            named, later = line[found[kind].end() :].strip(), lines[number + 1 :]
+            if not named and later:
+                named, *later = later
+            elif not LIST_ITEM.match(named):
+                later = []
+            if named.strip().removeprefix("Reason:"):
+                return kind.naming(named, later)
     return None

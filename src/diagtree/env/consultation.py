@@ -19,6 +19,7 @@ from diagtree.env.actions import (
     Turn,
     Unparsed,
     parse_reply,
+    question_in,
 )
 from diagtree.env.commitment import named_diagnosis
 from diagtree.env.options import is_an_option, named_option
@@ -93,7 +94,10 @@ class Consultation:
 
     async def step(self, reply: str, responders: Responders) -> Self:
         """The consultation after the doctor's reply and, if it goes on, the response."""
-        return await self.act(reply, self._parse(reply), responders)
+        action = self._parse(reply)
+        if isinstance(action, Answer) and not self._named(action):
+            action = question_in(reply) or action
+        return await self.act(reply, action, responders)
 
     async def act(self, reply: str, action: Action, responders: Responders) -> Self:
         if isinstance(action, Answer):
@@ -120,10 +124,12 @@ class Consultation:
         bare = isinstance(action, Unparsed) and is_an_option(action.text, self.case.options)
         return Answer(action.text) if bare else action
 
+    def _named(self, answer: Answer) -> str | None:
+        options = self.case.options
+        return named_option(answer.text, options) if options else named_diagnosis(answer.text)
+
     def _answered(self, reply: str, action: Action) -> Self:
-        options, answer = self.case.options, None
-        if isinstance(action, Answer):
-            answer = named_option(action.text, options) if options else named_diagnosis(action.text)
+        answer = self._named(action) if isinstance(action, Answer) else None
         ending = Ending.ANSWERED if answer else Ending.INVALID_ANSWER
         return self.end(Turn(reply, action), ending, answer)
 
