@@ -93,7 +93,7 @@ async def _order(state: Consultation, doctor: Doctor, judge: Judge, seed: int) -
     reply = await doctor.forced_reply(state, "order", seed)
     ending = Ending.forced_by(reply)
     action = Unparsed(reply.text) if ending else parse_reply(reply.text)
-    exam = action.text if isinstance(action, Order) else None
+    exam = action.text.partition("\n")[0] if isinstance(action, Order) else None  # of a list
     hit = False
     if exam and (found := await judge.find_exams(exam, state.case.exams)):
         names = list({fold(recorded.name): recorded.name for recorded in found}.values())

@@ -1,9 +1,9 @@
 """A small sentence encoder, which says how alike two texts are in meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -19,6 +19,8 @@ _FILES = ["modules.json", "1_Pooling/config.json", "sentence_bert_config.json", 
 _FILES += ["tokenizer.json", "tokenizer_config.json", "model.safetensors"]
 _WIDTH = 384
 _LAST_GREEK_LETTER = "\u03ff"
+
+Encoded = TypeVar("Encoded")
 
 
 def is_readable(*texts: str) -> bool:
@@ -59,33 +61,43 @@ def _load(folder: Path) -> Any:
     return SentenceTransformer(str(folder), device="cpu", local_files_only=True)
 
 
-class Encoder:
-    """Texts that are asked for together are encoded together, and only once.
+class EachOnce(Generic[Encoded]):
+    """Texts that are asked for together are encoded together, and the latest are remembered."""
 
-    The model is fetched at once, so that a failure comes before any work, and loaded on first use.
-    """
+    def __init__(self, encode: Callable[[list[str]], Iterable[Encoded]], remembered: int) -> None:
+        self._encode, self._known = encode, LRUCache[str, Encoded](remembered)
+        self._batcher = Batcher(self._step)
+
+    async def get(self, texts: Sequence[str]) -> list[Encoded]:
+        if all(text in self._known for text in texts):
+            return [self._known[text] for text in texts]
+        return await self._batcher.submit(texts)
+
+    def _step(self, jobs: list[Sequence[str]]) -> list[list[Encoded]]:
+        wanted = dict.fromkeys(text for texts in jobs for text in texts)
+        found = {text: self._known[text] for text in wanted if text in self._known}
+        if new := [text for text in wanted if text not in found]:
+            found |= (encoded := dict(zip(new, self._encode(new), strict=True)))
+            self._known.update(encoded)
+        return [[found[text] for text in texts] for texts in jobs]
+
+
+class Encoder:
+    """The model is fetched at once, so that a failure comes before any work, and loaded on first
+    use."""
 
     def __init__(self, copy: str | None) -> None:
         self._folder = find_encoder(copy)
-        self._known: LRUCache[str, np.ndarray] = LRUCache(50_000)
-        self._batcher = Batcher(self._encode)
+        self._vectors = EachOnce(self._encode, 50_000)
 
     async def embed(self, texts: Sequence[str]) -> np.ndarray:
         """A row of length 1 for each text."""
-        if all(text in self._known for text in texts):
-            return np.array([self._known[text] for text in texts]).reshape(-1, _WIDTH)
-        return await self._batcher.submit(texts)
+        return np.array(await self._vectors.get(texts)).reshape(-1, _WIDTH)
 
     async def cosines(self, rows: Sequence[str], columns: Sequence[str]) -> np.ndarray:
         vectors = await self.embed([*rows, *columns])
         return np.asarray(vectors[: len(rows)] @ vectors[len(rows) :].T)
 
-    def _encode(self, jobs: list[Sequence[str]]) -> list[np.ndarray]:
-        found = {text: self._known.get(text) for texts in jobs for text in texts}
-        if new := [text for text, vector in found.items() if vector is None]:
-            model = _load(self._folder)
-            vectors = model.encode(new, normalize_embeddings=True, show_progress_bar=False)
-            encoded = dict(zip(new, vectors, strict=True))
-            self._known.update(encoded)
-            found |= encoded
-        return [np.array([found[text] for text in texts]) for texts in jobs]
+    def _encode(self, texts: list[str]) -> list[np.ndarray]:
+        model = _load(self._folder)
+        return list(model.encode(texts, normalize_embeddings=True, show_progress_bar=False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from diagtree.data.names import Names
 from diagtree.env.commitment import Diagnosis, committed, split_answer
-from diagtree.env.semantic.evidence import are_opposed, coverage, spelled_out, words_of
+from diagtree.env.semantic.evidence import Likeness, are_opposed, coverage, spelled_out, words_of
 from diagtree.inference.encoder import Encoder
 
 # Examples, not lists: a text is taken for whichever it is nearest to in meaning.
@@ -25,6 +25,7 @@ _LONGEST_PLAIN_TRUTH = 3
 @dataclass(frozen=True)
 class DiagnosisReader:
     encoder: Encoder
+    likeness: Likeness
     names: Names
 
     async def commitment(self, answer: str, truth: str) -> Diagnosis | None:
@@ -55,10 +56,14 @@ class DiagnosisReader:
         found = await coverage(self.encoder, words_of(true_head), words_of(said))
         added = await coverage(self.encoder, words_of(head), words_of(meant))
         whole = await coverage(self.encoder, words_of(meant), words_of(said))
+        ours = [given.head, given.head if plain else given.statement]
+        named = await self.likeness.evidence(ours, [true.head, true.statement], [found, added])
+        if named is None:
+            return None
         return np.array(
             [
                 *(alike[0, 0], alike[1, 1], found.mean(), found.min(), added.mean(), added.min()),
-                *(whole.mean(), math.log(len(meant.split()) or 1)),
+                *(whole.mean(), math.log(len(meant.split()) or 1), *named),
             ]
         )
 

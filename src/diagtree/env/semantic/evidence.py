@@ -16,25 +16,49 @@ from diagtree.inference.encoder import Encoder
 from diagtree.utils.text import common_start
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
-"""Written by `benchmarks/fit_semantic.py`."""
+"""Written by `benchmarks/fit_judge.py`."""
 _ABBREVIATION = re.compile(r"\b[A-Z]{2,6}(?=s?\b)")
 _DESIGNATOR = re.compile(r"[a-z]{0,2}\d+[a-z]?|[a-z]|ig[a-z]|ii|iii|iv")
+_DENIED = re.compile(r"\bnon ?(\w{4,})")
 _ARABIC = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _OPPOSITES = {("left", "right"), ("acute", "chronic"), ("primary", "secondary"), ("lower", "upper")}
 _OPPOSITES |= {("benign", "malignant"), ("bacterial", "viral"), ("stable", "unstable")}
+_OPPOSITES |= {("antibody", "antigen")}
 _SHORTEST_STEM = 6
+_SAME_WORD, _LOOKALIKE = 0.8, 0.55
 
 
 @cache
-def weights(name: Literal["diagnosis", "exam", "fact", "topics"]) -> np.ndarray:
+def weights(name: Literal["diagnosis", "exam"]) -> np.ndarray:
     return load_file(WEIGHTS)[name].astype(np.float32)
 
 
-def probability(
-    evidence: np.ndarray, fitted: np.ndarray, more: np.ndarray | float = 0
-) -> np.ndarray:
+def probability(evidence: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     """A logistic model, whose last weight is its bias."""
-    return np.asarray(1 / (1 + np.exp(-(evidence @ fitted[:-1] + fitted[-1] + more))))
+    return np.asarray(1 / (1 + np.exp(-(evidence @ fitted[:-1] + fitted[-1]))))
+
+
+class Likeness(Encoder):
+    """The encoder that was fine-tuned on names."""
+
+    async def evidence(
+        self, ours: Sequence[str], theirs: Sequence[str], nearest: Sequence[np.ndarray]
+    ) -> list[float] | None:
+        """For two names, each in some forms, and how near each one's words come to the other's.
+
+        None if each has a word that the other lacks, and they are not known for synonyms:
+        `pulmonary edema` and `pulmonary embolism`. A name that only adds words is no such swap.
+        """
+        alike = float((await self.cosines(ours, theirs)).diagonal().max())
+        swapped = float(all(cosines.min() < _SAME_WORD for cosines in nearest))
+        if swapped and alike < _LOOKALIKE:
+            return None
+        return [swapped, swapped * alike, max(alike - _LOOKALIKE, 0)]
+
+    def _encode(self, texts: list[str]) -> list[np.ndarray]:
+        from diagtree.env.semantic.adapted import NameEncoder, fitted
+
+        return list(fitted(NameEncoder, self._folder)(texts).numpy())
 
 
 def words_of(text: str) -> list[str]:
@@ -48,7 +72,11 @@ async def coverage(encoder: Encoder, words: Sequence[str], by: Sequence[str]) ->
 
 def are_opposed(one: str, other: str) -> bool:
     """Whether one has a word in place of its counterpart in the other, which the encoder would
-    take for a synonym: `type 1` and `type 2`, `left` and `right`, `hypo-` and `hyperthyroidism`."""
+    take for a synonym: `type 1` and `type 2`, `left` and `right`, `hypo-` and `hyperthyroidism`,
+    `Hodgkin` and `non-Hodgkin`."""
+    for denying, plain in [(one, other), (other, one)]:
+        if set(_DENIED.findall(denying)) & (set(plain.split()) - set(_DENIED.findall(plain))):
+            return True
     ours, theirs = (set(a.split()) - set(b.split()) for a, b in [(one, other), (other, one)])
     return any(_are_counterparts(*sorted(pair)) for pair in product(ours, theirs))
 

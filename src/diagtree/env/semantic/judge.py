@@ -7,7 +7,7 @@ from diagtree.data.names import Names
 from diagtree.env.config import SemanticJudgeConfig
 from diagtree.env.judges import LexicalJudge, labels_in
 from diagtree.env.semantic.diagnoses import DiagnosisReader
-from diagtree.env.semantic.evidence import probability, weights
+from diagtree.env.semantic.evidence import Likeness, probability, weights
 from diagtree.env.semantic.exams import ExamReader
 from diagtree.inference.encoder import Encoder, is_readable
 from diagtree.utils.concurrency import gather_all
@@ -23,8 +23,8 @@ class SemanticJudge(LexicalJudge):
 
     def __init__(self, config: SemanticJudgeConfig, names: Names) -> None:
         super().__init__(names)
-        self._config, encoder = config, Encoder(config.encoder)
-        self._diagnoses, self._exams = DiagnosisReader(encoder, names), ExamReader(encoder, names)
+        self._config, parts = config, (Encoder(config.encoder), Likeness(config.encoder), names)
+        self._diagnoses, self._exams = DiagnosisReader(*parts), ExamReader(*parts)
 
     def weakness(self, cases: Sequence[Case]) -> str | None:
         judged = [case.truth for case in cases if not case.options]
