@@ -6,19 +6,17 @@ fit or in the figures printed here: they are written to `outputs/audit/`, for `d
 """
 
 import asyncio
-import random
 import sys
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.fit_names import families
 from benchmarks.fitting import ROOT, Rows, lot, public, rows_of, show
 from diagtree.data.case import Exam
 from diagtree.data.names import built_in_names
@@ -31,7 +29,6 @@ from diagtree.inference.encoder import Encoder
 from diagtree.utils.files import write_jsonl
 
 FOLDS = 5
-LOOKALIKE_WEIGHT = 0.1
 
 
 def labelled_answers(path: Path) -> Rows:
@@ -47,35 +44,18 @@ def labelled_orders() -> Rows:
     ]
 
 
-def lookalikes(kind: str) -> list[tuple[str, str, bool]]:
-    """From the families that the names' encoder never saw: pairs of names, and if they are one."""
-    rng, pairs = random.Random(0), []
-    for row in families():
-        if row["kind"] == kind and row["unseen"]:
-            for names, others in pairwise([*row["family"], row["family"][0]]):
-                pairs += [(names[0], others[0], False), (names[0], rng.choice(names[1:]), True)]
-    return pairs
-
-
-def logistic(
-    evidence: list[Any], labels: list[bool], cases: list[Any], more: list[tuple[Any, bool]]
-) -> tuple[Any, Any]:
-    """The weights, and each pair's chance under a fit that did not see its case. Every fit also
-    has the `more` pairs, as near misses are too rare among the real ones."""
-    usable = np.flatnonzero([one is not None for one in evidence])
-    pairs = [(evidence[at], labels[at]) for at in usable] + [p for p in more if p[0] is not None]
-    x, y = map(np.array, zip(*pairs, strict=True))
-    scaler, real = StandardScaler().fit(x), np.arange(len(y)) < len(usable)
-    x, weights, chances = (
-        scaler.transform(x),
-        np.where(real, 1, LOOKALIKE_WEIGHT),
-        np.zeros(len(labels)),
+def logistic(evidence: list[Any], labels: list[bool], cases: list[Any]) -> tuple[Any, Any]:
+    """The weights, and each pair's chance under a fit that did not see its case. Vetoed pairs are
+    fitted to as well, or the rest would look far likelier than they are."""
+    usable = np.array([one is not None for one in evidence])
+    rows, y = np.array([one for one in evidence if one is not None]), np.array(labels)[usable]
+    x, allowed = rows[:, :-1], 1 - rows[:, -1]
+    model, chances = make_pipeline(StandardScaler(), LogisticRegression()), np.zeros(len(labels))
+    folds = GroupKFold(FOLDS).split(x, y, np.array(cases)[usable])
+    chances[usable] = (
+        allowed * cross_val_predict(model, x, y, cv=folds, method="predict_proba")[:, 1]
     )
-    for _, unseen in GroupKFold(FOLDS).split(usable, groups=np.array(cases)[usable]):
-        seen = np.delete(np.arange(len(y)), unseen)
-        fitted = LogisticRegression().fit(x[seen], y[seen], weights[seen])
-        chances[usable[unseen]] = fitted.predict_proba(x[unseen])[:, 1]
-    fitted = LogisticRegression().fit(x, y, weights)
+    scaler, fitted = model.fit(x, y)
     slopes = fitted.coef_[0] / scaler.scale_
     return np.append(slopes, fitted.intercept_[0] - slopes @ scaler.mean_), chances
 
@@ -86,8 +66,7 @@ async def fit_answers(reader: DiagnosisReader, rows: Rows) -> np.ndarray:
         return given and await reader.evidence(given, truth)
 
     evidence = await asyncio.gather(*(evidence_for(row["answer"], row["truth"]) for row in rows))
-    more = [(await evidence_for(a, b), same) for a, b, same in lookalikes("diagnosis")]
-    fitted, chances = logistic(evidence, [r["same"] for r in rows], [r["case"] for r in rows], more)
+    fitted, chances = logistic(evidence, [r["same"] for r in rows], [r["case"] for r in rows])
     show("answers", list(chances[:, None]), [{1} if row["same"] else set() for row in rows])
     return fitted
 
@@ -97,8 +76,7 @@ async def fit_orders(reader: ExamReader, rows: Rows) -> np.ndarray:
     pairs = [(row, at, Exam(**exam)) for row in rows for at, exam in enumerate(row["exams"], 1)]
     evidence = await asyncio.gather(*(reader.evidence(r["order"], e.name) for r, _, e in pairs))
     labels = [at in row["matching"] for row, at, _ in pairs]
-    more = [(await reader.evidence(a, b), same) for a, b, same in lookalikes("exam")]
-    fitted, chances = logistic(evidence, labels, [row["case"] for row, *_ in pairs], more)
+    fitted, chances = logistic(evidence, labels, [row["case"] for row, *_ in pairs])
     ends = np.cumsum([len(row["exams"]) for row in rows])[:-1]
     show("orders", np.split(chances, ends), [set(row["matching"]) for row in rows])
     return fitted

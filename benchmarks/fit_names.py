@@ -1,7 +1,7 @@
-"""Fine-tunes the encoder of names: `python -m benchmarks.fit_names`. Run `fit_judge` after it.
+"""Fine-tunes the encoder of names: `python -m benchmarks.fit_names`.
 
 `labelled/families.jsonl` is model-written. A family is a few diagnoses, or exams, that look alike
-and differ, each with its synonyms. An eighth of the families are left for `fit_judge`.
+and differ, each with its synonyms. An eighth of the families are not trained on.
 """
 
 import random

@@ -8,6 +8,8 @@ import pytest
 
 from diagtree.data.case import Case, Exam, Rubric
 from diagtree.env.patients import CANNOT_ANSWER, Chart
+from diagtree.env.semantic.adapted import fitted
+from diagtree.env.semantic.matcher import Matcher
 from diagtree.inference import encoder as encoding
 from diagtree.utils.errors import InputError
 from helpers import EXAM_CASE, EXAM_RECORD, consult, diagnose, in_env, order
@@ -53,6 +55,9 @@ def test_a_diagnosis_in_other_words_is_right(answer, truth):
         ("Portal hypertension", "Hypertension"),
         ("Diabetes insipidus", "Diabetes mellitus"),
         ("Lung cancer", "Breast cancer"),
+        ("Mitral regurgitation", "Mitral stenosis"),
+        ("Viral myocarditis", "Viral pericarditis"),
+        ("Non-small cell lung cancer", "Small cell lung cancer"),
         ("Sarcoidosis, lymphoma, tuberculosis", "Sarcoidosis"),
         ("Sarcoidosis / lymphoma", "Sarcoidosis"),
         ("Lymphoma and sarcoidosis", "Sarcoidosis"),
@@ -108,6 +113,23 @@ def test_an_order_finds_its_own_exam_and_no_other_specimen_or_modality(ordered, 
     assert found(ordered) == ([name] if name else [])
 
 
+@pytest.mark.parametrize(
+    ("ordered", "recorded"),
+    [
+        ("Urine potassium", "Serum potassium"),
+        ("Serum chloride", "Urine chloride"),
+        ("Urine phosphate", "Phosphate"),
+        ("CSF lactate", "Blood lactate"),
+        ("Stool culture", "Blood culture"),
+        ("X-ray of the right ankle", "X-ray of the right wrist"),
+        ("Thyroid function tests", "Liver function tests"),
+    ],
+)
+def test_a_records_only_exam_is_not_given_for_its_like_elsewhere(ordered, recorded):
+    record = [Exam(name=recorded, result="Normal.")]
+    assert in_env(lambda env: env.judge.find_exams(ordered, record), *SEMANTIC) == []
+
+
 def test_an_unsafe_exam_is_unsafe_under_another_name_and_a_rubric_knows_it():
     case = Case(**EXAM_RECORD | {"unsafe_exams": ["Magnetic resonance cholangiopancreatography"]})
 
@@ -152,6 +174,29 @@ def asked(question, *overrides, chart=CHART):
 )
 def test_the_patient_gives_the_fact_that_answers_or_none(question, fact):
     assert asked(question) == (CANNOT_ANSWER if fact is None else CHART.facts[fact])
+
+
+@pytest.mark.parametrize(
+    ("question", "fact"),
+    [("Have you been throwing up?", 0), ("Is it hard to swallow?", 1), ("Do you get winded?", 2)],
+)
+def test_the_patient_knows_a_laymans_words(question, fact):
+    facts = "She had emesis twice.", "She reports dysphagia.", "She has exertional dyspnea."
+    assert asked(question, chart=Chart("A 60-year-old woman is unwell.", facts)) == facts[fact]
+
+
+def test_the_matcher_scores_a_batch_as_it_does_each_pair_alone(encoder):
+    matcher = fitted(Matcher, encoder)
+    questions = ["Do you smoke?", "Has anyone in your family been seriously ill?"]
+    opening, *encoded = matcher.encode([CHART.opening, *questions, *CHART.facts])
+    alone = [
+        [
+            matcher(matcher.encode([one]), matcher.encode([fact]), opening).item()
+            for fact in CHART.facts
+        ]
+        for one in questions
+    ]
+    assert np.allclose(matcher(encoded[:2], encoded[2:], opening), alone, atol=1e-3)
 
 
 def test_in_a_script_that_the_encoder_cannot_read_the_patient_goes_by_words():

@@ -57,13 +57,13 @@ class DiagnosisReader:
         added = await coverage(self.encoder, words_of(head), words_of(meant))
         whole = await coverage(self.encoder, words_of(meant), words_of(said))
         ours = [given.head, given.head if plain else given.statement]
-        named = await self.likeness.evidence(ours, [true.head, true.statement], [found, added])
-        if named is None:
-            return None
+        veto = await self.likeness.only_look_alike(
+            ours, [true.head, true.statement], [found, added]
+        )
         return np.array(
             [
                 *(alike[0, 0], alike[1, 1], found.mean(), found.min(), added.mean(), added.min()),
-                *(whole.mean(), math.log(len(meant.split()) or 1), *named),
+                *(whole.mean(), math.log(len(meant.split()) or 1), veto),
             ]
         )
 

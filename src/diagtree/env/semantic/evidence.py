@@ -33,27 +33,22 @@ def weights(name: Literal["diagnosis", "exam"]) -> np.ndarray:
     return load_file(WEIGHTS)[name].astype(np.float32)
 
 
-def probability(evidence: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """A logistic model, whose last weight is its bias."""
-    return np.asarray(1 / (1 + np.exp(-(evidence @ fitted[:-1] + fitted[-1]))))
+def probability(evidence: np.ndarray, fitted: np.ndarray) -> float:
+    """A logistic model, whose last weight is its bias. The evidence ends on a veto."""
+    return float((1 - evidence[-1]) / (1 + np.exp(-(evidence[:-1] @ fitted[:-1] + fitted[-1]))))
 
 
 class Likeness(Encoder):
     """The encoder that was fine-tuned on names."""
 
-    async def evidence(
+    async def only_look_alike(
         self, ours: Sequence[str], theirs: Sequence[str], nearest: Sequence[np.ndarray]
-    ) -> list[float] | None:
-        """For two names, each in some forms, and how near each one's words come to the other's.
-
-        None if each has a word that the other lacks, and they are not known for synonyms:
-        `pulmonary edema` and `pulmonary embolism`. A name that only adds words is no such swap.
-        """
-        alike = float((await self.cosines(ours, theirs)).diagonal().max())
-        swapped = float(all(cosines.min() < _SAME_WORD for cosines in nearest))
-        if swapped and alike < _LOOKALIKE:
-            return None
-        return [swapped, swapped * alike, max(alike - _LOOKALIKE, 0)]
+    ) -> bool:
+        """Whether two names each have a word that the other lacks, and are not known for synonyms:
+        `pulmonary edema` and `pulmonary embolism`. Each is given in some forms, and `nearest` is
+        how near each one's words come to the other's."""
+        swapped = all(cosines.min() < _SAME_WORD for cosines in nearest)
+        return swapped and bool((await self.cosines(ours, theirs)).diagonal().max() < _LOOKALIKE)
 
     def _encode(self, texts: list[str]) -> list[np.ndarray]:
         from diagtree.env.semantic.adapted import NameEncoder, fitted

@@ -66,12 +66,11 @@ class ExamReader:
         alike = await self.encoder.cosines([one, core], [other, other_core])
         found = await coverage(self.encoder, words_of(other_core), words_of(one))
         added = await coverage(self.encoder, words_of(core), words_of(other))
-        if (named := await self.likeness.evidence(*forms, [found, added])) is None:
-            return None
+        veto = await self.likeness.only_look_alike(*forms, [found, added])
         return np.array(
             [
                 *(alike[0, 0], alike[1, 1], found.mean(), found.min(), added.mean(), added.min()),
-                *(float(kinds[0] != kinds[1]), *named),
+                *(float(kinds[0] != kinds[1]), veto),
             ]
         )
 

@@ -48,7 +48,7 @@ class SemanticJudge(LexicalJudge):
                 return True
         if (evidence := await self._diagnoses.evidence(given, truth)) is None:
             return False
-        return bool(probability(evidence, weights("diagnosis")) >= self._config.threshold)
+        return probability(evidence, weights("diagnosis")) >= self._config.threshold
 
     async def match_exams(self, ordered: Sequence[str], known: Sequence[str]) -> list[set[int]]:
         by_name = await super().match_exams(ordered, known)
@@ -95,4 +95,4 @@ class SemanticJudge(LexicalJudge):
         if not is_readable(ordered, known):
             return 0.0
         evidence = await self._exams.evidence(ordered, known)
-        return 0.0 if evidence is None else float(probability(evidence, weights("exam")))
+        return 0.0 if evidence is None else probability(evidence, weights("exam"))
