@@ -178,10 +178,10 @@ def test_the_patient_gives_the_fact_that_answers_or_none(question, fact):
 
 @pytest.mark.parametrize(
     ("question", "fact"),
-    [("Have you been throwing up?", 0), ("Is it hard to swallow?", 1), ("Do you get winded?", 2)],
+    [("Have you been throwing up?", 0), ("Are you itchy?", 1), ("Do you get winded?", 2)],
 )
 def test_the_patient_knows_a_laymans_words(question, fact):
-    facts = "She had emesis twice.", "She reports dysphagia.", "She has exertional dyspnea."
+    facts = "She had emesis twice.", "She reports pruritus.", "She has exertional dyspnea."
     assert asked(question, chart=Chart("A 60-year-old woman is unwell.", facts)) == facts[fact]
 
 
