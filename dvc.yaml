@@ -152,6 +152,7 @@ stages:
       [seed, threads, precision, judge, actions, max_turns, consult, patient, exams, lab, engine,
        evaluate]
     deps:
+      - outputs/prepare/train.jsonl
       - outputs/prepare/test
       - outputs/validate/passed.json
       - outputs/sft/model

@@ -86,6 +86,7 @@ trainer:
   max_grad_norm: 1.0
   gradient_checkpointing: false
   lora_rank: null
+  embedding_rate: 1.0
 world_model:
   records: null
   epochs: 3
@@ -113,6 +114,14 @@ loss:
   dual_clip: 10.0
   kl: 0.03
   value_clip: 0.5
+  policy: 1.0
+  belief_gain: 0.0
+  entropy: 0.0
+  answer: 0.0
+  hindsight: 0.0
+  hindsight_facts: 16
+  repeat: 0.0
+  stop: 0.0
 train:
   rounds: 80
   cases_per_round: 128
@@ -121,6 +130,7 @@ train:
   paths_per_step: 16
   actor_learning_rate: 0.0003
   warmup_rounds: 0
+  decay_rounds: null
   critic_learning_rate: 0.0005
   critic_start: 0.8
   logprob_tolerance: 0.01
@@ -134,6 +144,7 @@ evaluate:
   samples: 1
   tools: false
   references: true
+  naive_bayes: false
   single_turn: true
   use_lab: false
   endpoint:
@@ -169,6 +180,9 @@ model:
   heads: 2
   vocabulary: 4096
   whole_questions: true
+  whole_options: true
+  terse: false
+  averse_to_repeats: false
 teacher:
   kind: scripted
 patient:
@@ -201,6 +215,7 @@ algorithm:
   candidates: 4
   value: both
   learn_from_pruned: true
+  later_returns: 0.0
   tau: 1.5
   bypass: 0.1
   alpha: 0.3

@@ -7,13 +7,14 @@ import asyncio
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
 
 from benchmarks.flat import FlatTrainer, NodePath
 from benchmarks.workloads import Workload
 from diagtree.data.case import Case
+from diagtree.inference.prefix_cache import PrefixCache
 from diagtree.inference.scorers import CriticScorer
 from diagtree.loop import Run, TrainerSide, train
 from diagtree.models.loading import prepare_torch
@@ -113,7 +114,8 @@ class Ours(Design):
                     return super()._step(waiting)
 
         if critic := self.trainer.networks.critic:
-            self.worker.value.critic = TimedScorer(critic.model, workload.config.engine.cache_gb)
+            cache = PrefixCache(critic.model, workload.config.engine.cache_gb, critic.model.dtype)
+            self.worker.value = replace(self.worker.value, critic=TimedScorer(cache))
 
 
 class Reference(Design):

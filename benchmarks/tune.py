@@ -21,11 +21,13 @@ from diagtree.utils.files import read_json
 
 Settings = dict[str, Any]
 
+TUNING_SEED = 100  # no result is reported on it
 RATE = "train.actor_learning_rate"
 # By kind: what sets the size of a group or a tree, its usual value and the other one tried.
 SIZES = {
     "atpo": ("train.leaf_budget", 8, 16),
     "atpo_plus": ("algorithm.candidates", 4, 2),
+    "belief_tree": ("train.cases_per_round", 128, 64),
     "grpo": ("algorithm.group", 8, 4),
     "ppo": ("train.cases_per_round", 128, 64),
     "treepo": ("train.leaf_budget", 8, 4),
@@ -61,7 +63,7 @@ def main(
     jobs: int = 1,
 ) -> None:
     comparison = Comparison.of(arguments)
-    shared = [*comparison.overrides, f"--tokens={tokens}", f"--jobs={jobs}"]
+    shared = [f"seed={TUNING_SEED}", *comparison.overrides, f"--tokens={tokens}", f"--jobs={jobs}"]
     configs = {
         preset: compose_settings(CONF, [*comparison.overrides, f"algorithm={preset}"]).config
         for preset in comparison.contenders

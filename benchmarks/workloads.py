@@ -112,7 +112,7 @@ def tiny(scratch: Path, *overrides: str) -> Workload:
     if not (folder := scratch / "tiny").exists():
         loading.prepare_torch(config.threads)
         dialogues = asyncio.run(teach(cases, config))
-        tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
+        tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], config.model)
         model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
         trainer = SupervisedTrainer(model, config, config.sft.answer_weight)
         fit(trainer, as_chains(dialogues, codec, config.consult), config.sft, config.seed, "sft")

@@ -6,7 +6,7 @@ from diagtree.eval.evaluation import Evaluation
 from diagtree.ops.flow_runs import stage_flow
 from diagtree.ops.layout import CASES, EVALUATE, SFT, TRAIN, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.tasks.evaluate import save_results, test_model, test_references
+from diagtree.tasks.evaluate import save_results, test_model, test_naive_bayes, test_references
 
 
 @stage_flow
@@ -16,4 +16,6 @@ def evaluate(config: EvaluationConfig, tracker: Tracker) -> None:
     test_model(evaluation, "trained", TRAIN / "model", references=False)
     if config.evaluate.references:
         test_references(evaluation)
+    if config.evaluate.naive_bayes:
+        test_naive_bayes(evaluation, CASES / "train.jsonl")
     save_results(evaluation, tracker)

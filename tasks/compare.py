@@ -11,7 +11,7 @@ from pathlib import Path
 from diagtree.eval.comparison import standings
 from diagtree.ops.compare import Trial
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.ops.trials import Archive, train_and_test
+from diagtree.ops.trials import Archive, teach_student, train_and_test
 from diagtree.report.plots import plot_learning_curves
 from diagtree.report.table import standings_as_markdown
 from diagtree.tasks import call, task
@@ -19,6 +19,13 @@ from diagtree.utils import stopping
 from diagtree.utils.files import write_json
 
 FORMAT_VERSION = 1
+
+
+@task
+def teach_students(trials: list[Trial], archive: Archive) -> None:
+    for trial in trials:
+        if not (folder := archive.student_of(trial)).exists():
+            teach_student(trial, folder)
 
 
 def run_trials(trials: Collection[Trial], archive: Archive, jobs: int, parent: str) -> None:

@@ -9,6 +9,7 @@ from diagtree.tasks import task
 from diagtree.utils.files import write_csv
 
 test_model = task(Evaluation.add_model, task_run_name="evaluate-{name}")
+test_naive_bayes = task(Evaluation.add_naive_bayes)
 test_references = task(Evaluation.add_reference_doctors)
 
 

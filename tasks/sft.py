@@ -7,16 +7,16 @@ from diagtree.config import SftStage
 from diagtree.data.splits import load_cases
 from diagtree.env.codec import ChatCodec
 from diagtree.models import loading
-from diagtree.models.config import HubModel, NewModel
+from diagtree.models.config import HubModel
 from diagtree.ops.layout import CASES, SFT
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import write_card
 from diagtree.sft.dialogues import as_chains, count_cut, read_dialogues, save_dialogues
+from diagtree.sft.student import new_student
 from diagtree.sft.teachers import teach
 from diagtree.tasks import task
 from diagtree.tasks.fitting import fit_and_log
 from diagtree.trainer.checkpoints import Checkpoints
-from diagtree.trainer.supervised import load_for_fitting
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import write_json
 
@@ -34,13 +34,7 @@ def train_on_dialogues(
     pretrained: Path | None, config: SftStage, tracker: Tracker, checkpoints: Checkpoints
 ) -> None:
     taught = read_dialogues(_DIALOGUES, config.consult.instructions["ask"])
-    if isinstance(config.model, NewModel):
-        messages = [message for dialogue in taught for message in dialogue.messages]
-        context_tokens = config.consult.context_tokens
-        model, tokenizer = config.model.for_dialogues(messages, context_tokens, config.seed)
-    else:
-        assert pretrained
-        model, tokenizer = load_for_fitting(pretrained, config), loading.load_tokenizer(pretrained)
+    model, tokenizer = new_student(config.model, taught, config.consult.context_tokens, config)
     chains = as_chains(taught, ChatCodec(tokenizer), config.consult)
     fitted = fit_and_log(model, chains, config, tracker, checkpoints)
     summary = {"dialogues": len(chains), "cut": count_cut(chains), **fitted}

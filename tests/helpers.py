@@ -379,7 +379,7 @@ def teach_model(folder, cases, *overrides):
     config = make_config("sft.dialogues=1200", "sft.notes=400", "sft.batch_size=8", *overrides)
     loading.prepare_torch(1)
     dialogues = asyncio.run(teach(cases, config))
-    tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], 4096)
+    tokenizer = chat_tokenizer([m for d in dialogues for m in d.messages], config.model)
     model = create_tiny_model(config.model, tokenizer, 1024, 0)
     chains = as_chains(dialogues, ChatCodec(tokenizer), config.consult)
     fitted(model, chains, config.sft, config, weight=config.sft.answer_weight)
@@ -425,7 +425,7 @@ def packed_actor_loss(trainer, trees, config, tally=None):
     packs, weighting = trainer.pack(trees, config.new_algorithm())
     with _without_deepspeed(trainer, "actor"):
         scored = [trainer.score(pack, weighting, tally or Tally(), version=0) for pack in packs]
-    return sum(policy_loss(logprobs, targets, config.loss) for logprobs, targets in scored)
+    return sum(policy_loss(scores.logprobs, targets, config.loss) for scores, targets in scored)
 
 
 def packed_critic_loss(trainer, trees, config, states_only=False):

@@ -13,6 +13,7 @@ from diagtree.env.actions import parse_reply
 from diagtree.loop import cases_for_round
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
+from diagtree.rl.tree import Tree
 from diagtree.trainer.networks import Weights
 from diagtree.utils.errors import SyncError
 from helpers import SMALL_RUN, make_config, one_pack, read_lines, weights
@@ -71,6 +72,7 @@ def test_the_critic_warms_up_then_each_update_reaches_the_sampler(
     assert max(row["logprob_gap"] for row in metrics) < 1e-3
     assert len({batch.trees[0].root.value for batch in run.batches.values()}) == 3
     assert min(row["cache_hit_rate"] for row in metrics) > 0.5
+    run.trainer.export(tmp_path)
     saved = load_language_model(tmp_path / "model")
     assert not torch.equal(weights(saved), weights(load_language_model(sft_folder)))
     assert AutoModelForTokenClassification.from_pretrained(tmp_path / "critic").score.weight.any()
@@ -186,6 +188,11 @@ def test_a_seed_repeats_a_run_bit_for_bit_and_another_changes_it(rounds):
         ("algorithm=treepo", "algorithm=treepo algorithm.candidates=8", "tokens_generated"),
         ("algorithm=atpo_plus", "algorithm=atpo_plus algorithm.tau=-9", "paths"),
         ("algorithm=atpo_plus", "algorithm=atpo_plus algorithm.value=both", "critic_loss"),
+        ("train.decay_rounds=2", "train.decay_rounds=null", "kl"),
+        ("trainer.embedding_rate=1", "trainer.embedding_rate=30", "kl"),
+        ("loss.policy=0 loss.kl=0", "loss.policy=1 loss.kl=0", "kl"),
+        ("loss.policy=0 loss.kl=0", "loss.policy=0 loss.kl=0 loss.entropy=1", "entropy"),
+        ("loss.policy=0 loss.kl=0", "loss.policy=0 loss.kl=0 loss.answer=1", "kl"),
         ("algorithm=grpo algorithm.group=2", "algorithm=grpo algorithm.group=5", "paths"),
         ("actions=both reward.price=0.01", "actions=both reward.price=0", "reward"),
         ("actions=both exams.budget=20", "actions=both", "cost"),
@@ -201,17 +208,32 @@ def test_a_setting_moves_what_it_should(rounds, low, high, measure):
 
 
 def test_the_checkpoint_is_the_best_on_validation_after_the_warm_up(rounds, tmp_path):
-    ruinous = [
-        "train.validate_every=1",
-        "train.actor_learning_rate=0.004",
-        "train.paths_per_step=1",
-    ]
-    scores = {number: row.get("valid_reward") for number, row in rounds(*ruinous).history().items()}
+    run = rounds("train.validate_every=1", "train.rounds=6", "train.cases_per_round=64")
+    scores = {number: one.valid_reward for number, one in run.progress.validations.items()}
     checkpoint = json.loads((tmp_path / "checkpoint.json").read_text())
-    assert scores.pop(1) is None
+    assert [*scores] == [0, 2, 3, 4, 5, 6]
     assert checkpoint["valid_reward"] == scores[checkpoint["round"]] == max(scores.values())
     assert checkpoint["algorithm"]["q_variance"]["by_depth"]["0"].keys() == {"mean", "sd"}
     assert ["valid_accuracy" in row for row in rounds().history().values()] == [False, False, True]
+
+
+def test_the_rise_in_belief_reaches_the_advantages_of_an_algorithm_without_values(rounds):
+    def spread(weight):
+        trees = rounds("algorithm=grpo", f"loss.belief_gain={weight}").batches[1].trees
+        chain = Tree("", trees[0].root.children[0]).nodes()
+        return len({node.advantage for node in chain})
+
+    assert spread(0) == 1 < spread(1)
+
+
+def test_when_rl_brings_nothing_the_run_says_so_and_exports_the_sft_model(
+    rounds, sft_folder, tmp_path, capsys
+):
+    run = rounds("train.actor_learning_rate=0.05", "train.paths_per_step=1")
+    assert run.summary["chosen_round"] == 0
+    assert "RL brought nothing" in capsys.readouterr().err
+    saved = load_language_model(tmp_path / "model")
+    assert torch.equal(weights(saved), weights(load_language_model(sft_folder)))
 
 
 def test_a_worse_policy_does_not_replace_the_checkpoint(training, tmp_path):

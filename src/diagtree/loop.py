@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ from diagtree.cluster.config import ClusterConfig
 from diagtree.data.case import Case
 from diagtree.models.loading import prepare_torch
 from diagtree.rl.algorithm import Algorithm
+from diagtree.rl.belief_gain import credit_belief_gain
 from diagtree.rl.summary import summarise
 from diagtree.rl.tree import Tree
 from diagtree.rollout.config import RolloutConfig
@@ -28,20 +30,24 @@ from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import write_csv, write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.terminal import progress_bar
+from diagtree.utils.terminal import notify, progress_bar
 
 FORMAT_VERSION = 1
+_LEAST_SHARE_OF_RATE = 0.001
 
 
 def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str, float | str]:
     """Trains for the run's rounds that are left, and gives its summary."""
     run.resume(trainer)
     rollout.publish(trainer.weights())
+    if not run.done:  # the model that RL has to beat
+        run.keep_if_best(rollout.validate(run.valid_cases), trainer)
     with stopping.held_off():  # a signal waits for the round to end, unless it is searching
         for number in run.rounds():
             with run.timing(number, "rollout"), run.giving_up_on_a_signal(trainer):
                 batch = rollout.collect(run.cases_for(number), number, run.algorithm)
             run.algorithm.give_credit(batch.trees)
+            credit_belief_gain(batch.trees, run.config.loss.belief_gain)
             with run.timing(number, "update"):
                 update = trainer.update(batch.trees, run.algorithm, run.actor_rate(number))
             with run.timing(number, "publish"):
@@ -98,8 +104,12 @@ def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -
     """Rounds, from 1, go through the cases in a new order on each pass."""
     count = min(count, len(cases))
     epoch, place = divmod(number - 1, len(cases) // count)
-    order = random.Random(derive_seed(seed, "order", epoch)).sample(cases, len(cases))
-    return order[place * count : (place + 1) * count]
+    return [cases[at] for at in _order(len(cases), seed, epoch)[place * count :][:count]]
+
+
+@lru_cache(maxsize=1)
+def _order(cases: int, seed: int, epoch: int) -> list[int]:
+    return random.Random(derive_seed(seed, "order", epoch)).sample(range(cases), cases)
 
 
 class Progress(BaseModel):
@@ -146,11 +156,15 @@ class Run:
         return cases_for_round(self.train_cases, count, number, self.config.seed)
 
     def actor_rate(self, number: int) -> float:
-        """0 while the critic warms up, and then rising to its full value."""
+        """0 while the critic warms up, then rising to its full value, and perhaps falling."""
         config, train = self.config, self.config.train
         waiting = config.value.critic_warmup if config.value and config.has_critic else 0
         ramp = max(number - waiting, 0) / max(train.warmup_rounds, 1)
-        return min(ramp, 1) * train.actor_learning_rate
+        left = self.share_left(number) if train.decay_rounds else 1
+        return min(ramp, 1) * max(left, _LEAST_SHARE_OF_RATE) * train.actor_learning_rate
+
+    def share_left(self, number: int) -> float:
+        return 1 - (number - 1) / (self.config.train.decay_rounds or 1)
 
     def validation_is_due(self) -> bool:
         return self.done % self.config.train.validate_every == 0 and self.actor_rate(self.done) > 0
@@ -186,10 +200,12 @@ class Run:
         write_jsonl(self.folder / "trees" / f"round-{number:04d}.jsonl", saved)
 
     def keep_if_best(self, validation: Validation, trainer: TrainerSide) -> None:
-        """Exports the model, if none has earned more on the validation cases."""
-        validations = self.progress.validations
+        """Exports the model, if none has earned more on the validation cases. A model that only
+        equals the one that RL started from does not replace it."""
+        validations, reward = self.progress.validations, validation.valid_reward
+        is_no_gain = self.done and 0 in validations and reward <= validations[0].valid_reward
         validations[self.done] = validation
-        if validation.valid_reward >= max(one.valid_reward for one in validations.values()):
+        if reward >= max(one.valid_reward for one in validations.values()) and not is_no_gain:
             self.progress.best = self.done
             trainer.export(self.folder)
             about = {"version": FORMAT_VERSION, "round": self.done, **asdict(validation)}
@@ -234,6 +250,11 @@ class Run:
             "largest_logprob_gap": max(row["logprob_gap"] for row in rounds),
             **names,
         }
+        if not progress.best:
+            notify(
+                "train: RL brought nothing: no round earned more on the validation cases than the "
+                "SFT model, so that is the model that is exported"
+            )
         write_csv(self.folder / "rounds.csv", rounds)
         write_csv(self.folder / "validation.csv", validations)
         write_json(self.folder / "metrics.json", summary)

@@ -10,7 +10,9 @@ from test_splits import gather
 from diagtree.data.case import Case
 from diagtree.data.readers import read_cases
 from diagtree.env.actions import parse_reply
+from diagtree.env.codec import ChatCodec
 from diagtree.env.patients import CANNOT_ANSWER, Chart, ExactPatient, question_for
+from diagtree.sft.dialogues import Dialogue, as_chain
 from diagtree.sft.teachers import teach
 from diagtree.toy.tiny import chat_tokenizer
 from helpers import ROOT, make_config, symptom_records, write_lines
@@ -147,5 +149,29 @@ def test_it_copes_with_cases_whose_findings_never_recur():
 @pytest.mark.parametrize(("whole", "first"), [(True, QUESTION), (False, "Question ")])
 def test_a_question_is_one_token_or_begins_with_the_choice_to_ask(tmp_path, whole, first):
     messages = [message for dialogue in taught(tmp_path) for message in dialogue]
-    tokenizer = chat_tokenizer(messages, 4096, whole_questions=whole)
+    tokenizer = chat_tokenizer(messages, make_config(f"model.whole_questions={whole}").model)
     assert tokenizer.decode(tokenizer.encode(QUESTION)[0]) == first
+
+
+def test_the_uninformed_teacher_asks_by_how_common_a_finding_is():
+    facts = [["I have spots."] * (n % 3 == 0) + ["I have aches."] for n in range(90)]
+    cases = [
+        Case(id=str(n), opening="Ill.", answer="Measles" if len(own) > 1 else "Flu", facts=own)
+        for n, own in enumerate(facts)
+    ]
+    config = make_config("profile=mz10", "teacher=uninformed", "sft.dialogues=400", "max_turns=2")
+    asked = [one.messages[2]["content"] for one in asyncio.run(teach(cases, config))]
+    assert sum("spots" in question for question in asked) / 400 == pytest.approx(0.25, abs=0.07)
+
+
+def test_the_terse_model_spends_fewer_tokens_on_a_turn_and_shared_options_are_one(tmp_path):
+    dialogues = taught(tmp_path)
+
+    def sizes(*overrides):
+        config = make_config("model=tiny_two_step", *overrides)
+        tokenizer = chat_tokenizer([message for one in dialogues for message in one], config.model)
+        root, turn, _ = as_chain(Dialogue("", dialogues[0]), ChatCodec(tokenizer), 999).nodes()
+        return len(root.observation_tokens), len(turn.reply_tokens + turn.observation_tokens)
+
+    assert (sizes()[1], sizes("model.terse=true")[1]) == (9, 5)
+    assert sizes("model.whole_options=false")[0] > sizes()[0]

@@ -54,7 +54,10 @@ class Spelling:
 class Indifferent:
     policy = None
 
-    async def estimate(self, node, before, answer):
+    async def as_written(self, answer, prompt):
+        return answer
+
+    async def estimate(self, node, before, answer, stakes):
         node.value = 0.0
 
 
@@ -86,7 +89,9 @@ def test_training_and_evaluation_see_the_sampled_ids_under_any_template(tokenize
 
     def search(env):
         reward = make_reward(env.config.reward, env.judge)
-        return RolloutWorker(doctor, env, reward, Indifferent(), None, 0).search(CASE, 1, chain)
+        return RolloutWorker(doctor, env, reward, Indifferent(), None, None, 0).search(
+            CASE, 1, chain
+        )
 
     tree = in_env(search, "actions=ask", INSTRUCTIONS).tree
     [path] = paths(tree)
@@ -195,3 +200,15 @@ def test_a_long_dialogue_is_cut_after_a_reply_and_keeps_its_opening(smol_tokeniz
     assert tokens_of(cut.nodes()) == [*tokens_of(whole.nodes()[:2]), *whole.nodes()[2].reply_tokens]
     with pytest.raises(InputError, match="here: its prompt and first reply have"):
         as_chain(dialogue, doctor.codec, len(whole.root.observation_tokens))
+
+
+def test_a_reply_that_is_written_for_the_model_has_the_templates_empty_thought(smol_tokenizer):
+    tokenizer = copy.deepcopy(smol_tokenizer)
+    tokenizer.chat_template = DROPS_THINKING.replace(
+        "{% else %}",
+        "{% else %}{{ '<think>\\n\\n</think>\\n\\n' if m.role == 'assistant' else '' }}",
+    )
+    codec = ChatCodec(tokenizer)
+    begun = tokenizer.decode(codec.encode_reply("Final Answer:", finished=False))
+    assert begun == "<think>\n\n</think>\n\nFinal Answer:"
+    assert codec.decode_reply(codec.encode_reply(REPLIES[0])) == REPLIES[0]

@@ -211,7 +211,7 @@ def test_the_critic_computes_each_token_once_and_agrees_with_whole_dialogues(
     plain = AutoModelForTokenClassification.from_pretrained(random_folder, num_labels=1).eval()
     model = load_value_model(random_folder)
     counts = count_tokens(model)
-    scorer = CriticScorer(model, 0.1, in_thread=in_thread)
+    scorer = CriticScorer(PrefixCache(model, 0.1, model.dtype), in_thread=in_thread)
     walks = paths(random_tree(5, prompt_tokens=200))
     levels = [{tuple(tokens_of(p[:n])) for p in walks if len(p) > n} for n in (1, 2, 3)]
 

@@ -68,7 +68,9 @@ def test_a_run_stops_in_the_round_that_spends_its_tokens_pruned_ones_included(
     prepared, conf, tmp_path, split, cases_scored
 ):
     [trial], logged = planned(conf, "atpo_plus", "train.saved_trees=99", split=split), []
-    result = run_trial(trial, tmp_path / "run", lambda _, tokens: logged.append(tokens))
+    result = run_trial(
+        trial, SFT / "model", tmp_path / "run", lambda _, tokens: logged.append(tokens)
+    )
     trees = [tree for path in tmp_path.glob("run/trees/*") for tree in read_lines(path)]
     nodes = [node for tree in trees for node in tree["nodes"]]
     assert not all(node["kept"] for node in nodes)

@@ -118,6 +118,20 @@ def test_diaggyms_profile_on_records_in_diagbenchs_format_stopping_after_a_stage
     assert scores["generated_results"] > 0
 
 
+def test_the_symptoms_profile_ends_level_with_its_naive_bayes_line(project):
+    records = symptom_records(500)
+    (project.folder / "train.json").write_text(json.dumps(records[:400]))
+    (project.folder / "test.json").write_text(json.dumps(records[400:]))
+    project.call(
+        *["diagtree", "run", "profile=symptoms", "teacher=uninformed", "max_turns=2"],
+        *["data.train=train.json", "data.test=test.json", "sft.dialogues=2400", "sft.batch_size=8"],
+        *["train.rounds=12", "train.cases_per_round=64", "train.paths_per_step=16"],
+    )
+    metrics = project.read("outputs/evaluate/metrics.json")
+    assert metrics["trained"]["test"]["accuracy"] == metrics["naive_bayes"]["test"]["accuracy"] == 1
+    assert "Naive Bayes" in (project.folder / "outputs/report/index.html").read_text()
+
+
 @pytest.mark.long
 def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_continued(project):
     records = symptom_records(240)
@@ -145,6 +159,8 @@ def test_a_comparison_on_the_mz10_profile_in_another_language_is_stopped_and_con
     parent, children = project.latest_runs()
     assert sorted(children) == ["atpo_plus-seed0", "atpo_plus-seed1", "grpo-seed1"]
     assert {run.info.status for run in (parent, *children.values())} == {"FINISHED"}
+    [own] = kept.glob("sft/seed1-*/model.safetensors")
+    assert own.read_bytes() != (project.folder / "outputs/sft/model/model.safetensors").read_bytes()
     assert list(results) == ["grpo", "atpo_plus"]
     for name, scores in results.items():
         assert scores["accuracy_ci"][0] <= scores["accuracy"] == scores["curve"][-1][1] > 0.8

@@ -96,12 +96,12 @@ async def toy_tree(rule, rewards, coins, monkeypatch):
     dice = SimpleNamespace(random=lambda: 1.0, choice=lambda two: two[next(coins, 0)])
     monkeypatch.setattr("diagtree.rl.atpo.random", SimpleNamespace(Random=lambda seed: dice))
     values = [rewards[0] / 2 + rewards[1] / 4 + rewards[2] / 4, sum(rewards[1:]) / 2, rewards[2]]
-    tree = Tree("toy", Node(value=values[0]))
+    tree = Tree("toy", Node(value=values[0], log_belief=0.0))
     turns = {tree.root: 0}
 
     async def extend(parent, _):
         turn = turns[parent]
-        node = Node(reply_tokens=(1,), token_values=(values[turn],))
+        node = Node(reply_tokens=(1,), token_values=(values[turn],), log_belief=0.0)
         if turn < 2 and next(coins):
             node.value, turns[node] = values[turn + 1], turn + 1
         else:
@@ -118,7 +118,8 @@ NEAR_TIES = [(1.4, 0, 3), (1.6, 3, 0), (1.49, 3, 0), (1.51, 0, 3)]
 
 
 @pytest.mark.parametrize(
-    ("preset", "rewards"), [*product(PRESETS, CLEAR), *product(["atpo_plus"], NEAR_TIES)]
+    ("preset", "rewards"),
+    [*product(PRESETS, CLEAR), *product(["atpo_plus", "belief_chain"], NEAR_TIES)],
 )
 def test_the_expected_gradient_favours_neither_stopping_nor_going_on(preset, rewards, monkeypatch):
     config = make_config(f"algorithm={preset}")

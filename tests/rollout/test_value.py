@@ -29,7 +29,8 @@ def searched(request, cases, tmp_path):
         settings = ["actions=ask", "algorithm.critic_warmup=0", "train.validate_every=1"]
         config = make_config(*SMALL_RUN, *settings, *overrides)
         with started(config, request.getfixturevalue(start), cases, cases[:2], tmp_path) as run:
-            return run, run.train([1]).credited(2)
+            run.train([1]).trainer.export(tmp_path)
+            return run, run.credited(2)
 
     return search
 

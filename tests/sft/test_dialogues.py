@@ -25,7 +25,7 @@ def test_a_malformed_dialogue_is_named(tmp_path, messages):
 
 def test_replies_that_sampling_would_cut_off_are_reported(capsys):
     messages = [{"role": "system", "content": "Diagnose."}, *EXCHANGE]
-    codec = ChatCodec(chat_tokenizer(messages, 600))
+    codec = ChatCodec(chat_tokenizer(messages, make_config("model.vocabulary=600").model))
     length = len(codec.encode_reply(EXCHANGE[1]["content"]))
 
     def said(reply_tokens):

@@ -1,5 +1,6 @@
 """Packed trees against each path by itself, in transformers' own attention."""
 
+import random
 from copy import deepcopy
 from functools import cache, partial
 
@@ -7,13 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForTokenClassification
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
 from diagtree.models.attention.blocks import plan_blocks
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import load_language_model
 from diagtree.rl.credit import assign_credit
-from diagtree.rl.tree import Tree
+from diagtree.rl.tree import Lesson, Tree
 from diagtree.trainer import networks
 from diagtree.trainer.networks import Actor
 from diagtree.trainer.packing import group_by_paths, node_tokens, pack_batches, split_tree
@@ -290,3 +291,33 @@ def test_steps_hold_whole_trees_and_batches_keep_to_their_budget(step_paths, max
     assert all(sum(tree.root.visits for tree in group) >= step_paths for group in groups[:-1])
     for pack in pack_batches(trees, max_tokens, CPU):
         assert len(pack.tokens) <= max_tokens or sum(n.terminal for n in pack.replies) == 1
+
+
+@pytest.mark.parametrize("planner", [plan_blocks, plan_runs])
+@pytest.mark.parametrize("max_tokens", [4096, 1])
+def test_packed_lessons_have_the_gradient_of_each_taken_alone(
+    random_folder, monkeypatch, max_tokens, planner
+):
+    monkeypatch.setattr(networks, "LOGITS_AT_ONCE", 7 * VOCABULARY)
+    rng, trees, flat = random.Random(0), credited(3), []
+    plain = AutoModelForCausalLM.from_pretrained(random_folder)
+    for tree in trees:
+        context = {None: []}
+        for node, parent, _ in tree.walk():
+            context[node] = context[parent] + tokens_of([node])
+            # Of three tokens, so that many begin alike.
+            texts = [rng.choices(range(3), k=rng.randint(1, 4)) for _ in range(rng.randrange(5))]
+            for text in [] if node.terminal else texts:
+                one = Lesson(
+                    tuple(text), rng.randrange(len(text)), rng.random(), rng.random() < 0.5
+                )
+                node.lessons = [*node.lessons, one]
+                whole = plain_logprobs(plain, context[node], text)[one.given :].sum()
+                flat.append(one.weight * (-whole.exp() if one.avoid else whole))
+    actor = Actor(load_language_model(random_folder))
+    scores = [actor(pack) for pack in pack_batches(trees, max_tokens, CPU, planner)]
+    assert_close(gradients(actor, sum(one.taught for one in scores)), gradients(plain, sum(flat)))
+    for node in (node for tree in trees for node in tree.nodes()):
+        node.lessons = ()
+    alone = actor(one_pack(trees)).logprobs.sum()
+    assert sum(one.logprobs.sum() for one in scores).item() == pytest.approx(alone.item(), rel=1e-5)

@@ -82,6 +82,7 @@ trainer:  # how every model is updated: the world model, SFT and RL
   # Whether to keep only each layer's input, which saves memory for a third more compute.
   gradient_checkpointing: false
   lora_rank: null  # the rank of the LoRA adapters to train; null trains every weight
+  embedding_rate: 1.0  # how many times the learning rate the token embeddings get
 
 world_model:  # training the model that makes up exam results
   records: null  # how many training cases with exams to use; null for all
@@ -113,6 +114,14 @@ loss:  # the actor's and the critic's losses in RL
   dual_clip: 10.0  # the largest ratio that counts where the advantage is negative
   kl: 0.03  # the weight of the KL penalty towards the SFT model
   value_clip: 0.5  # the critic's loss is clipped this far from the value that the search saw
+  policy: 1.0  # the weight of the policy gradient; 0 leaves only the terms that are taught
+  belief_gain: 0.0  # the weight in an advantage of the rise in the true answer's log-probability
+  entropy: 0.0  # the weight of a bonus for the entropy of each token
+  answer: 0.0  # the weight of teaching the true answer at every state
+  hindsight: 0.0  # the weight of teaching, at every state, the questions for facts still untold
+  hindsight_facts: 16  # the most such questions at a state; they are drawn at random
+  repeat: 0.0  # the weight of the chance, at every state, of a question that has been answered
+  stop: 0.0  # where turns cost something, the weight of teaching whether to stop, in hindsight
 
 train:  # reinforcement learning
   rounds: 120  # how many rounds to train for, the critic's warm-up included
@@ -122,6 +131,7 @@ train:  # reinforcement learning
   paths_per_step: 64  # whole trees join an optimiser step until it has this many paths
   actor_learning_rate: 0.0003  # the policy's learning rate
   warmup_rounds: 20  # rounds over which the policy's rate rises, after any warm-up of the critic
+  decay_rounds: null  # rounds over which the policy's rate falls to 0; null keeps it
   critic_learning_rate: 0.0005  # the critic's learning rate
   # The value that a new critic gives every state. Keep it near the SFT model's mean reward, or a
   # tiny critic wrecks its features to learn that mean, and never recovers.
@@ -139,6 +149,7 @@ evaluate:  # testing the models
   samples: 1  # how many times each case is put to each model
   tools: false  # whether a doctor at an endpoint acts through tool calls
   references: true  # whether to add the reference lines: at once, all facts and Bayesian
+  naive_bayes: false  # whether to add a naive Bayes doctor that is fitted to the training cases
   single_turn: true  # whether cases with exams also get DiagBench's single-turn protocol
   use_lab: false  # whether to test in the `lab`; if false, results come from the record alone
   endpoint:  # for `diagtree evaluate --url`

@@ -50,8 +50,10 @@ class ChatCodec:
             )
         self._end_of_reply: int = special[end[0]]
         self._opens_thinking = probe.rstrip().endswith("<think>")
+        self._no_thought = "</think>\n\n" if self._opens_thinking else self._empty_thought()
         self.stop_tokens = frozenset({self._end_of_reply, tokenizer.eos_token_id} - {None})
         self._encode = lru_cache(maxsize=16384)(self._encode_text)
+        self.encode_reply = lru_cache(maxsize=16384)(self._encode_reply)
         self._decode = lru_cache(maxsize=16384)(tokenizer.decode)
 
     def encode_prompt(self, messages: Sequence[Message]) -> Tokens:
@@ -65,23 +67,31 @@ class ChatCodec:
         start = tokens.index(self._end_of_reply)
         return tokens[start + 1 :] if after[-1] == self._end_of_reply else tokens[start:]
 
-    def encode_reply(self, text: str, *, finished: bool = True) -> Tokens:
+    def _encode_reply(self, text: str, *, finished: bool = True) -> Tokens:
         """A reply that the model did not sample: a teacher's, or the start that it is given."""
-        if self._opens_thinking:
-            thinks = text.startswith("<think>")
-            text = text.removeprefix("<think>").lstrip() if thinks else f"</think>\n\n{text}"
-        tokens = self._encode(self._as_text(text))
+        if not text.startswith("<think>"):
+            text = self._no_thought + text
+        elif self._opens_thinking:
+            text = text.removeprefix("<think>").lstrip()
+        tokens = self._encode_text(self._as_text(text))
         return (*tokens, self._end_of_reply) if finished else tokens
 
     def decode_reply(self, tokens: Tokens) -> str:
         text: str = self._decode(tokens[:-1] if tokens[-1] in self.stop_tokens else tokens)
         return f"<think>{text}" if self._opens_thinking else text
 
-    def _render(self, messages: list[Message]) -> str:
+    def _empty_thought(self) -> str:
+        """What the template writes before a last reply that has no thinking, as Qwen3's does."""
+        opening = [Message(role="system", content="Consult."), Message(role="user", content="Hi.")]
+        whole = self._render([*opening, Message(role="assistant", content=_REPLY)], to_reply=False)
+        before, prompt = whole.partition(_REPLY)[0], self._render(opening)
+        return before.removeprefix(prompt) if before.startswith(prompt) else ""
+
+    def _render(self, messages: list[Message], *, to_reply: bool = True) -> str:
         try:
             # Without a date, Llama 3's template writes today's, and no run would repeat.
             text: str = self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, date_string="26 Jul 2024"
+                messages, tokenize=False, add_generation_prompt=to_reply, date_string="26 Jul 2024"
             )
         except TemplateError as error:
             name = self._tokenizer.name_or_path

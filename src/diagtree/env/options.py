@@ -6,7 +6,7 @@ explain the choice, and may dismiss or describe other options. Any other mention
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 from diagtree.env import hedges
 from diagtree.env.keywords import content_words
@@ -101,6 +101,7 @@ def _in_full(answer: str, options: Mapping[str, str]) -> str:
     return _INITIAL.sub(spelled, without_markup(answer))
 
 
+@lru_cache(maxsize=4096)
 def _plain(text: str) -> str:
     return fold(re.sub(_MARK, "", _LATEX.sub("", without_markup(text))))
 

@@ -32,6 +32,7 @@ _HAS = re.compile(
     r"|reports(?! that| having)) (.+?)\.?",
     re.IGNORECASE,
 )
+_QUESTION_AND_RESPONSE = re.compile(r"(.+[?\uff1f])[^?\uff1f]*\w[^?\uff1f]*")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -116,9 +117,17 @@ def _spoken(reply: str) -> str:
 
 
 @lru_cache(maxsize=65536)
+def plain_question(fact: str) -> str | None:
+    """For a finding or its denial in English, or a questionnaire's question with its response."""
+    if asked := _QUESTION_AND_RESPONSE.fullmatch(fact):
+        return asked[1]
+    return f"Do you have {finding[1]}?" if (finding := _HAS.fullmatch(fact)) else None
+
+
+@lru_cache(maxsize=65536)
 def question_for(fact: str) -> str:
-    """The plain question that a fact answers. In English, a finding and its denial share one."""
-    if finding := _HAS.fullmatch(fact):
-        return f"Do you have {finding[1]}?"
+    """The question that a fact answers."""
+    if plain := plain_question(fact):
+        return plain
     topic = [] if _UNSPACED.search(fact) else [w for w in content_words(fact) if w.isalpha()][:3]
     return f"What about {' '.join(topic or fact.rstrip('.。').split())}?"

@@ -25,6 +25,7 @@ class EvaluateConfig(Settings):
     endpoint: Connection
     samples: Count = 1
     tools: bool = False
+    naive_bayes: bool = False
 
 
 class EvaluationConfig(EnvConfig, Compute):

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from diagtree.data.case import Case
-from diagtree.data.splits import CaseSet
+from diagtree.data.splits import CaseSet, load_cases
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import Doctor, LocalDoctor, RemoteDoctor, ToolDoctor
 from diagtree.env.environment import Environment, begin
+from diagtree.env.naive_bayes import NaiveBayes, NaiveBayesDoctor
 from diagtree.env.simulators import start_simulator
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.folder import Record, write_results
@@ -122,6 +123,16 @@ class Evaluation:
                         run("bayes_all_facts", all_facts),
                     ]
                     self._close(sitting)
+
+    def add_naive_bayes(self, train: Path) -> None:
+        """A doctor that is fitted to the training cases, and has the models' turns and patient."""
+        doctor, name = NaiveBayesDoctor(NaiveBayes(load_cases(train))), "naive_bayes"
+        sitting = Sitting(doctor, self._config, Journal(self._folder, name))
+        with Runtime() as runtime:
+            env = runtime.own(Environment.open(self._config))
+            run = partial(self._run, runtime, env, sitting, self._identity([train]))
+            self._references += [run(test, name, end_to_end) for test in self._tests]
+        self._close(sitting)
 
     def metrics(self) -> Metrics:
         results, samples = self._results + self._references, self._config.evaluate.samples

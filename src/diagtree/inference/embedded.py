@@ -37,7 +37,7 @@ class _Job:
 
 class EmbeddedSampler(Sampler):
     def __init__(self, model: PreTrainedModel, cache_gb: float) -> None:
-        self._cache = PrefixCache(model, cache_gb, model.dtype)
+        self.cache = PrefixCache(model, cache_gb, model.dtype)
         self._batcher: Batcher[_Job, Sample] = Batcher(self._step)
 
     async def sample(self, request: Request) -> Sample:
@@ -48,18 +48,18 @@ class EmbeddedSampler(Sampler):
         if not self._batcher.idle:
             raise SyncError("the cache cannot be reset while requests are in progress")
         if is_adapted(model):
-            self._cache.model = twin(model)
+            self.cache.model = twin(model)
         else:
-            self._cache.model.load_state_dict(model.state_dict())
-        self._cache.clear()
+            self.cache.model.load_state_dict(model.state_dict())
+        self.cache.clear()
 
     def forget(self) -> None:
-        self._cache.clear()
+        self.cache.clear()
 
     @torch.no_grad()
     def _step(self, waiting: list[_Job]) -> list[Sample | None]:
         """One more token for each job that there is room for."""
-        cache = self._cache
+        cache = self.cache
         jobs = waiting[: _LOGITS_AT_ONCE // cache.model.config.vocab_size]
         jobs = jobs[: cache.advance([job.cursor for job in jobs])]
         logits = cache.model.lm_head(cache.hidden([job.cursor.slots[-1] for job in jobs])).float()

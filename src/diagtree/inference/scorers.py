@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
@@ -21,15 +20,8 @@ class _Job:
 
 
 class _Scorer:
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        cache_gb: float,
-        dtype: torch.dtype = torch.float32,
-        in_thread: bool = False,
-    ) -> None:
-        self._model = model
-        self._cache = PrefixCache(model, cache_gb, dtype)
+    def __init__(self, cache: PrefixCache, *, in_thread: bool = False) -> None:
+        self._cache = cache
         self._batcher: Batcher[_Job, list[float]] = Batcher(self._step, in_thread=in_thread)
 
     def forget(self) -> None:
@@ -53,7 +45,7 @@ class CriticScorer(_Scorer):
         return await self._batcher.submit(_Job(Cursor(list(context), len(context)), count))
 
     def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
-        scores: Tensor = self._model.score(hidden)[:, 0]
+        scores: Tensor = self._cache.model.score(hidden)[:, 0]
         return scores
 
 
@@ -63,7 +55,8 @@ class ReplyScorer(_Scorer):
         return sum(await self._batcher.submit(_Job(cursor, len(following), following)))
 
     def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
-        head, rows = self._model.lm_head, max(_LOGITS_AT_ONCE // self._model.config.vocab_size, 1)
+        model = self._cache.model
+        head, rows = model.lm_head, max(_LOGITS_AT_ONCE // model.config.vocab_size, 1)
         tokens = torch.tensor([[t] for job in jobs for t in job.following], device=hidden.device)
         return torch.cat(
             [

@@ -34,7 +34,7 @@ class Trial:
     name: str
     seed: int
     config: Config
-    """Its `seed` is the SFT model's, and the evaluation's."""
+    """Its `seed` is the first trial's, and the evaluation's."""
     tokens: int
     split: Split
 

@@ -14,13 +14,19 @@ from pydantic import ValidationError
 from diagtree.cluster.config import LocalCluster
 from diagtree.config import STAGES
 from diagtree.data.splits import CaseSet, load_cases, load_tests
+from diagtree.env.codec import ChatCodec
 from diagtree.eval.comparison import Finished, Point, Score
 from diagtree.eval.evaluation import open_environment
 from diagtree.loop import Run, start_sides, train
+from diagtree.models.loading import prepare_torch, save_model
 from diagtree.ops.compare import Trial
 from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
 from diagtree.ops.tracking.runs import tracked_run
 from diagtree.rollout.worker import Inputs, RolloutWorker
+from diagtree.sft.dialogues import as_chains, read_dialogues
+from diagtree.sft.student import new_student
+from diagtree.sft.teachers import teach
+from diagtree.trainer.supervised import SupervisedTrainer, fit
 from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.fingerprint import fingerprint
@@ -44,14 +50,23 @@ class Archive:
                 fingerprint(s, config.part(STAGES[s]), inputs).key for s in ("train", "evaluate")
             ]
 
+        sft = fingerprint("sft", trials[0].config.part(STAGES["sft"])).key
+        self._students = {
+            seed: folder.with_name("sft") / f"seed{seed}-{sft[:12]}"
+            for seed in {trial.seed for trial in trials}
+        } | {trials[0].config.seed: SFT / "model"}
         self._folders = {}
         for trial in trials:
-            key = key_for(shared(trial.name), trial.tokens, trial.split)
+            key = key_for(shared(trial.name), sft, trial.tokens, trial.split)
             preset = re.split(r"\W", trial.name)[0]
             self._folders[trial.name, trial.seed] = folder / f"{preset}-seed{trial.seed}-{key[:12]}"
 
     def folder_of(self, trial: Trial) -> Path:
         return self._folders[trial.name, trial.seed]
+
+    def student_of(self, trial: Trial) -> Path:
+        """Each seed has an SFT model of its own. The first seed's is the project's."""
+        return self._students[trial.seed]
 
     def recall(self, trial: Trial) -> Finished | None:
         """None if the run did not finish, or its record was cut short."""
@@ -83,6 +98,11 @@ class BudgetedRun(Run):
     def tokens(self) -> int:
         return int(sum(row["tokens_generated"] for row in self.progress.metrics.values()))
 
+    def share_left(self, number: int) -> float:
+        """Of the budget, before that round."""
+        earlier = (row for done, row in self.progress.metrics.items() if done < number)
+        return 1 - sum(row["tokens_generated"] for row in earlier) / self.trial.tokens
+
     def validation_is_due(self) -> bool:
         return self._marks_passed() > 0
 
@@ -111,13 +131,30 @@ class BudgetedRun(Run):
         self.log_round(metrics, self.tokens)
 
 
+def teach_student(trial: Trial, folder: Path) -> None:
+    """As the `sft` stage would at the trial's seed, but an LLM teacher is not paid again."""
+    config = trial.config.changed(seed=trial.seed)
+    prepare_torch(config.threads)
+    if config.teacher.kind == "llm":
+        dialogues = read_dialogues(SFT / "dialogues.jsonl", config.consult.instructions["ask"])
+    else:
+        with Runtime() as runtime:
+            dialogues = runtime.run(teach(load_cases(CASES / "train.jsonl"), config))
+    model, tokenizer = new_student(config.model, dialogues, config.consult.context_tokens, config)
+    chains = as_chains(dialogues, ChatCodec(tokenizer), config.consult)
+    trainer = SupervisedTrainer(model, config, config.sft.answer_weight)
+    fit(trainer, chains, config.sft, config.seed, "sft")
+    save_model(model, tokenizer, unfinished := folder.with_suffix(".partial"))
+    unfinished.rename(folder)
+
+
 def run_trial(
-    trial: Trial, folder: Path, log: Callable[[Mapping[str, Any], int], None]
+    trial: Trial, student: Path, folder: Path, log: Callable[[Mapping[str, Any], int], None]
 ) -> Finished:
     config, testing = trial.config.changed(seed=trial.seed), trial.config.for_testing()
     cases, valid = load_cases(CASES / "train.jsonl"), load_cases(CASES / "valid.jsonl")
     tests = load_tests(CASES) if trial.split == "test" else [CaseSet("valid", "valid", [*valid])]
-    inputs = Inputs(SFT / "model", WORLD_MODEL / "model", [*cases, *valid])
+    inputs = Inputs(student, WORLD_MODEL / "model", [*cases, *valid])
     with Runtime() as runtime:
         rollout, trainer = start_sides(runtime, inputs, config, LocalCluster(kind="local"))
         assert isinstance(rollout.worker, RolloutWorker)
@@ -139,5 +176,6 @@ def train_and_test(trial: Trial, archive: Archive, parent: str) -> None:
     stopping.check()
     settings = trial.config.changed(seed=trial.seed)
     with tracked_run(f"{trial.name}-seed{trial.seed}", settings, parent) as tracker:
-        archive.keep(trial, run_trial(trial, archive.make_room(trial), tracker.log_metrics))
+        student, folder = archive.student_of(trial), archive.make_room(trial)
+        archive.keep(trial, run_trial(trial, student, folder, tracker.log_metrics))
     gc.collect()  # or this run's models could stay in memory through the next

@@ -34,6 +34,7 @@ class SavedNode(BaseModel):
     observation: str
     correct: bool | None = None
     belief: FiniteFloat = 0.0
+    log_belief: Number = None
     decision: Decision | None = None
     uncertainty: Number = None
     u1: Number = None

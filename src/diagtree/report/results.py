@@ -16,6 +16,7 @@ _REFERENCES = {
     "at_once": ("#8a94a3", "{first}, made to answer from the opening alone"),
     "all_facts": ("#4a5565", "{first}, shown every fact and result"),
     "bayes": ("#0b8068", _BAYES),
+    "naive_bayes": ("#0b8068", "Naive Bayes on the training cases, asking by information gain"),
     "bayes_at_once": ("#74b9a8", "That doctor, from the opening alone"),
     "bayes_all_facts": ("#0a4f43", "That doctor, shown everything"),
 }

@@ -46,6 +46,10 @@ class Algorithm(ABC):
         """How many replies to sample at each open node of a depth."""
         return 1
 
+    def width_at(self, state: Node, level: Level, seed: int) -> int:
+        """How many to sample at one of those nodes, if they are not to be treated alike."""
+        return self.width(level)
+
     def settled_by(self, level: Level) -> Decision | None:
         """The decision to record at each of a depth's nodes, if the depth alone decides it."""
         return None

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.atpo import SearchConfig, UncertainSearch
-from diagtree.rl.credit import LossWeights, assign_targets
-from diagtree.rl.tree import Decision, Node, Tree, known
+from diagtree.rl.credit import LossWeights, assign_targets, compare_siblings, credit_later_returns
+from diagtree.rl.tree import Decision, Node, Tree
+from diagtree.utils.settings import Share
 
 
 class AtpoPlusConfig(SearchConfig):
     kind: Literal["atpo_plus"]
     learn_from_pruned: bool
+    later_returns: Share = 0.0
 
     def build(self, leaf_budget: int) -> Algorithm:
         return AtpoPlus(self, leaf_budget)
@@ -31,10 +32,13 @@ class AtpoPlus(UncertainSearch):
         return 1 if self.settled_by(level) else super().width(level)
 
     def give_credit(self, trees: Sequence[Tree]) -> None:
+        config = self.config
         for tree in trees:
-            assign_targets(tree, self.config.gamma)
+            assign_targets(tree, config.gamma)
             for state in tree.nodes():
-                self._compare_replies(state)
+                replies = state.children if config.learn_from_pruned else state.kept_children
+                compare_siblings(state, replies, config.gamma)
+        credit_later_returns(trees, config.gamma, config.later_returns)
         self.scale.update(trees, self.config.variance_momentum)
 
     def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
@@ -43,11 +47,3 @@ class AtpoPlus(UncertainSearch):
         token = 1 / sum(len(node.reply_tokens) for node in nodes)
         state = 1 / sum(not node.terminal for node in nodes)
         return {node: LossWeights(token, token, 0.0 if node.terminal else state) for node in nodes}
-
-    def _compare_replies(self, state: Node) -> None:
-        """Against the mean of the others, any error that the values share cancels."""
-        replies = state.children if self.config.learn_from_pruned else state.kept_children
-        q_values = {reply: reply.q_value(self.config.gamma) for reply in replies}
-        for reply, q_value in q_values.items():
-            others = [value for other, value in q_values.items() if other is not reply]
-            reply.advantage = q_value - (fmean(others) if others else known(state.value))

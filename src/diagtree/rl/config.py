@@ -7,13 +7,15 @@ from pydantic import Field
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.atpo import AtpoConfig
 from diagtree.rl.atpo_plus import AtpoPlusConfig
+from diagtree.rl.belief_tree import BeliefTreeConfig
 from diagtree.rl.grpo import GrpoConfig
 from diagtree.rl.ppo import PpoConfig
 from diagtree.rl.treepo import TreepoConfig
-from diagtree.utils.settings import Custom, NonNegative, Positive, Settings, Share, build
+from diagtree.utils.settings import Count, Custom, NonNegative, Positive, Settings, Share, build
 
 AlgorithmConfig = Annotated[
-    AtpoConfig | AtpoPlusConfig | GrpoConfig | PpoConfig | TreepoConfig, Field(discriminator="kind")
+    AtpoConfig | AtpoPlusConfig | BeliefTreeConfig | GrpoConfig | PpoConfig | TreepoConfig,
+    Field(discriminator="kind"),
 ]
 
 
@@ -23,6 +25,14 @@ class LossConfig(Settings):
     dual_clip: Annotated[float, Field(gt=1)]
     kl: NonNegative
     value_clip: Positive
+    policy: NonNegative = 1.0
+    belief_gain: NonNegative = 0.0
+    entropy: NonNegative = 0.0
+    answer: NonNegative = 0.0
+    hindsight: NonNegative = 0.0
+    hindsight_facts: Count = 16
+    repeat: NonNegative = 0.0
+    stop: NonNegative = 0.0
 
 
 def make_algorithm(config: AlgorithmConfig | Custom, leaf_budget: int) -> Algorithm:

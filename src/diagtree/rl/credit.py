@@ -1,5 +1,6 @@
 """How a finished tree gives credit, and how much each node weighs in the losses."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -38,6 +39,31 @@ def assign_credit(tree: Tree, gamma: float) -> None:
         if parent:
             # By the critic's values: by the targets, an only child's advantage would always be 0.
             node.advantage = node.q_value(gamma) - known(parent.value)
+
+
+def compare_siblings(state: Node, replies: Sequence[Node], gamma: float) -> None:
+    """Against the mean of the others, any error that the values share cancels."""
+    q_values = {reply: reply.q_value(gamma) for reply in replies}
+    for reply, q_value in q_values.items():
+        others = [value for other, value in q_values.items() if other is not reply]
+        reply.advantage = q_value - (fmean(others) if others else known(state.value))
+
+
+def credit_later_returns(trees: Sequence[Tree], gamma: float, weight: float) -> None:
+    """Adds what followed a reply beyond the value of its state, less the usual amount at its depth.
+
+    A belief is lower than the return wherever later turns help. Without the subtraction, a reply
+    would gain over its pruned siblings only for having been continued.
+    """
+    by_depth: dict[int, dict[Node, float]] = defaultdict(dict)
+    for tree in trees if weight else ():
+        for node, parent, depth in tree.walk():
+            if parent and not node.terminal:
+                by_depth[depth][node] = gamma * (known(node.target) - known(node.value))
+    for beyond in by_depth.values():
+        usual = fmean(beyond.values())
+        for node, amount in beyond.items():
+            node.add_to_advantage(weight * (amount - usual))
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,7 @@ def policy_loss(logprobs: Tensor, targets: PolicyTargets, config: LossConfig) ->
     gain = torch.minimum(ratio * advantages, clipped * advantages)
     gain = torch.where(advantages < 0, torch.maximum(gain, config.dual_clip * advantages), gain)
     kl = kl_estimate(logprobs, targets.reference_logprobs)
+    gain = config.policy * gain
     return (config.kl * targets.kl_weights * kl - targets.policy_weights * gain).sum()
 
 

@@ -23,11 +23,10 @@ async def grow(tree: Tree, extend: Extend, algorithm: Algorithm, max_turns: int,
     finished_leaves = depth = 0
     while frontier:
         level = Level(depth, max_turns - depth, len(frontier), finished_leaves)
-        width = algorithm.width(level)
         turns = [
             (node, derive_seed(node_seed, place))
             for node, node_seed in frontier.items()
-            for place in range(width)
+            for place in range(algorithm.width_at(node, level, derive_seed(node_seed, "width")))
         ]
         children = await gather_all(extend(*turn) for turn in turns)
         for (node, _), child in zip(turns, children, strict=True):

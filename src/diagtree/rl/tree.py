@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -32,6 +32,18 @@ class Uncertainty:
     """The total above which the search branches."""
 
 
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """The start of a reply that the policy did not sample, and is taught by cross-entropy."""
+
+    tokens: tuple[int, ...]
+    given: int
+    """How many of the first tokens are only context."""
+    weight: float
+    avoid: bool = False
+    """Whether it is not to be written. The loss is then the probability of the whole."""
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """One turn, and the state that it leads to. It holds only the tokens that it adds."""
@@ -53,8 +65,7 @@ class Node:
     value: float | None = None
     """A terminal state has none, and counts as 0."""
     belief: float = 0.0
-    """The part of `value` that is not the critic's: what the policy would expect to earn, were it
-    made to answer now."""
+    """The part of `value` that is not the critic's: `answering`, or 0."""
     token_values: tuple[float, ...] = ()
     """For credit by token: the critic's, before each of `reply_tokens`."""
 
@@ -69,12 +80,23 @@ class Node:
     token_targets: tuple[float, ...] = ()
     token_advantages: tuple[float, ...] = ()
 
+    log_belief: float | None = None
+    """The policy's log-probability of the true answer, were it made to answer now."""
+    answering: float = 0.0
+    """What it would then expect to earn."""
+    lessons: Sequence[Lesson] = ()
+    """For the state that it leads to."""
+
     @property
     def kept_children(self) -> list[Node]:
         return [child for child in self.children if child.kept]
 
     def advantage_of_each_token(self) -> tuple[float, ...]:
         return self.token_advantages or (known(self.advantage),) * len(self.reply_tokens)
+
+    def add_to_advantage(self, amount: float) -> None:
+        self.advantage = known(self.advantage) + amount
+        self.token_advantages = tuple(one + amount for one in self.token_advantages)
 
     def q_value(self, gamma: float) -> float:
         """What the reply that led here is worth, by the value of the state."""
@@ -136,5 +158,5 @@ def _node_record(node: Node) -> dict[str, Any]:
         record |= {"token_values": node.token_values, "token_advantages": node.token_advantages}
     if node.belief:
         record["belief"] = node.belief
-    optional = {name: getattr(node, name) for name in ("decision", "target", "advantage")}
-    return record | {name: value for name, value in optional.items() if value is not None}
+    names = "decision", "target", "advantage", "log_belief"
+    return record | {name: value for name in names if (value := getattr(node, name)) is not None}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -19,11 +18,11 @@ from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.rollout.config import RolloutConfig
+from diagtree.rollout.lessons import Tutor
 from diagtree.rollout.value import RightAnswer, ValueEstimator
 from diagtree.trainer.networks import Networks, Weights, set_weights
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.text import common_start
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,7 @@ class RolloutWorker:
     env: Environment
     reward: Reward
     value: ValueEstimator | None
+    tutor: Tutor | None
     networks: Networks
     seed: int
     version: int = 0
@@ -74,10 +74,13 @@ class RolloutWorker:
         doctor = runtime.own(doctor.at_temperature(config.train.temperature))
         for case in inputs.cases:
             doctor.check_fit(begin(case, config))
-        value = ValueEstimator(networks, config, config.engine) if config.value else None
+        value = None
+        if config.value or config.needs_belief:
+            value = ValueEstimator.of(networks, config, config.engine, doctor.sampler)
+        tutor = Tutor.if_needed(doctor.codec, config.loss, config.consult.context_tokens)
         reward = make_reward(config.reward, env.judge)
         # With adapters, even version 0 is loaded: then the embedded engine shares the one base.
-        return cls(doctor, env, reward, value, networks, config.seed, -1 if rank else 0)
+        return cls(doctor, env, reward, value, tutor, networks, config.seed, -1 if rank else 0)
 
     def __post_init__(self) -> None:
         self.names = self.env.names
@@ -101,6 +104,8 @@ class RolloutWorker:
         seed = derive_seed(self.seed, number, case.id)
         episode = await Episode(case, seed, self).begin()
         await grow(episode.tree, episode.take_turn, algorithm, self.env.config.max_turns, seed)
+        if self.tutor:
+            self.tutor.add_lessons(episode.tree, episode.states, episode.answer, seed)
         return Rollout(episode.tree, episode.prompt_tokens, episode.cached_tokens)
 
     async def consult(self, case: Case) -> Validation:
@@ -123,9 +128,12 @@ class Episode:
         root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
         self.tree, self.states = Tree(case.id, root, worker.version), {root: start}
         self.prompt_tokens = self.cached_tokens = 0
+        self.answer = RightAnswer.of(start.consultation, worker.doctor.codec)
 
     async def begin(self) -> Self:
         """Gives the root its value."""
+        if value := self._worker.value:
+            self.answer = await value.as_written(self.answer, self.tree.root.observation_tokens)
         await self._estimate(self.tree.root, ())
         return self
 
@@ -156,23 +164,15 @@ class Episode:
 
     async def _estimate(self, node: Node, before: Tokens) -> None:
         if value := self._worker.value:
-            answer = await self._right_answer(node) if value.policy and not node.terminal else None
-            await value.estimate(node, before, answer)
+            stakes = await self._stakes(node) if value.policy and not node.terminal else (0.0, 0.0)
+            await value.estimate(node, before, self.answer, stakes)
 
-    async def _right_answer(self, node: Node) -> RightAnswer:
+    async def _stakes(self, node: Node) -> tuple[float, float]:
+        """What a right and a wrong answer would earn next."""
         state, case, rewards = self.states[node].consultation, self.case, []
         other = next((key for key in case.options if key != case.answer), "Unknown")
         for answer, correct in [(case.answer, True), (other, False)]:
             last = Turn(state.write_answer(answer), Answer(answer))
             end = state.end(last, Ending.ANSWERED, answer)
             rewards.append(await self._worker.reward.of_turn(end, correct))
-        return RightAnswer(*self._answer_tokens, *rewards)
-
-    @cached_property
-    def _answer_tokens(self) -> tuple[Tokens, Tokens]:
-        """Those that begin any answer, and then this one's own."""
-        start, codec = self.states[self.tree.root].consultation, self._worker.doctor.codec
-        marker = codec.encode_reply(start.answer_marker, finished=False)
-        whole = codec.encode_reply(f"{start.answer_marker} {start.right_answer}", finished=False)
-        given = len(common_start([marker, whole]))
-        return whole[:given], whole[given:]
+        return rewards[0], rewards[1]

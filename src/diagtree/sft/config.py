@@ -11,7 +11,7 @@ from diagtree.utils.settings import Count, Natural, NonNegative, Positive, Setti
 
 
 class ScriptedTeacherConfig(Settings):
-    kind: Literal["scripted"]
+    kind: Literal["scripted", "uninformed"]
 
 
 class NaiveBayesTeacherConfig(Settings):

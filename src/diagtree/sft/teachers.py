@@ -8,19 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import entr, softmax
 
 from diagtree.data.case import Case
 from diagtree.env.actions import Ask, Order, Turn, Unparsed
 from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import RemoteDoctor
 from diagtree.env.environment import Environment, begin
+from diagtree.env.naive_bayes import NaiveBayes
 from diagtree.env.patients import CANNOT_ANSWER, question_for
 from diagtree.env.reward import is_correct
 from diagtree.sft.config import (
     FileTeacherConfig,
     LlmTeacherConfig,
     NaiveBayesTeacherConfig,
+    TeacherConfig,
     TeachingConfig,
 )
 from diagtree.sft.dialogues import Dialogue, read_dialogues
@@ -32,9 +33,6 @@ from diagtree.utils.terminal import notify
 Opening = tuple[Consultation, int]
 Teacher = Callable[[Consultation, int], Awaitable[Consultation | None]]
 """Holds a consultation, and gives it unless it ended on a wrong answer."""
-_QUESTIONS = 150
-_RESPONSES = 3  # to each question: yes, no and unsure
-_SMOOTHING = 0.3
 
 
 async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]:
@@ -47,11 +45,7 @@ async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]
             for number in range(count)
         ]
 
-    scripted = (
-        NaiveBayesTeacher(cases, config.teacher.sharpness)
-        if isinstance(config.teacher, NaiveBayesTeacherConfig)
-        else ScriptedTeacher(cases)
-    )
+    scripted = _without_a_model(config.teacher, cases)
     if isinstance(config.teacher, FileTeacherConfig):
         instructions = begin(cases[0], config).instructions
         dialogues = read_dialogues(Path(config.teacher.path), instructions)
@@ -69,6 +63,12 @@ async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]
                 )
     notes = (scripted.note(*opening) for opening in openings("note", config.sft.notes))
     return dialogues + list(map(_dialogue, notes))
+
+
+def _without_a_model(config: TeacherConfig, cases: Sequence[Case]) -> "ScriptedTeacher":
+    if isinstance(config, NaiveBayesTeacherConfig):
+        return NaiveBayesTeacher(cases, config.sharpness)
+    return NaiveBayesTeacher(cases, None) if config.kind == "uninformed" else ScriptedTeacher(cases)
 
 
 async def _self_play(
@@ -169,72 +169,43 @@ def _answered(state: Consultation) -> Consultation:
 
 
 class NaiveBayesTeacher(ScriptedTeacher):
-    """It asks by information gain, and never by the answer, so its questions give nothing away.
+    """For findings that recur. It never asks by the answer, so its questions give nothing away.
 
-    Each response is drawn from those of all the cases with this answer. On a few thousand real
-    records, a student would otherwise learn the patients by heart.
+    Each response is that of another case with this answer. On a few thousand real records, a
+    student would otherwise learn the patients by heart.
     """
 
-    def __init__(self, cases: Sequence[Case], sharpness: float) -> None:
+    def __init__(self, cases: Sequence[Case], sharpness: float | None) -> None:
+        """Without a `sharpness`, it asks by how common a finding is, whatever it has heard."""
         super().__init__(cases)
-        self._sharpness = sharpness
-        heard: dict[str, Counter[str]] = defaultdict(Counter)
+        self._model, self._sharpness = NaiveBayes(cases), sharpness
+        self._records = defaultdict(list)
         for case in cases:
-            for fact in case.facts:
-                heard[question_for(fact)][fact] += 1
-        self._questions = sorted(heard, key=lambda question: -heard[question].total())[:_QUESTIONS]
-        self._places = {question: place for place, question in enumerate(self._questions)}
-        self._responses = [
-            [CANNOT_ANSWER, *(fact for fact, _ in heard[question].most_common(_RESPONSES))]
-            for question in self._questions
-        ]
-        totals = Counter(case.truth for case in cases)
-        self._answers = {truth: row for row, truth in enumerate(totals)}
-        self._counts = self._count(cases)
-        sizes = np.array([*totals.values()])[:, None]
-        told = (sizes - self._counts.sum(-1) + _SMOOTHING) / (sizes + 2 * _SMOOTHING)
-        self._prior = np.log(sizes[:, 0]) + np.log1p(-told).sum(1)
-        self._told_odds = np.log(told / (1 - told))
-        smoothed = self._counts + _SMOOTHING
-        self._chances = smoothed / smoothed.sum(-1, keepdims=True)
-        self._entropies = entr(self._chances).sum(-1)
+            told = dict.fromkeys(self._model.volunteered(case))
+            self._records[case.truth].append(self._model.responses_of(case) | told)
 
     async def _ask(
         self, state: Consultation, count: int, env: Environment, seed: int
     ) -> Consultation:
-        rng, known = np.random.default_rng(seed), self._told(state.case)
-        scores = self._prior + self._told_odds[:, known].sum(1)
-        for turn in range(min(count, len(self._questions) - len(known))):
-            belief = softmax(scores)
-            overall = entr(np.tensordot(belief, self._chances, 1)).sum(-1)
-            gains = np.maximum(overall - belief @ self._entropies, 1e-9)
-            draws = self._sharpness * np.log(gains) + rng.gumbel(size=len(gains))
+        model, rng = self._model, np.random.default_rng(seed)
+        scores = model.scores(known := model.volunteered(state.case))
+        for turn in range(min(count, len(model.questions) - len(known))):
+            draws = self._liking(scores) + rng.gumbel(size=len(model.questions))
             draws[known] = -np.inf
             known.append(place := int(draws.argmax()))
-            heard = self._counts[self._answers[state.case.truth], place].cumsum()
-            outcome = int(heard.searchsorted(rng.random() * heard[-1], "right")) if heard[-1] else 0
-            scores = scores + np.log(self._chances[:, place, outcome])
-            ask = Ask(self._questions[place])
-            state = state.add(Turn(ask.written(turn + 1), ask, self._responses[place][outcome]))
+            ask, response = Ask(model.questions[place]), self._response(state.case, place, rng)
+            scores += model.evidence(place, response)
+            state = state.add(Turn(ask.written(turn + 1), ask, response))
         return state
 
-    def _told(self, case: Case) -> list[int]:
-        """The questions that the opening answers."""
-        questions = dict.fromkeys(map(question_for, case.opening.splitlines()))
-        return [self._places[question] for question in questions if question in self._places]
+    def _liking(self, scores: np.ndarray) -> np.ndarray:
+        if self._sharpness is None:
+            return np.log(self._model.frequencies)
+        return self._sharpness * np.log(self._model.gains(scores))
 
-    def _count(self, cases: Sequence[Case]) -> np.ndarray:
-        """By answer, question and response, over the cases whose opening left the question open."""
-        counts = np.zeros((len(self._answers), len(self._questions), _RESPONSES + 1))
-        cells = {
-            fact: (place, outcome)
-            for place, responses in enumerate(self._responses)
-            for outcome, fact in enumerate(responses)
-        }
-        for case in cases:
-            outcomes = np.zeros(len(self._questions), dtype=int)
-            for place, outcome in filter(None, map(cells.get, case.facts)):
-                outcomes[place] = outcome
-            untold = np.delete(np.arange(len(outcomes)), self._told(case))
-            counts[self._answers[case.truth], untold, outcomes[untold]] += 1
-        return counts
+    def _response(self, case: Case, place: int, rng: np.random.Generator) -> str:
+        """Of a case whose opening left the question open, as this one's did."""
+        records = self._records[case.truth]
+        while True:
+            if response := records[rng.integers(len(records))].get(place, CANNOT_ANSWER):
+                return response

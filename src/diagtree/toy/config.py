@@ -17,11 +17,14 @@ class TinyModel(NewModel):
     heads: Count
     vocabulary: Annotated[int, Field(ge=600)]
     whole_questions: bool
+    whole_options: bool = True
+    terse: bool = False
+    averse_to_repeats: bool = False
 
     def for_dialogues(self, messages: Sequence[Any], context_tokens: int, seed: int) -> Made:
         from diagtree.toy.tiny import chat_tokenizer, create_tiny_model
 
-        tokenizer = chat_tokenizer(messages, self.vocabulary, whole_questions=self.whole_questions)
+        tokenizer = chat_tokenizer(messages, self)
         return create_tiny_model(self, tokenizer, context_tokens, seed), tokenizer
 
     def for_records(self, texts: Iterable[str], context_tokens: int, seed: int) -> Made:

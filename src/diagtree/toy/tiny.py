@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -26,6 +27,11 @@ _TEMPLATE = (
     "{{ '' if message.role == 'assistant' else '\\n' }}{{ message.content }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
+_TERSE_TEMPLATE = (
+    "{% for message in messages %}{% if message.role == 'assistant' %}"
+    "<|assistant|>{{ message.content }}<|end|>{% else %}{{ '\\n' + message.content }}{% endif %}"
+    "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
 _STOPS = ".?!:\u3002\uff1f\uff01\uff1a"
 _QUESTION = "^Question[^?\uff1f\n]*[?\uff1f]"
 _WHOLE_LINE = r"\n(?:Reason:|Based on [^\n]*:)[^\n]*"
@@ -33,12 +39,12 @@ _WHOLE_LINE = r"\n(?:Reason:|Based on [^\n]*:)[^\n]*"
 _REQUEST = r"\n(?=Exam name:\n)|Exam name:\n[^\n]*\nExam results:\n"
 _NUMBER = r" ?\d+(?:\.\d+)?"
 _CLAUSE = rf"{_WHOLE_LINE}|{_REQUEST}|{_NUMBER}|\n*[^\d\n{_STOPS}]*[{_STOPS}]?"
+# A turn's number, its question, a question that a fact repeats, and each item of the response.
+_TERSE = r"^Question \d+:|(?<=\d:) [^\n]+\?|\n[^\n]*\?|(?<=[?,]) [^,\n]{1,40}[,.]"
 _RECURRING = 5
 
 
-def chat_tokenizer(
-    messages: Sequence[Message], vocabulary: int, *, whole_questions: bool = True
-) -> PreTrainedTokenizerFast:
+def chat_tokenizer(messages: Sequence[Message], config: TinyModel) -> PreTrainedTokenizerFast:
     """Instructions are one token, however long. What the environment may always say is known."""
     as_seen = [
         (m["role"], ("" if m["role"] == "assistant" else "\n") + m["content"]) for m in messages
@@ -48,32 +54,33 @@ def chat_tokenizer(
     stock += [f" {text}" for text in (UNAVAILABLE, NOTHING_REPORTED)]
     instructions = Counter(text for role, text in as_seen if role == "system")
     common = [text for text, count in instructions.most_common(len(REMINDERS)) if count > 1]
-    common += _shared_ending(
-        [text for (role, _), (_, text) in pairwise(as_seen) if role == "system"]
-    )
-    tokenizer = train_tokenizer(
-        texts + stock * _RECURRING, vocabulary - len(common), whole_questions=whole_questions
-    )
+    prompts = [text for (role, _), (_, text) in pairwise(as_seen) if role == "system"]
+    if config.whole_options and (ending := _shared_ending(prompts)):
+        common.append(ending)
+        texts = [text.removesuffix(ending) for text in texts] if config.terse else texts
+    patterns = [_QUESTION] * config.whole_questions + [_TERSE] * config.terse
+    room = config.vocabulary - len(common)
+    tokenizer = train_tokenizer(texts + stock * _RECURRING, room, patterns)
+    tokenizer.chat_template = _TERSE_TEMPLATE if config.terse else _TEMPLATE
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in common])
     return tokenizer
 
 
-def _shared_ending(prompts: Sequence[str]) -> list[str]:
+def _shared_ending(prompts: Sequence[str]) -> str:
     """The last lines of every prompt, if there are several: a question with fixed options."""
     shared = common_start(prompt.split("\n")[:1:-1] for prompt in prompts)
-    return ["\n".join(["", *shared[::-1]])] if len(shared) > 1 < len(prompts) else []
+    return "\n".join(["", *shared[::-1]]) if len(shared) > 1 < len(prompts) else ""
 
 
 def train_tokenizer(
-    texts: Iterable[str], vocabulary: int, *, whole_questions: bool = True
+    texts: Iterable[str], vocabulary: int, patterns: Sequence[str] = (_QUESTION,)
 ) -> PreTrainedTokenizerFast:
     """A clause that recurs is one token. Byte-level BPE writes any other text, seen or not.
 
     A question, a finding and its denial thus have a token each, and a dialogue is short enough to
-    learn in a minute.
+    learn in a minute. What matches one of `patterns` counts as a clause too.
     """
-    pattern = f"{_QUESTION}|{_CLAUSE}" if whole_questions else _CLAUSE
-    splitter = pre_tokenizers.Split(Regex(pattern), "isolated")
+    splitter = pre_tokenizers.Split(Regex("|".join([*patterns, _CLAUSE])), "isolated")
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     clauses: Counter[str] = Counter()
     for text, count in Counter(texts).items():
@@ -131,4 +138,16 @@ def create_tiny_model(
     architecture.eos_token_id = tokenizer.eos_token_id
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return Qwen3ForCausalLM(architecture).to(device())
+        model = Qwen3ForCausalLM(architecture)
+        if config.averse_to_repeats:
+            _start_averse_to_repeats(model.model.layers[0].self_attn)
+        return model.to(device())
+
+
+@torch.no_grad()
+def _start_averse_to_repeats(attention: Any) -> None:
+    """It attends evenly, and subtracts what it sees. As the embeddings are tied, a token that has
+    occurred is then less likely. From random weights, that takes longer to learn than all else."""
+    attention.q_norm.weight.fill_(0.1)
+    torch.nn.init.orthogonal_(attention.v_proj.weight)
+    attention.o_proj.weight.copy_(-5 * attention.v_proj.weight.T)

@@ -17,6 +17,7 @@ class TrainerConfig(Settings):
     max_grad_norm: Positive
     gradient_checkpointing: bool
     lora_rank: Annotated[int, Field(gt=0, le=512)] | None
+    embedding_rate: Positive = 1.0
 
     @model_validator(mode="after")
     def _base_stays_whole(self) -> Self:
@@ -55,6 +56,7 @@ class TrainConfig(Settings):
     bf16_logprob_tolerance: Positive
     validate_every: Count
     saved_trees: Natural
+    decay_rounds: Count | None = None
 
 
 class TrainerSetup(Compute):
@@ -80,6 +82,11 @@ class PolicyConfig(TrainerSetup):
     @property
     def has_belief(self) -> bool:
         return bool(self.value and self.value.value != "critic")
+
+    @property
+    def needs_belief(self) -> bool:
+        """For the algorithm's value, or for a term of the loss."""
+        return self.has_belief or bool(self.loss.belief_gain or self.loss.stop)
 
     @property
     def values_each_token(self) -> bool:

@@ -1,6 +1,6 @@
 """The actor and the critic: what they compute from a pack, in fp32, and where they start from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -37,6 +37,8 @@ class ReplyScores(NamedTuple):
     logprobs: Tensor
     entropy: Tensor
     """Zeros, unless it was asked for."""
+    taught: Tensor
+    """How well it keeps to the lessons: one number."""
 
 
 class Actor(nn.Module):
@@ -47,27 +49,56 @@ class Actor(nn.Module):
         self.model = model
         self._temperature, self._dtype = temperature, dtype
 
-    def forward(self, pack: Pack, *, entropy: bool = False) -> ReplyScores:
-        """Logits are made only where a reply token is predicted, a chunk at a time. Those of all
-        but the last chunk are made again for the backward pass, rather than kept."""
+    def forward(self, pack: Pack, *, entropy: bool = False, bonus: bool = False) -> ReplyScores:
+        """Logits are made only where a token is predicted. For a `bonus`, the entropy has a
+        gradient."""
         hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan, self._dtype)
-        rows = max(LOGITS_AT_ONCE // self.model.config.vocab_size, 1)
-        before = hidden.index_select(0, pack.parents[pack.reply_places]).split(rows)
-        *earlier, last = zip(before, pack.tokens[pack.reply_places].split(rows), strict=True)
-        score = partial(self._score, entropy=entropy)
-        scores = [checkpoint(score, *chunk, use_reentrant=False) for chunk in earlier]
-        return ReplyScores(*map(torch.cat, zip(*scores, score(*last), strict=True)))
+        score = partial(self._score, entropy=entropy, bonus=bonus)
+        before = hidden.index_select(0, pack.parents[pack.reply_places])
+        rows = torch.arange(len(before), device=before.device)
+        logprobs, entropies = self._in_chunks(score, before, rows, pack.tokens[pack.reply_places])
+        taught, gain = pack.taught, logprobs.new_zeros(())
+        if len(taught.places) and torch.is_grad_enabled():
+            before = hidden.index_select(0, taught.places)
+            scores, _ = self._in_chunks(self._score, before, taught.rows, taught.tokens)
+            gain = taught.gain(scores)
+        return ReplyScores(logprobs, entropies, gain)
 
-    def _score(self, hidden: Tensor, tokens: Tensor, *, entropy: bool) -> tuple[Tensor, Tensor]:
+    def _in_chunks(
+        self,
+        score: Callable[..., tuple[Tensor, Tensor]],
+        hidden: Tensor,
+        rows: Tensor,
+        tokens: Tensor,
+    ) -> Iterator[Tensor]:
+        """The logits of all but the last chunk are made again for the backward pass, not kept."""
+        size = max(LOGITS_AT_ONCE // self.model.config.vocab_size, 1)
+        counts = (rows // size).bincount(minlength=1).tolist()
+        parts = hidden.split(size), (rows % size).split(counts), tokens.split(counts)
+        *earlier, last = zip(*parts, strict=True)
+        scores = [checkpoint(score, *chunk, use_reentrant=False) for chunk in earlier]
+        return map(torch.cat, zip(*scores, score(*last), strict=True))
+
+    def _score(
+        self,
+        hidden: Tensor,
+        rows: Tensor,
+        tokens: Tensor,
+        *,
+        entropy: bool = False,
+        bonus: bool = False,
+    ) -> tuple[Tensor, Tensor]:
         with computing_in(self._dtype, hidden.device):
             # Past ZeRO-3's hooks, which need each rank to make the same number of calls.
             logits = self.model.lm_head.forward(hidden)
         if self._temperature != 1:
             logits = logits.float() / self._temperature
         logprobs = logits.log_softmax(-1, dtype=torch.float32)
-        chosen = logprobs.gather(-1, tokens[:, None])[:, 0]
+        chosen = logprobs.flatten().index_select(0, rows * logprobs.shape[1] + tokens)
         if not entropy:
             return chosen, torch.zeros_like(chosen)
+        if bonus:
+            return chosen, -(logprobs.exp() * logprobs).sum(-1)
         every = logprobs.detach()
         return chosen, -every.softmax(-1).mul_(every).sum(-1)
 

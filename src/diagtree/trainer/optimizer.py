@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -56,7 +57,14 @@ class Optimizer:
         self._module, self._trained, self.steps = module, trained_parameters(module), 0
         self.loss = 0.0
         """The last step's, summed over its passes and the ranks."""
-        self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=0.0, fused=True)
+        table, groups = module.model.get_input_embeddings().weight, defaultdict(list)
+        for parameter in self._trained.values():
+            groups[config.embedding_rate if parameter is table else 1.0].append(parameter)
+        self._optimiser = torch.optim.AdamW(
+            [{"params": some, "factor": factor} for factor, some in groups.items()],
+            weight_decay=0.0,
+            fused=True,
+        )
         self.engine, *_ = deepspeed.initialize(
             model=module,
             optimizer=self._optimiser,
@@ -86,7 +94,7 @@ class Optimizer:
         if not math.isfinite(self.loss):
             raise DivergenceError(f"the loss is {self.loss}")
         for group in self._optimiser.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group["factor"]
         self.engine.step()
         self.steps += 1
         # ZeRO skips such a step without a word. Plain AdamW takes it.

@@ -15,8 +15,27 @@ from torch import Tensor
 
 from diagtree.models.attention import Plan, Planner
 from diagtree.models.attention.blocks import plan_blocks
-from diagtree.rl.tree import Node, Tree
+from diagtree.rl.tree import Lesson, Node, Tree
 from diagtree.utils.text import common_start
+
+
+@dataclass(frozen=True)
+class Taught:
+    """The lessons of a pack. A place that predicts tokens of several is listed once."""
+
+    places: Tensor
+    rows: Tensor
+    """For each token that counts, which of `places` predicts it. They are in order."""
+    tokens: Tensor
+    lesson: Tensor
+    """For each of those tokens, whose it is."""
+    weights: Tensor
+    avoid: Tensor
+
+    def gain(self, logprobs: Tensor) -> Tensor:
+        """What training raises, given the tokens' log-probs."""
+        wholes = logprobs.new_zeros(len(self.weights)).index_add(0, self.lesson, logprobs)
+        return (self.weights * torch.where(self.avoid, -wholes.exp(), wholes)).sum()
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,7 @@ class Pack:
     """The nodes that are not terminal."""
     state_places: Tensor
     """Where the last token of each of `states` is."""
+    taught: Taught
 
     def per_reply_token(self, value_of: Callable[[Node], float]) -> Tensor:
         values = np.array([value_of(node) for node in self.replies], dtype=np.float32)
@@ -61,7 +81,9 @@ class Piece:
 
 
 def node_tokens(node: Node) -> int:
-    return len(node.reply_tokens) + len(node.observation_tokens)
+    """With those of its lessons, or more than those if the lessons begin alike."""
+    lessons = sum(map(len, {lesson.tokens[:-1] for lesson in node.lessons}))
+    return len(node.reply_tokens) + len(node.observation_tokens) + lessons
 
 
 def split_tree(tree: Tree, max_tokens: float) -> list[Piece]:
@@ -114,61 +136,90 @@ def pack_batches(
 
 def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pack:
     """The start that all the prompts share is laid down once, and so are identical siblings."""
-    own = set().union(*(piece.own for piece in pieces))
-    present = own.union(*(piece.trunk for piece in pieces))
-    tokens: list[int] = []
-    positions: list[int] = []
-    parents: list[int] = []
-    ends: list[int] = []  # where each token's descendants stop
-    replies: list[Node] = []
-    reply_places: list[int] = []
-    states: list[Node] = []
-    state_places: list[int] = []
-
-    def lay(new: Sequence[int], parent: int) -> None:
-        start = len(tokens)
-        depth = positions[parent] + 1 if parent >= 0 else 0
-        tokens.extend(new)
-        positions.extend(range(depth, depth + len(new)))
-        parents.extend([parent, *range(start, len(tokens) - 1)][: len(new)])
-        ends.extend([0] * len(new))
-
-    def visit(siblings: Iterable[Node], parent: int, skip: int = 0) -> None:
-        identical = defaultdict(list)
-        for node in filter(present.__contains__, siblings):
-            identical[node.reply_tokens + node.observation_tokens[skip:]].append(node)
-        for new, nodes in identical.items():
-            start = len(tokens)
-            lay(new, parent)
-            end = len(tokens)
-            for node in filter(own.__contains__, nodes):
-                if node.reply_tokens:
-                    replies.append(node)
-                    reply_places.extend(range(start, start + len(node.reply_tokens)))
-                if not node.terminal:
-                    states.append(node)
-                    state_places.append(end - 1)
-            visit([child for node in nodes for child in node.children], end - 1)
-            ends[start:end] = [len(tokens)] * (end - start)
-
+    row = _Row(pieces)
     shared = common_start(piece.root.observation_tokens[:-1] for piece in pieces)
-    lay(shared, -1)
-    visit([piece.root for piece in pieces], len(shared) - 1, skip=len(shared))
-    ends[: len(shared)] = [len(tokens)] * len(shared)
+    places = row.lay(shared, -1)
+    row.lay_siblings([piece.root for piece in pieces], len(shared) - 1, skip=len(shared))
+    row.close(places)
 
-    def tensor(values: list[int]) -> Tensor:
+    def tensor(values: Sequence[int] | np.ndarray) -> Tensor:
         return torch.as_tensor(np.array(values, dtype=np.int64), device=device)
 
-    return Pack(
-        tensor(tokens),
-        tensor(positions),
-        tensor(parents),
-        planner(tensor(ends)),
-        replies,
-        tensor(reply_places),
-        states,
-        tensor(state_places),
+    before, tokens, lesson = np.array(sorted(row.taught), dtype=np.int64).reshape(-1, 3).T
+    taught = Taught(
+        *map(tensor, [*np.unique(before, return_inverse=True), tokens, lesson]),
+        weights=torch.tensor([one.weight for one in row.lessons], device=device),
+        avoid=torch.tensor([one.avoid for one in row.lessons], device=device),
     )
+    return Pack(
+        tensor(row.tokens),
+        tensor(row.positions),
+        tensor(row.parents),
+        planner(tensor(row.ends)),
+        row.replies,
+        tensor(row.reply_places),
+        row.states,
+        tensor(row.state_places),
+        taught,
+    )
+
+
+class _Row:
+    """A pack as it is being laid."""
+
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self._own = set().union(*(piece.own for piece in pieces))
+        self._present = self._own.union(*(piece.trunk for piece in pieces))
+        self.tokens, self.positions, self.parents = list[int](), list[int](), list[int]()
+        self.ends: list[int] = []  # where each token's descendants stop
+        self.replies, self.reply_places = list[Node](), list[int]()
+        self.states, self.state_places = list[Node](), list[int]()
+        self.lessons: list[Lesson] = []
+        self.taught: list[tuple[int, int, int]] = []  # a place, its token to be, and whose that is
+
+    def lay(self, new: Sequence[int], parent: int) -> range:
+        places = range(len(self.tokens), len(self.tokens) + len(new))
+        depth = self.positions[parent] + 1 if parent >= 0 else 0
+        self.tokens += new
+        self.positions += range(depth, depth + len(new))
+        self.parents += [parent, *places][: len(new)]
+        self.ends += [0] * len(new)
+        return places
+
+    def close(self, places: Iterable[int]) -> None:
+        """All that was laid after these descends from them."""
+        for place in places:
+            self.ends[place] = len(self.tokens)
+
+    def lay_siblings(self, siblings: Iterable[Node], parent: int, skip: int = 0) -> None:
+        identical = defaultdict(list)
+        for node in filter(self._present.__contains__, siblings):
+            identical[node.reply_tokens + node.observation_tokens[skip:]].append(node)
+        for new, nodes in identical.items():
+            places, lessons = self.lay(new, parent), list[Lesson]()
+            for node in filter(self._own.__contains__, nodes):
+                if node.reply_tokens:
+                    self.replies.append(node)
+                    self.reply_places += places[: len(node.reply_tokens)]
+                if not node.terminal:
+                    self.states.append(node)
+                    self.state_places.append(places.stop - 1)
+                    lessons += node.lessons
+            self._lay_lessons(lessons, places.stop - 1)
+            self.lay_siblings([child for node in nodes for child in node.children], places.stop - 1)
+            self.close(places)
+
+    def _lay_lessons(self, lessons: Iterable[Lesson], state: int) -> None:
+        """Each shares its start with the one before. Its last token is only a label."""
+        path, laid = [state], tuple[int, ...]()
+        for lesson in sorted(lessons, key=lambda lesson: lesson.tokens[:-1]):
+            if (context := lesson.tokens[:-1]) != laid:
+                shared, laid = len(common_start([laid, context])), context
+                path[shared + 1 :] = self.lay(context[shared:], path[shared])
+                self.close(path[1:])
+            for at in range(lesson.given, len(lesson.tokens)):
+                self.taught.append((path[at], lesson.tokens[at], len(self.lessons)))
+            self.lessons.append(lesson)
 
 
 def group_by_paths(trees: Iterable[Tree], paths: int) -> Iterator[list[Tree]]:

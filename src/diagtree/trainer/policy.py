@@ -21,7 +21,7 @@ from diagtree.rl.tree import Node, Tree, known
 from diagtree.trainer import ranks
 from diagtree.trainer.checkpoints import ByModel
 from diagtree.trainer.config import PolicyConfig
-from diagtree.trainer.networks import Actor, Networks, Weights
+from diagtree.trainer.networks import Actor, Networks, ReplyScores, Weights
 from diagtree.trainer.optimizer import Optimizer
 from diagtree.trainer.packing import Pack, group_by_paths, pack_batches
 from diagtree.utils.errors import SyncError
@@ -49,6 +49,7 @@ class Tally:
     tokens: int = 0
     entropy: float = 0.0
     kl: float = 0.0
+    kl_tokens: int = 0
     logprob_gap: float = 0.0
     """The largest."""
 
@@ -76,10 +77,15 @@ class PolicyTrainer:
             packs, weights = self.pack(group, algorithm)
             version = group[0].version if place == 0 else None
             if rate:
+                states = sum(not node.terminal for tree in group for node in tree.nodes())
                 with actor.step(rate, len(packs)):
                     for pack in packs:
-                        logprobs, targets = self.score(pack, weights, tally, version)
-                        actor.backward(policy_loss(logprobs, targets, config.loss))
+                        scores, targets = self.score(pack, weights, tally, version)
+                        loss = policy_loss(scores.logprobs, targets, config.loss)
+                        bonus = (
+                            config.loss.entropy * (targets.policy_weights * scores.entropy).sum()
+                        )
+                        actor.backward(loss - bonus - scores.taught / states)
             elif place == 0:
                 with torch.no_grad():
                     self.score(packs[0], weights, tally, version) if packs else actor.idle_pass()
@@ -93,7 +99,7 @@ class PolicyTrainer:
         tokens = sum(ranks.from_each(tally.tokens))
         return UpdateSummary(
             entropy=sum(ranks.from_each(tally.entropy)) / tokens,
-            kl=sum(ranks.from_each(tally.kl)) / tokens,
+            kl=sum(ranks.from_each(tally.kl)) / sum(ranks.from_each(tally.kl_tokens)),
             logprob_gap=max(ranks.from_each(tally.logprob_gap)),
             critic_loss=fmean(critic_losses or [0.0]),
             actor_steps=actor.steps - steps_before,
@@ -131,27 +137,33 @@ class PolicyTrainer:
 
     def score(
         self, pack: Pack, weights: Weighting, tally: Tally, version: int | None = None
-    ) -> tuple[Tensor, PolicyTargets]:
-        """The actor's log-probs. Given the `version` that sampled them, it checks the sampler's."""
-        with torch.no_grad():
-            reference = self.reference(pack).logprobs
-        scores = self.optimizers["actor"].engine(pack, entropy=True)
+    ) -> tuple[ReplyScores, PolicyTargets]:
+        """The actor's scores. Given the `version` that sampled them, it checks the sampler's.
+
+        Without a KL penalty, the KL is only measured, and only then."""
+        loss, reference = self._config.loss, None
+        if loss.kl or version is not None:
+            with torch.no_grad():
+                reference = self.reference(pack).logprobs
+        scores = self.optimizers["actor"].engine(pack, entropy=True, bonus=loss.entropy > 0)
+        logprobs = scores.logprobs.detach()
         targets = PolicyTargets(
             old_logprobs=pack.joined(lambda node: node.logprobs),
-            reference_logprobs=reference,
+            reference_logprobs=logprobs if reference is None else reference,
             advantages=pack.joined(Node.advantage_of_each_token),
             policy_weights=pack.per_reply_token(lambda node: weights[node].policy),
             kl_weights=pack.per_reply_token(lambda node: weights[node].kl),
         )
-        logprobs = scores.logprobs.detach()
         tally.tokens += len(logprobs)
         tally.entropy += float(scores.entropy.detach().sum())
-        tally.kl += float(kl_estimate(logprobs, reference).sum())
+        if reference is not None:
+            tally.kl += float(kl_estimate(logprobs, reference).sum())
+            tally.kl_tokens += len(logprobs)
         if version is not None:
             gaps = (logprobs - targets.old_logprobs).abs()
             self._check_sampler(gaps, version)
             tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
-        return scores.logprobs, targets
+        return scores, targets
 
     def estimate(self, pack: Pack, weights: Weighting) -> tuple[Tensor, ValueTargets]:
         """The critic's values. It learns what the policy's belief, if used, leaves unexplained."""

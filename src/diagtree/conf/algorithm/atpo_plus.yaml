@@ -5,6 +5,7 @@ kind: atpo_plus
 candidates: 4
 value: belief
 learn_from_pruned: true  # whether pruned candidates are trained on too
+later_returns: 0.0  # the weight in an advantage of what followed the next state, beyond its value
 tau: 1.5
 bypass: 0.1
 alpha: 0.3

@@ -2,6 +2,10 @@
 
 function reasonFor(node) {
   const replies = `${node.children.length} replies`;
+  if (known(node.log_belief) && !known(node.uncertainty) && node.children.length > 1) {
+    const kept = node.decision === "branch" ? "all were kept" : "one was kept, at random";
+    return `This state had a share of the round's budget, so it got ${replies}, and ${kept}.`;
+  }
   const unsure = known(node.uncertainty) ? `Uncertainty ${fixed(node.uncertainty)}` : "Uncertainty";
   const tau = known(node.tau) ? `τ\u00a0=\u00a0${fixed(node.tau)}` : "the threshold τ";
   return {

@@ -1,0 +1,81 @@
+"""A chain that tries several replies at the states where the policy doubts the truth most."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from diagtree.rl.algorithm import Algorithm, Level, ValueConfig
+from diagtree.rl.credit import LossWeights, assign_targets, compare_siblings, credit_later_returns
+from diagtree.rl.tree import Decision, Node, Tree, known
+from diagtree.utils.settings import Share
+
+
+class BeliefTreeConfig(ValueConfig):
+    kind: Literal["belief_tree"]
+    value: Literal["belief", "both"]
+    candidates: Annotated[int, Field(ge=2)]
+    branching: Share
+    where: Literal["uncertain", "random"]
+    continue_all: bool
+    later_returns: Share
+
+    def build(self, leaf_budget: int) -> Algorithm:
+        return BeliefTree(self, leaf_budget)
+
+
+@dataclass
+class BeliefTree(Algorithm):
+    """All cases and depths share one budget: a share of the round's states. The bar that a state
+    must pass comes from the round before, so no tree waits for another."""
+
+    config: BeliefTreeConfig
+    leaf_budget: int
+    bar: float | None = None
+
+    def width_at(self, state: Node, level: Level, seed: int) -> int:
+        config = self.config
+        if config.where == "random":
+            chosen = random.Random(seed).random() < config.branching
+        else:
+            chosen = self.bar is not None and known(state.log_belief) <= self.bar
+        if not chosen or level.turns_left == 1:
+            return 1
+        if config.continue_all:
+            return level.width_within(self.leaf_budget, config.candidates)
+        return config.candidates
+
+    def select(self, node: Node, depth: int, seed: int) -> None:
+        """The candidates are drawn alike, so to keep the first is to keep one at random."""
+        if len(node.children) > 1:
+            node.decision = Decision.BRANCH if self.config.continue_all else Decision.PRUNE
+            for child in node.children[1:]:
+                child.kept = self.config.continue_all
+
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        beliefs = []
+        for tree in trees:
+            assign_targets(tree, self.config.gamma)
+            for state in tree.nodes():
+                compare_siblings(state, state.children, self.config.gamma)
+                if any(not child.terminal for child in state.children):
+                    beliefs.append(known(state.log_belief))
+        credit_later_returns(trees, self.config.gamma, self.config.later_returns)
+        count = round(self.config.branching * len(beliefs))
+        self.bar = sorted(beliefs)[count - 1] if count else None
+
+    def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
+        """Every reply weighs the same, as one decision, however many tokens it has."""
+        nodes = [node for tree in trees for node in tree.nodes()]
+        reply = 1 / (len(nodes) - len(trees))
+        token = 1 / sum(len(node.reply_tokens) for node in nodes)
+        state = 1 / sum(not node.terminal for node in nodes)
+        return {node: LossWeights(token, reply, 0.0 if node.terminal else state) for node in nodes}
+
+    def state(self) -> dict[str, Any]:
+        return {"bar": self.bar}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.bar = state["bar"]

@@ -1,0 +1,91 @@
+"""What the case's record shows, in hindsight, that the policy should have written at a state.
+
+The record only sets what is taught. It is never in the context of a token that is sampled.
+"""
+
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from diagtree.env.actions import Ask
+from diagtree.env.codec import ChatCodec
+from diagtree.env.consultation import Consultation
+from diagtree.env.doctors import State
+from diagtree.env.patients import plain_question, question_for
+from diagtree.inference.engines import Tokens
+from diagtree.rl.config import LossConfig
+from diagtree.rl.tree import Lesson, Node, Tree
+from diagtree.rollout.value import RightAnswer
+
+
+@dataclass(frozen=True)
+class Tutor:
+    codec: ChatCodec
+    weights: LossConfig
+    context_tokens: int
+
+    @classmethod
+    def if_needed(
+        cls, codec: ChatCodec, weights: LossConfig, context_tokens: int
+    ) -> "Tutor | None":
+        teaches = weights.answer or weights.hindsight or weights.repeat or weights.stop
+        return cls(codec, weights, context_tokens) if teaches else None
+
+    def add_lessons(
+        self, tree: Tree, states: Mapping[Node, State], answer: RightAnswer, seed: int
+    ) -> None:
+        rng, stopping = random.Random(seed), gains_of_stopping(tree) if self.weights.stop else {}
+        for node in tree.nodes():
+            if not node.terminal:
+                lessons = self._lessons(states[node], answer, stopping.get(node), rng)
+                room = self.context_tokens - len(states[node].context)
+                node.lessons = [one for one in lessons if one.weight and len(one.tokens) <= room]
+
+    def _lessons(
+        self, state: State, answer: RightAnswer, stopping: float | None, rng: random.Random
+    ) -> Iterator[Lesson]:
+        """Before the last turn, the answer's marker is only context: it would teach stopping."""
+        weights, consultation = self.weights, state.consultation
+        number = len(consultation.turns) + 1
+        is_last = number == consultation.max_turns
+        given = 0 if is_last else len(answer.marker)
+        yield Lesson(answer.marker + answer.forms[0], given, weights.answer)
+        if is_last or not consultation.allows(Ask):
+            return
+        marker = self._written("", number)
+        if stopping is not None:
+            yield Lesson(answer.marker if stopping > 0 else marker, 0, weights.stop * abs(stopping))
+        told, untold = _questions(consultation)
+        for question in told if weights.repeat else ():
+            yield Lesson(self._written(question, number), len(marker), weights.repeat, avoid=True)
+        if weights.hindsight and len(untold) > weights.hindsight_facts:
+            untold = rng.sample(untold, weights.hindsight_facts)
+        given = 0 if stopping is None else len(marker)
+        for question in untold if weights.hindsight else ():
+            yield Lesson(self._written(question, number), given, weights.hindsight / len(untold))
+
+    def _written(self, question: str, number: int) -> Tokens:
+        return self.codec.encode_reply(Ask(question).written(number).rstrip(), finished=False)
+
+
+def _questions(state: Consultation) -> tuple[list[str], list[str]]:
+    """Those that have had their response, and those for the facts that are still untold."""
+    told = dict.fromkeys(filter(None, map(plain_question, state.case.opening.splitlines())))
+    told |= dict.fromkeys(turn.action.text for turn in state.turns if isinstance(turn.action, Ask))
+    heard = {turn.observation for turn in state.turns}
+    untold = (question_for(fact) for fact in state.case.facts if fact not in heard)
+    return [*told], [question for question in untold if question not in told]
+
+
+def gains_of_stopping(tree: Tree) -> dict[Node, float]:
+    """In a tree whose turns cost something: how much more each state's belief is worth than what
+    going on led to. A dialogue counts as the belief of its last state, which luck plays no part in.
+    """
+    nodes = [node for node in tree.nodes() if not node.terminal]
+    if not any(node.reward < 0 for node in nodes):
+        return {}
+    worth: dict[Node, float] = {}
+    for state in reversed(nodes):
+        onward = [one.reward + worth[one] for one in state.kept_children if not one.terminal]
+        worth[state] = sum(onward) / len(onward) if onward else state.answering
+    return {state: state.answering - worth[state] for state in nodes}

@@ -1,0 +1,19 @@
+"""The model that SFT starts from."""
+
+from collections.abc import Sequence
+
+from diagtree.models.config import Made, ModelConfig, NewModel
+from diagtree.models.loading import load_tokenizer, model_folder
+from diagtree.sft.dialogues import Dialogue
+from diagtree.trainer.config import TrainerSetup
+from diagtree.trainer.supervised import load_for_fitting
+
+
+def new_student(
+    model: ModelConfig, dialogues: Sequence[Dialogue], context_tokens: int, setup: TrainerSetup
+) -> Made:
+    if isinstance(model, NewModel):
+        messages = [message for dialogue in dialogues for message in dialogue.messages]
+        return model.for_dialogues(messages, context_tokens, setup.seed)
+    folder = model_folder(model)
+    return load_for_fitting(folder, setup), load_tokenizer(folder)
