@@ -79,7 +79,7 @@ class NaiveBayes:
 
     def evidence(self, place: int, response: str) -> np.ndarray:
         """What a response adds to the scores."""
-        return np.log(self._chances[:, self._cell(place, response)])
+        return np.asarray(np.log(self._chances[:, self._cell(place, response)]))
 
     def gains(self, scores: np.ndarray) -> np.ndarray:
         """The information that each question would give about the answer."""

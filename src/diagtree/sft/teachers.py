@@ -200,8 +200,8 @@ class NaiveBayesTeacher(ScriptedTeacher):
 
     def _liking(self, scores: np.ndarray) -> np.ndarray:
         if self._sharpness is None:
-            return np.log(self._model.frequencies)
-        return self._sharpness * np.log(self._model.gains(scores))
+            return np.asarray(np.log(self._model.frequencies))
+        return np.asarray(self._sharpness * np.log(self._model.gains(scores)))
 
     def _response(self, case: Case, place: int, rng: np.random.Generator) -> str:
         """Of a case whose opening left the question open, as this one's did."""

@@ -146,8 +146,12 @@ def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pa
         return torch.as_tensor(np.array(values, dtype=np.int64), device=device)
 
     before, tokens, lesson = np.array(sorted(row.taught), dtype=np.int64).reshape(-1, 3).T
+    predicting, rows = np.unique(before, return_inverse=True)
     taught = Taught(
-        *map(tensor, [*np.unique(before, return_inverse=True), tokens, lesson]),
+        places=tensor(predicting),
+        rows=tensor(rows),
+        tokens=tensor(tokens),
+        lesson=tensor(lesson),
         weights=torch.tensor([one.weight for one in row.lessons], device=device),
         avoid=torch.tensor([one.avoid for one in row.lessons], device=device),
     )

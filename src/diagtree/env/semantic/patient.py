@@ -24,7 +24,8 @@ class SemanticPatient(Patient):
         from diagtree.env.semantic.adapted import fitted
         from diagtree.env.semantic.matcher import Matcher
 
-        return fitted(Matcher, self._folder)
+        matcher: Matcher = fitted(Matcher, self._folder)
+        return matcher
 
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
         exact = await ExactPatient().respond(chart, question, seed)
