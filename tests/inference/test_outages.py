@@ -80,7 +80,7 @@ def test_with_a_fifth_of_calls_failing_each_tree_is_as_without_or_is_dropped_and
     trees, failed = trained(flaky, 1, calm, "consult.max_failed_share=0.9")
     assert 0 < failed == len(expected) - len(trees)
     assert trees == {key: expected[key] for key in trees}
-    with pytest.raises(OutageError, match=r"round 1: stopped after 4 of 15 cases failed"):
+    with pytest.raises(OutageError, match=r"validation: stopped after 3 of 10 cases failed"):
         trained(flaky, 0)
 
 

@@ -39,6 +39,7 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
     with started(config, sft_folder, cases[:99], cases[-9:], tmp_path) as run:
         trainer, base = run.trainer, weights(run.trainer.reference.model)
         metrics = run.train().history()
+        trainer.export(tmp_path)  # whichever round did best
     assert metrics[1]["kl"] == 0
     assert metrics[3]["kl"] > 0.001  # and the sampler kept up, or the round would have raised
     assert torch.equal(weights(trainer.reference.model), base)
@@ -48,7 +49,7 @@ def test_adapters_learn_reach_the_sampler_and_are_saved_merged(
         == frozen(trainer.reference)
     )
     if config.engine.kind == "embedded":
-        assert frozen(run.rollout.worker.doctor.sampler._cache.model) == frozen(trainer.reference)
+        assert frozen(run.rollout.worker.doctor.sampler.cache.model) == frozen(trainer.reference)
 
     pack = one_pack([random_tree(0)])
     saved = Actor(loading.load_language_model(tmp_path / "model"))(pack).logprobs
@@ -91,7 +92,7 @@ def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
     config = make_config("engine.cache_gb=0.01")
     with Runtime() as runtime:
         merged, plain = (
-            runtime.own(start_doctor(folder, config)).sampler._cache.model
+            runtime.own(start_doctor(folder, config)).sampler.cache.model
             for folder in (tmp_path, sft_folder)
         )
     assert plain.dtype == torch.bfloat16

@@ -16,6 +16,7 @@ import diagtree
 from diagtree.cli import app
 from diagtree.ops.chat import Person
 from diagtree.rl.tree import Decision
+from diagtree.rollout.worker import Validation
 from diagtree.utils.errors import InputError
 from helpers import SMALL_RUN, documented, make_config, plain_value, read_lines, write_lines
 from loops import started
@@ -30,6 +31,7 @@ def trained(tmp_path_factory, sft_folder, cases):
     folder, config = tmp_path_factory.mktemp("trained"), make_config(*SMALL_RUN, *SETTINGS)
     with started(config, sft_folder, cases, cases[:2], folder / "outputs/train") as run:
         run.train()
+        run.keep_if_best(Validation(99, 1, 0, 0), run.trainer)  # the last round, however it did
     (folder / MODEL / "README.md").write_text("---\nfrom_scratch: true\n---\n")
     write_lines(folder / "mine.jsonl", [case.record() for case in cases[:40]])
     return folder

@@ -50,7 +50,8 @@ def test_a_run_starts_one_server_goes_through_every_stage_and_prints_the_results
     outputs = first.folder / "outputs"
     assert len(list(outputs.glob("train/trees/round-000?.jsonl"))) == 5
     assert (outputs / "validate/data_docs/index.html").is_file()
-    assert first.read("outputs/train/metrics.json")["chosen_round"] == 5
+    chosen = first.read("outputs/train/metrics.json")["chosen_round"]
+    assert chosen == (0 if "RL brought nothing" in first.output else 5)
     assert first.call("git", "status", "--short").split() == (
         ["M", "conf/chosen.yaml", "M", "params.yaml", "??", "dvc.lock"]
     )

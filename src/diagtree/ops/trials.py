@@ -52,7 +52,7 @@ class Archive:
 
         sft = fingerprint("sft", trials[0].config.part(STAGES["sft"])).key
         self._students = {
-            seed: folder.with_name("sft") / f"seed{seed}-{sft[:12]}"
+            seed: folder.parent / "sft" / f"seed{seed}-{sft[:12]}"
             for seed in {trial.seed for trial in trials}
         } | {trials[0].config.seed: SFT / "model"}
         self._folders = {}

@@ -58,7 +58,7 @@ class Actor(nn.Module):
         rows = torch.arange(len(before), device=before.device)
         logprobs, entropies = self._in_chunks(score, before, rows, pack.tokens[pack.reply_places])
         taught, gain = pack.taught, logprobs.new_zeros(())
-        if len(taught.places) and torch.is_grad_enabled():
+        if taught and torch.is_grad_enabled():
             before = hidden.index_select(0, taught.places)
             scores, _ = self._in_chunks(self._score, before, taught.rows, taught.tokens)
             gain = taught.gain(scores)

@@ -52,7 +52,7 @@ class Pack:
     """The nodes that are not terminal."""
     state_places: Tensor
     """Where the last token of each of `states` is."""
-    taught: Taught
+    taught: Taught | None = None
 
     def per_reply_token(self, value_of: Callable[[Node], float]) -> Tensor:
         values = np.array([value_of(node) for node in self.replies], dtype=np.float32)
@@ -164,7 +164,7 @@ def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pa
         tensor(row.reply_places),
         row.states,
         tensor(row.state_places),
-        taught,
+        taught if row.lessons else None,
     )
 
 
