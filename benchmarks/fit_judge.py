@@ -17,7 +17,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.fitting import ROOT, Rows, lot, public, rows_of, show
+from benchmarks.fitting import ROOT, Rows, lot, public, rows_of, show, to_fit
 from diagtree.data.case import Exam
 from diagtree.data.names import built_in_names
 from diagtree.data.readers import read_cases
@@ -26,7 +26,6 @@ from diagtree.env.semantic.diagnoses import DiagnosisReader
 from diagtree.env.semantic.evidence import WEIGHTS, Likeness
 from diagtree.env.semantic.exams import ExamReader
 from diagtree.inference.encoder import Encoder
-from diagtree.utils.files import write_jsonl
 
 FOLDS = 5
 
@@ -80,11 +79,6 @@ async def fit_orders(reader: ExamReader, rows: Rows) -> np.ndarray:
     ends = np.cumsum([len(row["exams"]) for row in rows])[:-1]
     show("orders", np.split(chances, ends), [set(row["matching"]) for row in rows])
     return fitted
-
-
-def to_fit(name: str, rows: Rows) -> Rows:
-    write_jsonl(Path(f"outputs/audit/{name}.jsonl"), (row for row in rows if row["held_out"]))
-    return [row for row in rows if not row["held_out"]]
 
 
 async def main(answers: Path) -> None:

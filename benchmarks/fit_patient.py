@@ -9,18 +9,16 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from benchmarks.fitting import ROOT, Rows, lot, public, rows_of, save, schedule, show
+from benchmarks.fitting import ROOT, Rows, lot, public, rows_of, save, schedule, show, to_fit
 from diagtree.env.semantic.matcher import NEVER, Matcher
 from diagtree.inference.encoder import find_encoder
 from diagtree.models.loading import prepare_torch
 from diagtree.trainer.networks import trained_parameters
-from diagtree.utils.files import write_jsonl
 from diagtree.utils.text import without_bullets
 
 EPOCHS, CASES_A_STEP = 5, 4
@@ -97,11 +95,9 @@ def fit(matcher: Matcher, cases: list[Rows], unseen: list[Rows]) -> None:
 
 
 def main() -> None:
-    rows, cases = labelled_questions(), defaultdict(list)
-    write_jsonl(Path("outputs/audit/questions.jsonl"), (row for row in rows if row["held_out"]))
-    for row in rows:
-        if not row["held_out"]:
-            cases[str((row["set"], row["case"]))].append(row)
+    cases = defaultdict(list)
+    for row in to_fit("questions", labelled_questions()):
+        cases[str((row["set"], row["case"]))].append(row)
     lots = {name: lot(name) % 6 for name in cases}
     prepare_torch(None)
     torch.manual_seed(0)

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from diagtree.data.recipes import fetch, read_recipe
 from diagtree.env.semantic.adapted import Adapted
 from diagtree.trainer.networks import trained_parameters
-from diagtree.utils.files import read_jsonl
+from diagtree.utils.files import read_jsonl, write_jsonl
 
 ROOT = Path(__file__).parent.parent
 Rows = list[dict[str, Any]]
@@ -25,6 +25,11 @@ def rows_of(path: Path) -> Rows:
 
 def public(recipe: str) -> dict[str, Path]:
     return {one.name: fetch(one) for one in read_recipe(ROOT / f"conf/sets/{recipe}.yaml").files}
+
+
+def to_fit(name: str, rows: Rows) -> Rows:
+    write_jsonl(Path(f"outputs/audit/{name}.jsonl"), (row for row in rows if row["held_out"]))
+    return [row for row in rows if not row["held_out"]]
 
 
 def lot(name: str) -> int:

@@ -104,7 +104,8 @@ def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -
     """Rounds, from 1, go through the cases in a new order on each pass."""
     count = min(count, len(cases))
     epoch, place = divmod(number - 1, len(cases) // count)
-    return [cases[at] for at in _order(len(cases), seed, epoch)[place * count :][:count]]
+    order = _order(len(cases), seed, epoch)
+    return [cases[at] for at in order[place * count : (place + 1) * count]]
 
 
 @lru_cache(maxsize=1)

@@ -95,8 +95,8 @@ class Consultation:
     async def step(self, reply: str, responders: Responders) -> Self:
         """The consultation after the doctor's reply and, if it goes on, the response."""
         action = self._parse(reply)
-        if isinstance(action, Answer) and not self._named(action):
-            action = question_in(reply) or action
+        if isinstance(action, Answer) and (asked := question_in(reply)) and not self._named(action):
+            action = asked
         return await self.act(reply, action, responders)
 
     async def act(self, reply: str, action: Action, responders: Responders) -> Self:

@@ -6,7 +6,13 @@ from typing import Literal
 
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.atpo import SearchConfig, UncertainSearch
-from diagtree.rl.credit import LossWeights, assign_targets, compare_siblings, credit_later_returns
+from diagtree.rl.credit import (
+    LossWeights,
+    assign_targets,
+    compare_siblings,
+    credit_later_returns,
+    even_weights,
+)
 from diagtree.rl.tree import Decision, Node, Tree
 from diagtree.utils.settings import Share
 
@@ -42,8 +48,5 @@ class AtpoPlus(UncertainSearch):
         self.scale.update(trees, self.config.variance_momentum)
 
     def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
-        """Every token weighs the same. A mean over each path would favour the short ones."""
-        nodes = [node for tree in trees for node in tree.nodes()]
-        token = 1 / sum(len(node.reply_tokens) for node in nodes)
-        state = 1 / sum(not node.terminal for node in nodes)
-        return {node: LossWeights(token, token, 0.0 if node.terminal else state) for node in nodes}
+        """A mean over each path would favour the short ones."""
+        return even_weights(trees)

@@ -8,7 +8,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from diagtree.rl.algorithm import Algorithm, Level, ValueConfig
-from diagtree.rl.credit import LossWeights, assign_targets, compare_siblings, credit_later_returns
+from diagtree.rl.credit import (
+    LossWeights,
+    assign_targets,
+    compare_siblings,
+    credit_later_returns,
+    even_weights,
+)
 from diagtree.rl.tree import Decision, Node, Tree, known
 from diagtree.utils.settings import Share
 
@@ -67,12 +73,7 @@ class BeliefTree(Algorithm):
         self.bar = sorted(beliefs)[count - 1] if count else None
 
     def weights(self, trees: Sequence[Tree]) -> dict[Node, LossWeights]:
-        """Every reply weighs the same, as one decision, however many tokens it has."""
-        nodes = [node for tree in trees for node in tree.nodes()]
-        reply = 1 / (len(nodes) - len(trees))
-        token = 1 / sum(len(node.reply_tokens) for node in nodes)
-        state = 1 / sum(not node.terminal for node in nodes)
-        return {node: LossWeights(token, reply, 0.0 if node.terminal else state) for node in nodes}
+        return even_weights(trees, by_reply=True)
 
     def state(self) -> dict[str, Any]:
         return {"bar": self.bar}

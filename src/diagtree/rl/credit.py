@@ -108,6 +108,16 @@ def loss_weights(
     return weights
 
 
+def even_weights(trees: Sequence[Tree], *, by_reply: bool = False) -> dict[Node, LossWeights]:
+    """Every token weighs the same, and so does every state. `by_reply` makes the policy's loss a
+    mean over replies, each one decision however many tokens it has."""
+    nodes = [node for tree in trees for node in tree.nodes()]
+    token = 1 / sum(len(node.reply_tokens) for node in nodes)
+    policy = 1 / (len(nodes) - len(trees)) if by_reply else token
+    state = 1 / sum(not node.terminal for node in nodes)
+    return {node: LossWeights(token, policy, 0.0 if node.terminal else state) for node in nodes}
+
+
 def as_trained_on(tree: Tree) -> Tree:
     """A copy with only the nodes that the losses see, and its visits counted."""
     count_visits(copy := replace(tree, root=_credited(tree.root)))

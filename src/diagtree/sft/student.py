@@ -1,6 +1,7 @@
 """The model that SFT starts from."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from diagtree.models.config import Made, ModelConfig, NewModel
 from diagtree.models.loading import load_tokenizer, model_folder
@@ -10,10 +11,15 @@ from diagtree.trainer.supervised import load_for_fitting
 
 
 def new_student(
-    model: ModelConfig, dialogues: Sequence[Dialogue], context_tokens: int, setup: TrainerSetup
+    model: ModelConfig,
+    pretrained: Path | None,
+    dialogues: Sequence[Dialogue],
+    context_tokens: int,
+    setup: TrainerSetup,
 ) -> Made:
+    """`pretrained` is the model's folder, if the caller has found it already."""
     if isinstance(model, NewModel):
         messages = [message for dialogue in dialogues for message in dialogue.messages]
         return model.for_dialogues(messages, context_tokens, setup.seed)
-    folder = model_folder(model)
+    folder = pretrained or model_folder(model)
     return load_for_fitting(folder, setup), load_tokenizer(folder)

@@ -8,6 +8,7 @@ which is why labels are not a shift by one.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -142,19 +143,7 @@ def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pa
     row.lay_siblings([piece.root for piece in pieces], len(shared) - 1, skip=len(shared))
     row.close(places)
 
-    def tensor(values: Sequence[int] | np.ndarray) -> Tensor:
-        return torch.as_tensor(np.array(values, dtype=np.int64), device=device)
-
-    before, tokens, lesson = np.array(sorted(row.taught), dtype=np.int64).reshape(-1, 3).T
-    predicting, rows = np.unique(before, return_inverse=True)
-    taught = Taught(
-        places=tensor(predicting),
-        rows=tensor(rows),
-        tokens=tensor(tokens),
-        lesson=tensor(lesson),
-        weights=torch.tensor([one.weight for one in row.lessons], device=device),
-        avoid=torch.tensor([one.avoid for one in row.lessons], device=device),
-    )
+    tensor = partial(_indexes, device=device)
     return Pack(
         tensor(row.tokens),
         tensor(row.positions),
@@ -164,8 +153,25 @@ def _pack(pieces: Sequence[Piece], device: torch.device, planner: Planner) -> Pa
         tensor(row.reply_places),
         row.states,
         tensor(row.state_places),
-        taught if row.lessons else None,
+        _taught(row, device) if row.lessons else None,
     )
+
+
+def _taught(row: "_Row", device: torch.device) -> Taught:
+    before, tokens, lesson = np.array(sorted(row.taught), dtype=np.int64).reshape(-1, 3).T
+    places, rows = np.unique(before, return_inverse=True)
+    return Taught(
+        places=_indexes(places, device),
+        rows=_indexes(rows, device),
+        tokens=_indexes(tokens, device),
+        lesson=_indexes(lesson, device),
+        weights=torch.tensor([one.weight for one in row.lessons], device=device),
+        avoid=torch.tensor([one.avoid for one in row.lessons], device=device),
+    )
+
+
+def _indexes(values: Sequence[int] | np.ndarray, device: torch.device) -> Tensor:
+    return torch.as_tensor(np.array(values, dtype=np.int64), device=device)
 
 
 class _Row:
