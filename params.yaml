@@ -12,6 +12,7 @@ data:
   test_share: 0.2
   valid_cases: 600
   test_cases: 1000
+  answers: null
   clinic_train_cases: 8000
   clinic_test_cases: 1000
   rubric_field: rubrics
@@ -87,6 +88,7 @@ trainer:
   gradient_checkpointing: false
   lora_rank: null
   embedding_rate: 1.0
+  weight_decay: 0.0
 world_model:
   records: null
   epochs: 3
@@ -125,6 +127,7 @@ loss:
 train:
   rounds: 80
   cases_per_round: 128
+  redraw: 0.0
   leaf_budget: 8
   temperature: 1.0
   paths_per_step: 16
@@ -178,6 +181,7 @@ model:
   kind: tiny
   layers: 2
   heads: 2
+  expansion: 2
   vocabulary: 4096
   whole_questions: true
   whole_options: true

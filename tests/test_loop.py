@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForTokenClassification
 
 from diagtree.env.actions import parse_reply
-from diagtree.loop import cases_for_round
+from diagtree.loop import Run, cases_for_round
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo
 from diagtree.rl.tree import Tree
@@ -339,3 +339,14 @@ def test_rounds_go_through_every_case_before_any_repeats():
     assert sorted(seen[:12]) == sorted(seen[12:]) == list(range(12))
     assert seen[:12] != seen[12:]
     assert len(cases_for_round(range(2), 3, 5, 0)) == 2
+
+
+def test_redrawn_cases_keep_their_opening_and_answer_and_repeat_with_the_round(cases, tmp_path):
+    def drawn(share):
+        return Run(make_config(f"train.redraw={share}"), cases, [], tmp_path).cases_for(2)
+
+    pairs = list(zip(drawn(0), drawn(0.5), strict=True))
+    assert all(real in cases for real, _ in pairs)
+    assert all((real.opening, real.truth) == (made.opening, made.truth) for real, made in pairs)
+    assert sum(real != made for real, made in pairs) / len(pairs) == pytest.approx(0.5, abs=0.15)
+    assert drawn(0.5) == [made for _, made in pairs]

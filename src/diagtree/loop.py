@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from diagtree.cluster.config import ClusterConfig
 from diagtree.data.case import Case
+from diagtree.env.lookalikes import Lookalikes
 from diagtree.models.loading import prepare_torch
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.belief_gain import credit_belief_gain
@@ -153,8 +154,14 @@ class Run:
                 bar.update()
 
     def cases_for(self, number: int) -> list[Case]:
-        count = self.config.train.cases_per_round
-        return cases_for_round(self.train_cases, count, number, self.config.seed)
+        train, seed = self.config.train, self.config.seed
+        cases = cases_for_round(self.train_cases, train.cases_per_round, number, seed)
+        rng = random.Random(derive_seed(seed, "redraw", number))
+        return [self._alike.redrawn(c, rng) if rng.random() < train.redraw else c for c in cases]
+
+    @cached_property
+    def _alike(self) -> Lookalikes:
+        return Lookalikes(self.train_cases)
 
     def actor_rate(self, number: int) -> float:
         """0 while the critic warms up, then rising to its full value, and perhaps falling."""

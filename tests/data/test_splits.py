@@ -363,3 +363,22 @@ def test_the_mirror_is_searched_first_by_checksum_not_by_name(published, tmp_pat
     copy = path.rename(tmp_path / "mirror/deep/renamed.txt")
     monkeypatch.setenv("DIAGTREE_DATA_MIRROR", str(tmp_path / "mirror"))
     assert fetch(download) == copy
+
+
+def test_a_part_of_a_set_has_only_the_cases_and_the_options_with_those_answers(tmp_path):
+    options = {"A": "Flu", "B": "Gout", "C": "Measles"}
+    records = [
+        {"id": n, "opening": f"Day {n}.", "options": options, "answer": "ABC"[n % 3]}
+        for n in range(9)
+    ]
+    path = str(write_lines(tmp_path / "set.jsonl", records))
+
+    def part(*answers):
+        [one] = SetReader(settings(answers=[*answers])).sets(path)
+        return one.drafts
+
+    kept = part("measles", "Gout")
+    assert [(one.id, one.answer) for one in kept] == [*zip("124578", "ABABAB", strict=True)]
+    assert all(one.options == {"A": "Gout", "B": "Measles"} for one in kept)
+    with pytest.raises(InputError, match=r"set\.jsonl: no case has .* 'Measels' of data\.answers"):
+        part("Measels", "Gout")

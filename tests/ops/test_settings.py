@@ -224,3 +224,11 @@ def test_importing_the_package_turns_telemetry_off_unless_the_user_chose():
     )
     environment = {"PATH": os.environ["PATH"], "DO_NOT_TRACK": "0"}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"0 false\n"
+
+
+def test_mz10_is_the_symptoms_recipe_and_still_takes_the_keys_of_atpo_plus(conf):
+    mz10 = compose_settings(conf, ["profile=mz10"]).config
+    sets = [f"data.train={mz10.data.train}", f"data.test={mz10.data.test}"]
+    assert choose(conf, "profile=symptoms", *sets) == mz10.changed(profile="symptoms")
+    algorithm = choose(conf, "profile=mz10", "algorithm.tau=1").algorithm
+    assert (mz10.algorithm.kind, algorithm.kind, algorithm.tau) == ("belief_tree", "atpo_plus", 1)

@@ -52,6 +52,14 @@ def test_unedited_defaults_go_and_the_settings_stay(old):
     assert compose_settings(old, []).config == before
 
 
+def test_a_project_on_mz10_keeps_the_recipe_that_its_checkpoints_were_made_with(old):
+    (old / "chosen.yaml").write_text("# @package _global_\ndefaults:\n- override /profile: mz10")
+    before = as_released(old)
+    upgrade_conf(old)
+    assert compose_settings(old, []).config == before
+    assert before.model != compose_settings(None, ["profile=mz10"]).config.model
+
+
 def test_edits_of_every_kind_are_kept_and_a_second_upgrade_changes_nothing(old):
     edit(old / "config.yaml", "seed: 0\nthreads", "seed: 7\nthreads")
     edit(old / "config.yaml", "You are a doctor. The", "Vous êtes médecin. The")

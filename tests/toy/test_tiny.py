@@ -16,6 +16,7 @@ def test_the_tiny_model_has_the_shape_asked_for_and_a_seed_fixes_its_weights():
     shaped = build("model.layers=3", "model.heads=1", "model.vocabulary=600").config
     assert (shaped.num_hidden_layers, shaped.hidden_size, shaped.vocab_size) == (3, 32, 600)
     assert build().config.vocab_size > 600
+    assert build("model.expansion=3").config.intermediate_size == 3 * 64
     first, again, other = (build(seed=seed).lm_head.weight.clone() for seed in (0, 0, 1))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)

@@ -23,24 +23,26 @@ def step(optimizer, packs, rate, loss=loss_of):
     return optimizer.loss
 
 
-def start(folder, zero_stage=0, max_grad_norm=1.0):
+def start(folder, zero_stage=0, max_grad_norm=1.0, weight_decay=0.0):
     actor = Actor(load_language_model(folder))
     config = make_config(
-        f"trainer.zero_stage={zero_stage}", f"trainer.max_grad_norm={max_grad_norm}"
+        f"trainer.zero_stage={zero_stage}",
+        f"trainer.max_grad_norm={max_grad_norm}",
+        f"trainer.weight_decay={weight_decay}",
     )
     return actor, Optimizer(actor, config.trainer)
 
 
 @pytest.mark.parametrize("zero_stage", [0, 1, 2])
-@pytest.mark.parametrize("max_grad_norm", [1e-4, 1e4])
+@pytest.mark.parametrize(("max_grad_norm", "weight_decay"), [(1e-4, 0.0), (1e4, 0.5)])
 def test_steps_of_three_then_five_batches_match_plain_torch(
-    random_folder, zero_stage, max_grad_norm
+    random_folder, zero_stage, max_grad_norm, weight_decay
 ):
     packs = [one_pack([random_tree(seed)]) for seed in range(8)]
-    actor, optimizer = start(random_folder, zero_stage, max_grad_norm)
+    actor, optimizer = start(random_folder, zero_stage, max_grad_norm, weight_decay)
     assert optimizer.engine.zero_optimization_stage() == zero_stage
     plain = Actor(load_language_model(random_folder))
-    adamw = torch.optim.AdamW(plain.parameters(), weight_decay=0.0)
+    adamw = torch.optim.AdamW(plain.parameters(), weight_decay=weight_decay)
     before = weights(plain)
     for batches, rate in [(packs[:3], 1e-3), (packs[3:], 3e-4)]:
         adamw.zero_grad()

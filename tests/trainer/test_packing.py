@@ -314,7 +314,7 @@ def test_packed_lessons_have_the_gradient_of_each_taken_alone(
                 node.lessons = [*node.lessons, one]
                 whole = plain_logprobs(plain, context[node], text)[one.given :].sum()
                 flat.append(one.weight * (-whole.exp() if one.avoid else whole))
-    actor = Actor(load_language_model(random_folder))
+    actor = Actor(load_language_model(random_folder), temperature=0.5)  # which lessons ignore
     scores = [actor(pack) for pack in pack_batches(trees, max_tokens, CPU, planner)]
     assert_close(gradients(actor, sum(one.taught for one in scores)), gradients(plain, sum(flat)))
     for node in (node for tree in trees for node in tree.nodes()):

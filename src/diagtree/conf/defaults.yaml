@@ -30,6 +30,7 @@ data:  # where the cases come from, and how they are split
   test_share: 0.2  # each case's chance to be held out for testing; the two must sum below 1
   valid_cases: 600  # how many validation cases to generate, or the most to use of those held out
   test_cases: 1000  # the most test cases to use of those held out
+  answers: null  # a list of the only answers whose cases and options are kept; null keeps all
   clinic_train_cases: 8000  # how many training cases a generator, such as the clinic, makes
   clinic_test_cases: 1000  # how many test cases it makes
   rubric_field: rubrics  # the field in which a DiagBench record has its rubrics
@@ -83,6 +84,7 @@ trainer:  # how every model is updated: the world model, SFT and RL
   gradient_checkpointing: false
   lora_rank: null  # the rank of the LoRA adapters to train; null trains every weight
   embedding_rate: 1.0  # how many times the learning rate the token embeddings get
+  weight_decay: 0.0  # AdamW's; without it, a long SFT at a high rate leaves a tiny model slow to learn
 
 world_model:  # training the model that makes up exam results
   records: null  # how many training cases with exams to use; null for all
@@ -126,6 +128,7 @@ loss:  # the actor's and the critic's losses in RL
 train:  # reinforcement learning
   rounds: 120  # how many rounds to train for, the critic's warm-up included
   cases_per_round: 128  # how many cases a round takes; each grows one tree
+  redraw: 0.0  # the share of those whose facts are drawn from training cases with the same answer
   leaf_budget: 8  # the most finished dialogues in a tree
   temperature: 1.0  # the temperature at which replies are sampled
   paths_per_step: 64  # whole trees join an optimiser step until it has this many paths

@@ -51,6 +51,7 @@ class DataConfig(Reading):
     test_cases: Count
     clinic_train_cases: Count
     clinic_test_cases: Count
+    answers: list[Text] | None = None
 
     @model_validator(mode="after")
     def _some_are_left(self) -> Self:

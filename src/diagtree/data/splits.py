@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.config import DataConfig
+from diagtree.data.part import with_answers
 from diagtree.data.readers import read_drafts, set_name
 from diagtree.data.recipes import CaseGenerator, Downloads, OnHub, fetch, is_recipe, read_recipe
 from diagtree.data.spool import Spool
@@ -74,6 +75,11 @@ class SetReader:
 
     def stream(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         """Each set, still empty, and its cases one at a time."""
+        for one, drafts in self._whole(source, split):
+            answers = self._config.answers
+            yield one, with_answers(drafts, answers, source) if answers else drafts
+
+    def _whole(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         path = Path(source)
         if not is_recipe(path):
             yield self._open(CaseSet(set_name(path), source, []), path)

@@ -53,13 +53,14 @@ class ChatCodec:
         self._no_thought = "</think>\n\n" if self._opens_thinking else self._empty_thought()
         self.stop_tokens = frozenset({self._end_of_reply, tokenizer.eos_token_id} - {None})
         self._encode = lru_cache(maxsize=16384)(self._encode_text)
+        self._encode_prompt = lru_cache(maxsize=1024)(self._encode_text)
         self.encode_reply = lru_cache(maxsize=16384)(self._encode_reply)
         self._decode = lru_cache(maxsize=16384)(tokenizer.decode)
 
     def encode_prompt(self, messages: Sequence[Message]) -> Tokens:
         """The opening of a dialogue, up to where the first reply starts."""
         plain = [Message(role=m["role"], content=self._as_text(m["content"])) for m in messages]
-        return self._encode_text(self._render(plain))
+        return self._encode_prompt(self._render(plain))
 
     def encode_observation(self, text: str, after: Tokens) -> Tokens:
         """What goes between the reply `after` and the next one."""

@@ -142,6 +142,8 @@ def _in_force(conf: Path, groups: dict[str, list[str]], overrides: Sequence[str]
     tests_given = "data.test" in own or chosen.get("profile") in _WITH_A_PAPERS_TESTS
     if "data.train" in chosen and not tests_given:
         chosen.setdefault("data.test", "${data.train}")
+    if chosen.get("profile") == "mz10" and _needs_atpo_plus(_read_chosen(conf / OWN) | chosen):
+        chosen["algorithm"] = "atpo_plus"
     for group, options in groups.items():
         if group in chosen and chosen[group] not in options:
             raise InputError(f"{group}={chosen[group]}: choose from {', '.join(options)}")
@@ -153,6 +155,12 @@ def _in_force(conf: Path, groups: dict[str, list[str]], overrides: Sequence[str]
     if "model.name" in chosen and chosen.get("model") != "hub":
         raise InputError("model.name: add model=hub, or another model's revision would be used")
     return chosen
+
+
+def _needs_atpo_plus(settings: Mapping[str, Any]) -> bool:
+    """Commands for version 1, where `mz10` ran ATPO+, set that one's keys without choosing it."""
+    old, new = (_values_in(_DEFAULTS / f"algorithm/{n}.yaml") for n in ("atpo_plus", "belief_tree"))
+    return "algorithm" not in settings and bool(settings.keys() & (old.keys() - new.keys()))
 
 
 def _trace(conf: Path, choices: Mapping[str, str | None]) -> tuple[dict[str, str], dict[str, Any]]:

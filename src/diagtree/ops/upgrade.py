@@ -11,7 +11,17 @@ import yaml
 from diagtree.data.config import DataConfig
 from diagtree.data.splits import held_out_splits, pin_splits
 from diagtree.ops.dvc_commands import as_locked, configure, locked_params
-from diagtree.ops.layout import CASES, CONF, LAYERS, OWN, SOURCE, STAGE_GRAPH, STATE, new_file
+from diagtree.ops.layout import (
+    CASES,
+    CHOSEN,
+    CONF,
+    LAYERS,
+    OWN,
+    SOURCE,
+    STAGE_GRAPH,
+    STATE,
+    new_file,
+)
 from diagtree.ops.project import depend_on_installed_code
 from diagtree.utils.errors import DiagtreeError, InputError
 from diagtree.utils.files import read_json, read_yaml, replace_text, sha256
@@ -81,11 +91,19 @@ def upgrade_conf(conf: Path) -> list[str]:
         text = yaml.safe_dump(own, sort_keys=False, allow_unicode=True) if own else ""
         replace_text(conf / OWN, new_file(CONF / OWN) + text)
     for name, digest in files.items():
+        if "mz10" in name and _runs_mz10(conf):  # ours is now another recipe, for another model
+            continue
         if (path := conf / name).is_file() and sha256(path) == digest:
             path.unlink()
             with suppress(OSError):  # unless it has files of the user's
                 path.parent.rmdir()
     return list(edits)
+
+
+def _runs_mz10(conf: Path) -> bool:
+    documents = [read_yaml(conf / name) for name in (OWN, CHOSEN) if (conf / name).exists()]
+    lists = [one.get("defaults") or [] for one in documents if isinstance(one, dict)]
+    return any({"override /profile": "mz10"} in entries for entries in lists)
 
 
 def _copy_of_defaults(conf: Path) -> dict[str, Any]:

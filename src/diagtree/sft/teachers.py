@@ -14,8 +14,9 @@ from diagtree.env.actions import Ask, Order, Turn, Unparsed
 from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import RemoteDoctor
 from diagtree.env.environment import Environment, begin
+from diagtree.env.lookalikes import Lookalikes
 from diagtree.env.naive_bayes import NaiveBayes
-from diagtree.env.patients import CANNOT_ANSWER, question_for
+from diagtree.env.patients import question_for
 from diagtree.env.reward import is_correct
 from diagtree.sft.config import (
     FileTeacherConfig,
@@ -171,29 +172,26 @@ def _answered(state: Consultation) -> Consultation:
 class NaiveBayesTeacher(ScriptedTeacher):
     """For findings that recur. It never asks by the answer, so its questions give nothing away.
 
-    Each response is that of another case with this answer. On a few thousand real records, a
-    student would otherwise learn the patients by heart.
+    Each response is that of another case with this answer.
     """
 
     def __init__(self, cases: Sequence[Case], sharpness: float | None) -> None:
         """Without a `sharpness`, it asks by how common a finding is, whatever it has heard."""
         super().__init__(cases)
         self._model, self._sharpness = NaiveBayes(cases), sharpness
-        self._records = defaultdict(list)
-        for case in cases:
-            told = dict.fromkeys(self._model.volunteered(case))
-            self._records[case.truth].append(self._model.responses_of(case) | told)
+        self._lookalikes = Lookalikes(cases)
 
     async def _ask(
         self, state: Consultation, count: int, env: Environment, seed: int
     ) -> Consultation:
-        model, rng = self._model, np.random.default_rng(seed)
+        model, noise, rng = self._model, np.random.default_rng(seed), random.Random(seed)
         scores = model.scores(known := model.volunteered(state.case))
         for turn in range(min(count, len(model.questions) - len(known))):
-            draws = self._liking(scores) + rng.gumbel(size=len(model.questions))
+            draws = self._liking(scores) + noise.gumbel(size=len(model.questions))
             draws[known] = -np.inf
             known.append(place := int(draws.argmax()))
-            ask, response = Ask(model.questions[place]), self._response(state.case, place, rng)
+            ask = Ask(model.questions[place])
+            response = self._lookalikes.response(state.case, ask.text, rng)
             scores += model.evidence(place, response)
             state = state.add(Turn(ask.written(turn + 1), ask, response))
         return state
@@ -202,10 +200,3 @@ class NaiveBayesTeacher(ScriptedTeacher):
         if self._sharpness is None:
             return np.asarray(np.log(self._model.frequencies))
         return np.asarray(self._sharpness * np.log(self._model.gains(scores)))
-
-    def _response(self, case: Case, place: int, rng: np.random.Generator) -> str:
-        """Of a case whose opening left the question open, as this one's did."""
-        records = self._records[case.truth]
-        while True:
-            if response := records[rng.integers(len(records))].get(place, CANNOT_ANSWER):
-                return response

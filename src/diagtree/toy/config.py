@@ -18,6 +18,7 @@ class TinyModel(NewModel):
     vocabulary: Annotated[int, Field(ge=600)]
     whole_questions: bool
     whole_options: bool = True
+    expansion: Count = 2
     terse: bool = False
     averse_to_repeats: bool = False
 

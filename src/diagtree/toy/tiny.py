@@ -119,7 +119,7 @@ def tiny_architecture(config: TinyModel, vocabulary: int, context_tokens: int) -
     return Qwen3Config(
         vocab_size=vocabulary,
         hidden_size=width,
-        intermediate_size=2 * width,
+        intermediate_size=config.expansion * width,
         num_hidden_layers=config.layers,
         num_attention_heads=config.heads,
         num_key_value_heads=config.heads,

@@ -8,7 +8,7 @@ from diagtree.models.config import Compute
 from diagtree.rl.algorithm import Algorithm, ValueConfig
 from diagtree.rl.config import AlgorithmConfig, LossConfig, make_algorithm
 from diagtree.rl.ppo import PpoConfig
-from diagtree.utils.settings import Count, Natural, OrCustom, Positive, Settings, Share
+from diagtree.utils.settings import Count, Natural, NonNegative, OrCustom, Positive, Settings, Share
 
 
 class TrainerConfig(Settings):
@@ -18,6 +18,7 @@ class TrainerConfig(Settings):
     gradient_checkpointing: bool
     lora_rank: Annotated[int, Field(gt=0, le=512)] | None
     embedding_rate: Positive = 1.0
+    weight_decay: NonNegative = 0.0
 
     @model_validator(mode="after")
     def _base_stays_whole(self) -> Self:
@@ -57,6 +58,7 @@ class TrainConfig(Settings):
     validate_every: Count
     saved_trees: Natural
     decay_rounds: Count | None = None
+    redraw: Share = 0.0
 
 
 class TrainerSetup(Compute):

@@ -51,9 +51,9 @@ class Actor(nn.Module):
 
     def forward(self, pack: Pack, *, entropy: bool = False, bonus: bool = False) -> ReplyScores:
         """Logits are made only where a token is predicted. For a `bonus`, the entropy has a
-        gradient."""
+        gradient. Lessons are scored without the temperature, as the belief is."""
         hidden = hidden_states(self.model, pack.tokens, pack.positions, pack.plan, self._dtype)
-        score = partial(self._score, entropy=entropy, bonus=bonus)
+        score = partial(self._score, temperature=self._temperature, entropy=entropy, bonus=bonus)
         before = hidden.index_select(0, pack.parents[pack.reply_places])
         rows = torch.arange(len(before), device=before.device)
         logprobs, entropies = self._in_chunks(score, before, rows, pack.tokens[pack.reply_places])
@@ -85,14 +85,15 @@ class Actor(nn.Module):
         rows: Tensor,
         tokens: Tensor,
         *,
+        temperature: float = 1.0,
         entropy: bool = False,
         bonus: bool = False,
     ) -> tuple[Tensor, Tensor]:
         with computing_in(self._dtype, hidden.device):
             # Past ZeRO-3's hooks, which need each rank to make the same number of calls.
             logits = self.model.lm_head.forward(hidden)
-        if self._temperature != 1:
-            logits = logits.float() / self._temperature
+        if temperature != 1:
+            logits = logits.float() / temperature
         logprobs = logits.log_softmax(-1, dtype=torch.float32)
         chosen = logprobs.flatten().index_select(0, rows * logprobs.shape[1] + tokens)
         if not entropy:

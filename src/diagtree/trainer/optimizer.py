@@ -62,7 +62,7 @@ class Optimizer:
             groups[config.embedding_rate if parameter is table else 1.0].append(parameter)
         self._optimiser = torch.optim.AdamW(
             [{"params": some, "factor": factor} for factor, some in groups.items()],
-            weight_decay=0.0,
+            weight_decay=config.weight_decay,
             fused=True,
         )
         self.engine, *_ = deepspeed.initialize(

@@ -140,9 +140,9 @@ class PolicyTrainer:
     ) -> tuple[ReplyScores, PolicyTargets]:
         """The actor's scores. Given the `version` that sampled them, it checks the sampler's.
 
-        Without a KL penalty, the KL is only measured, and only then."""
+        Without a KL penalty, the KL is only measured, on a round's first pack."""
         loss, reference = self._config.loss, None
-        if loss.kl or version is not None:
+        if loss.kl or not tally.kl_tokens:
             with torch.no_grad():
                 reference = self.reference(pack).logprobs
         scores = self.optimizers["actor"].engine(pack, entropy=True, bonus=loss.entropy > 0)

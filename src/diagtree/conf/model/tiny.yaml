@@ -2,6 +2,7 @@
 kind: tiny
 layers: 2  # how many layers the tiny model has
 heads: 2  # how many attention heads; each is 32 wide, the least that vLLM's CPU attention takes
+expansion: 2  # how many times as wide as the model its feed-forward layers are
 vocabulary: 4096  # the most tokens in its vocabulary
 # Whether a question that recurs is one token. If false, "Question" is a token apart, so that the model
 # first decides whether to ask, and then what.

@@ -6,4 +6,5 @@ defaults:
 terse: true
 layers: 1
 heads: 4
+expansion: 1
 averse_to_repeats: true

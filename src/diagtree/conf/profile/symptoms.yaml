@@ -2,7 +2,7 @@
 # A tiny model learns any set of symptom records from scratch. Give data.train and data.test.
 defaults:
   - override /model: tiny_terse
-  - override /teacher: naive_bayes
+  - override /teacher: informed
   - override /patient: exact
   - override /algorithm: belief_chain
   - override /actions: ask
@@ -19,17 +19,19 @@ validation:
   allow_overlap: true  # two patients may well have the same few symptoms
 
 trainer:
-  embedding_rate: 12.0
+  embedding_rate: 4.0
+  weight_decay: 0.1
 
 sft:
-  dialogues: 60000
-  batch_size: 64
-  learning_rate: 0.004
+  dialogues: 100000
+  batch_size: 128
+  learning_rate: 0.005
   notes: 0  # one looks like an opening here, and would teach answering at once
   answer_weight: 10.0
 
 loss:
   kl: 0.0
+  policy: 0.5
   belief_gain: 1.0
   answer: 1.0
   hindsight: 0.4
@@ -37,16 +39,19 @@ loss:
   stop: 1.0
 
 train:
-  rounds: 800
+  rounds: 640
+  redraw: 0.9
+  temperature: 0.5
   decay_rounds: ${train.rounds}
   paths_per_step: 128
-  validate_every: 50
+  warmup_rounds: 20
+  validate_every: 80
   saved_trees: 1
-  actor_learning_rate: 0.001
+  actor_learning_rate: 0.002
 
 evaluate:
   naive_bayes: true
   references: false  # this model is never taught to answer at once, so those lines would mislead
 
 checkpoints:
-  rounds: 50
+  rounds: 80
