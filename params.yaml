@@ -126,6 +126,7 @@ loss:
   stop: 0.0
 train:
   rounds: 80
+  passes: null
   cases_per_round: 128
   redraw: 0.0
   leaf_budget: 8

@@ -341,12 +341,21 @@ def test_rounds_go_through_every_case_before_any_repeats():
     assert len(cases_for_round(range(2), 3, 5, 0)) == 2
 
 
-def test_redrawn_cases_keep_their_opening_and_answer_and_repeat_with_the_round(cases, tmp_path):
+def test_redrawn_cases_keep_their_answer_and_repeat_with_the_round(cases, tmp_path):
     def drawn(share):
         return Run(make_config(f"train.redraw={share}"), cases, [], tmp_path).cases_for(2)
 
     pairs = list(zip(drawn(0), drawn(0.5), strict=True))
     assert all(real in cases for real, _ in pairs)
-    assert all((real.opening, real.truth) == (made.opening, made.truth) for real, made in pairs)
+    assert all((real.id, real.truth) == (made.id, made.truth) for real, made in pairs)
     assert sum(real != made for real, made in pairs) / len(pairs) == pytest.approx(0.5, abs=0.15)
     assert drawn(0.5) == [made for _, made in pairs]
+
+
+def test_passes_end_a_small_sets_run_sooner_and_its_rate_falls_by_then(cases, tmp_path):
+    settings = ["train.rounds=40", "train.decay_rounds=40", "train.cases_per_round=10"]
+    run = Run(make_config(*settings, "train.passes=2"), cases[:55], [], tmp_path)
+    assert (run.config.train.rounds, run.share_left(6)) == (10, 0.5)
+    for passes in ("null", 9):
+        config = make_config(*settings, f"train.passes={passes}")
+        assert Run(config, cases[:55], [], tmp_path).config == config

@@ -138,6 +138,7 @@ class Run:
     """It is given a round only once a checkpoint has it, so never one that a kill would undo."""
 
     def __post_init__(self) -> None:
+        self.config = self.config.changed(train=self.config.train.cut_to(len(self.train_cases)))
         self.algorithm, self.progress = self.config.new_algorithm(), Progress()
 
     @property

@@ -175,3 +175,14 @@ def test_the_terse_model_spends_fewer_tokens_on_a_turn_and_shared_options_are_on
 
     assert (sizes()[1], sizes("model.terse=true")[1]) == (9, 5)
     assert sizes("model.whole_options=false")[0] > sizes()[0]
+
+
+@pytest.mark.parametrize(("disguise", "answers"), [("false", 1), ("true", 2)])
+def test_a_teacher_that_disguises_its_patients_gives_an_age_with_any_answer(disguise, answers):
+    cases = [
+        Case(id=name, opening=f"I am {age}.", answer=name, facts=["I have a fever."])
+        for name, age in [("Measles", 9), ("Flu", 50)]
+    ]
+    config = make_config("profile=mz10", "sft.dialogues=40", f"teacher.disguise={disguise}")
+    dialogues = [one.messages for one in asyncio.run(teach(cases, config))]
+    assert len({one[-1]["content"] for one in dialogues if "9" in one[1]["content"]}) == answers

@@ -20,7 +20,7 @@ CASES = [
 def shares(case, draws=3000):
     lookalikes, rng = Lookalikes(CASES), random.Random(0)
     made = [lookalikes.redrawn(case, rng) for _ in range(draws)]
-    assert all(one.model_copy(update={"facts": case.facts}) == case for one in made)
+    assert {(one.id, one.truth) for one in made} == {(case.id, case.truth)}
     return {facts: count / draws for facts, count in Counter(one.facts for one in made).items()}
 
 
@@ -35,5 +35,13 @@ def test_what_the_opening_says_is_not_drawn_again():
     assert shares(CASES[2]) == pytest.approx(expected, abs=0.03)
 
 
-def test_the_only_case_with_its_answer_stays_as_it_is():
+def test_the_only_case_with_its_answer_keeps_its_facts():
     assert shares(CASES[3]) == {CASES[3].facts: 1}
+
+
+def test_only_a_rare_line_that_states_no_finding_is_swapped_and_for_that_of_any_case():
+    usual = [Case(id=str(n), opening="I smoke.", answer="Gout") for n in range(5)]
+    lookalikes, rng = Lookalikes([*CASES, *usual]), random.Random(0)
+    openings = {lookalikes.disguised(CASES[2], rng).opening for _ in range(99)}
+    assert openings == {f"I am {age}.\n{RASH}" for age in (9, 4, 7, 50)}
+    assert lookalikes.disguised(usual[0], rng) == usual[0]

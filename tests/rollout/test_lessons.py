@@ -89,10 +89,24 @@ def test_stopping_is_taught_only_at_a_price_and_where_going_on_did_not_repay_it(
     assert ("Question 2:", " Been abroad?") in second
 
 
-def test_a_state_that_was_answered_at_gains_nothing_and_is_worth_its_belief():
-    answered = Node(reward=-0.5, answering=2.0, children=[Node(terminal=True, reward=3.0)])
-    root = Node(answering=1.0, children=[answered])
-    assert gains_of_stopping(Tree("c", root)) == {root: -0.5, answered: 0.0}
+def test_where_the_doctor_answered_its_doubt_says_whether_it_should_have_gone_on():
+    for doubt, gain in [(1.0, 0.25), (3.0, -0.25)]:
+        answer = Node(terminal=True, reward=3.0)
+        answered = Node(reward=-0.5, answering=2.0, doubt=doubt, children=[answer])
+        root = Node(answering=1.0, children=[answered])
+        assert gains_of_stopping(Tree("c", root)) == {root: -0.5, answered: gain}
+
+
+def test_the_choice_to_stop_gets_no_advantage_where_it_is_taught():
+    def advantages(price):
+        reply = Node(reply_tokens=(1, 2, 3), reward=-price, advantage=2.0)
+        tree = Tree("c", Node(children=[reply]))
+        states = dict.fromkeys(tree.nodes(), State(START, ()))
+        tutor = Tutor(CODEC, make_config("loss.stop=1").loss, 1024)
+        tutor.add_lessons(tree, states, RightAnswer.of(START, CODEC), 0)
+        return reply.advantage_of_each_token()
+
+    assert (advantages(0), advantages(0.1)) == ((2, 2, 2), (0, 2, 2))
 
 
 def forms_of(case):

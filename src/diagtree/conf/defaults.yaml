@@ -127,6 +127,7 @@ loss:  # the actor's and the critic's losses in RL
 
 train:  # reinforcement learning
   rounds: 120  # how many rounds to train for, the critic's warm-up included
+  passes: null  # the most passes over the training cases, which can end a small set's run sooner
   cases_per_round: 128  # how many cases a round takes; each grows one tree
   redraw: 0.0  # the share of those whose facts are drawn from training cases with the same answer
   leaf_budget: 8  # the most finished dialogues in a tree

@@ -112,7 +112,10 @@ class _Search:
         return [one for one in (*self._local, *self._remote) if one.folder.parent == folder]
 
     def _steps(self, checkpoint: Checkpoint) -> int:
-        return self._config.train.rounds if self._stage == "train" else checkpoint.manifest.steps
+        train, planned = self._config.train, checkpoint.manifest.steps
+        if self._stage != "train":
+            return planned
+        return min(train.rounds, planned) if train.passes else train.rounds
 
     def _origin_of(self, checkpoint: Checkpoint) -> Fingerprint:
         """One of version 1 is taken as made by the code that first continues its run.

@@ -84,15 +84,20 @@ class Node:
     """The policy's log-probability of the true answer, were it made to answer now."""
     answering: float = 0.0
     """What it would then expect to earn."""
+    doubt: float = 0.0
+    """How much more it would earn if it were sure."""
     lessons: Sequence[Lesson] = ()
     """For the state that it leads to."""
+    left_to_lessons: int = 0
+    """How many of the reply's first tokens get no advantage."""
 
     @property
     def kept_children(self) -> list[Node]:
         return [child for child in self.children if child.kept]
 
     def advantage_of_each_token(self) -> tuple[float, ...]:
-        return self.token_advantages or (known(self.advantage),) * len(self.reply_tokens)
+        each = self.token_advantages or (known(self.advantage),) * len(self.reply_tokens)
+        return (0.0,) * min(self.left_to_lessons, len(each)) + each[self.left_to_lessons :]
 
     def add_to_advantage(self, amount: float) -> None:
         self.advantage = known(self.advantage) + amount

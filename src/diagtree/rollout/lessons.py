@@ -6,6 +6,7 @@ The record only sets what is taught. It is never in the context of a token that 
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 
 from diagtree.env.actions import Ask
 from diagtree.env.codec import ChatCodec
@@ -16,6 +17,9 @@ from diagtree.inference.engines import Tokens
 from diagtree.rl.config import LossConfig
 from diagtree.rl.tree import Lesson, Node, Tree
 from diagtree.rollout.value import RightAnswer
+from diagtree.utils.text import common_start
+
+_DOUBT_REMOVED = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,14 @@ class Tutor:
                 lessons = self._lessons(states[node], answer, stopping.get(node), rng)
                 room = self.context_tokens - len(states[node].context)
                 node.lessons = [one for one in lessons if one.weight and len(one.tokens) <= room]
+                if node in stopping:
+                    self._leave_the_choice_to_lessons(node, states[node], answer)
+
+    def _leave_the_choice_to_lessons(self, node: Node, state: State, answer: RightAnswer) -> None:
+        """An advantage looks one turn ahead, so it would have the doctor answer far too early."""
+        asking = self._written("", len(state.consultation.turns) + 1)
+        for reply in node.children:
+            reply.left_to_lessons = len(common_start([asking, answer.marker])) + 1
 
     def _lessons(
         self, state: State, answer: RightAnswer, stopping: float | None, rng: random.Random
@@ -80,12 +92,18 @@ def _questions(state: Consultation) -> tuple[list[str], list[str]]:
 def gains_of_stopping(tree: Tree) -> dict[Node, float]:
     """In a tree whose turns cost something: how much more each state's belief is worth than what
     going on led to. A dialogue counts as the belief of its last state, which luck plays no part in.
+
+    Where the doctor did not go on, one more question is taken to remove a share of the doubt.
+    With no lesson there, a doctor who had learnt to stop too early would never learn better.
     """
     nodes = [node for node in tree.nodes() if not node.terminal]
-    if not any(node.reward < 0 for node in nodes):
+    if not (prices := [-node.reward for node in nodes if node.reward < 0]):
         return {}
     worth: dict[Node, float] = {}
+    gains: dict[Node, float] = {}
     for state in reversed(nodes):
         onward = [one.reward + worth[one] for one in state.kept_children if not one.terminal]
-        worth[state] = sum(onward) / len(onward) if onward else state.answering
-    return {state: state.answering - worth[state] for state in nodes}
+        worth[state] = fmean(onward) if onward else state.answering
+        guess = min(prices) - _DOUBT_REMOVED * state.doubt
+        gains[state] = state.answering - worth[state] if onward else guess
+    return gains

@@ -100,6 +100,7 @@ class ValueEstimator:
             node.log_belief = best + log(1 + sum(exp(other - best) for other in others))
             chance = exp(node.log_belief)
             node.answering = chance * stakes[0] + (1 - chance) * stakes[1]
+            node.doubt = stakes[0] - node.answering
         if config.value:
             node.value = node.belief = node.answering if config.has_belief else 0.0
             if self.critic:

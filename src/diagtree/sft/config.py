@@ -17,6 +17,7 @@ class ScriptedTeacherConfig(Settings):
 class NaiveBayesTeacherConfig(Settings):
     kind: Literal["naive_bayes"]
     sharpness: NonNegative
+    disguise: bool = False
 
 
 class FileTeacherConfig(Settings):

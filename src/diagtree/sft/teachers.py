@@ -68,8 +68,10 @@ async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]
 
 def _without_a_model(config: TeacherConfig, cases: Sequence[Case]) -> "ScriptedTeacher":
     if isinstance(config, NaiveBayesTeacherConfig):
-        return NaiveBayesTeacher(cases, config.sharpness)
-    return NaiveBayesTeacher(cases, None) if config.kind == "uninformed" else ScriptedTeacher(cases)
+        return NaiveBayesTeacher(cases, config.sharpness, disguise=config.disguise)
+    if config.kind == "uninformed":
+        return NaiveBayesTeacher(cases, None, disguise=True)
+    return ScriptedTeacher(cases)
 
 
 async def _self_play(
@@ -175,10 +177,10 @@ class NaiveBayesTeacher(ScriptedTeacher):
     Each response is that of another case with this answer.
     """
 
-    def __init__(self, cases: Sequence[Case], sharpness: float | None) -> None:
+    def __init__(self, cases: Sequence[Case], sharpness: float | None, *, disguise: bool) -> None:
         """Without a `sharpness`, it asks by how common a finding is, whatever it has heard."""
         super().__init__(cases)
-        self._model, self._sharpness = NaiveBayes(cases), sharpness
+        self._model, self._sharpness, self._disguise = NaiveBayes(cases), sharpness, disguise
         self._lookalikes = Lookalikes(cases)
 
     async def _ask(
@@ -194,6 +196,8 @@ class NaiveBayesTeacher(ScriptedTeacher):
             response = self._lookalikes.response(state.case, ask.text, rng)
             scores += model.evidence(place, response)
             state = state.add(Turn(ask.written(turn + 1), ask, response))
+        if self._disguise:
+            return replace(state, case=self._lookalikes.disguised(state.case, rng))
         return state
 
     def _liking(self, scores: np.ndarray) -> np.ndarray:

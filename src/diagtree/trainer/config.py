@@ -59,6 +59,15 @@ class TrainConfig(Settings):
     saved_trees: Natural
     decay_rounds: Count | None = None
     redraw: Share = 0.0
+    passes: Count | None = None
+
+    def cut_to(self, cases: int) -> Self:
+        """With no more rounds than `passes` allows. The rate's fall is shortened in proportion."""
+        rounds = min(
+            self.rounds, (self.passes or self.rounds) * max(cases // self.cases_per_round, 1)
+        )
+        decay = self.decay_rounds and max(self.decay_rounds * rounds // self.rounds, 1)
+        return self.changed(rounds=rounds, decay_rounds=decay)
 
 
 class TrainerSetup(Compute):

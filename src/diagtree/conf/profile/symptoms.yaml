@@ -35,17 +35,19 @@ loss:
   belief_gain: 1.0
   answer: 1.0
   hindsight: 0.4
+  hindsight_facts: 6
   repeat: 3.0
-  stop: 1.0
+  stop: 5.0
 
 train:
-  rounds: 640
+  rounds: 700
+  passes: 24
   redraw: 0.9
   temperature: 0.5
   decay_rounds: ${train.rounds}
   paths_per_step: 128
   warmup_rounds: 20
-  validate_every: 80
+  validate_every: 100
   saved_trees: 1
   actor_learning_rate: 0.002
 
@@ -54,4 +56,4 @@ evaluate:
   references: false  # this model is never taught to answer at once, so those lines would mislead
 
 checkpoints:
-  rounds: 80
+  rounds: 50

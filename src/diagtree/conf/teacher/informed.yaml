@@ -4,3 +4,4 @@ defaults:
   - _self_
 
 sharpness: 6.0
+disguise: true
