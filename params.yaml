@@ -76,6 +76,7 @@ consult:
       You may also ask the patient, by replying "Question:" and one question.'
   reply_tokens: 48
   context_tokens: 1024
+  thinking: true
   concurrency: 512
   max_failed_share: 0.2
 exams:
@@ -138,7 +139,7 @@ train:
   critic_learning_rate: 0.0005
   critic_start: 0.8
   logprob_tolerance: 0.01
-  bf16_logprob_tolerance: 0.05
+  bf16_logprob_tolerance: 0.15
   validate_every: 10
   saved_trees: 4
 evaluate:

@@ -34,8 +34,7 @@ def train_on_dialogues(
     pretrained: Path | None, config: SftStage, tracker: Tracker, checkpoints: Checkpoints
 ) -> None:
     taught = read_dialogues(_DIALOGUES, config.consult.instructions["ask"])
-    context_tokens = config.consult.context_tokens
-    model, tokenizer = new_student(config.model, pretrained, taught, context_tokens, config)
+    model, tokenizer = new_student(config.model, pretrained, taught, config.consult, config)
     chains = as_chains(taught, ChatCodec(tokenizer), config.consult)
     fitted = fit_and_log(model, chains, config, tracker, checkpoints)
     summary = {"dialogues": len(chains), "cut": count_cut(chains), **fitted}

@@ -424,7 +424,7 @@ def packed_actor_loss(trainer, trees, config, tally=None):
 
     packs, weighting = trainer.pack(trees, config.new_algorithm())
     with _without_deepspeed(trainer, "actor"):
-        scored = [trainer.score(pack, weighting, tally or Tally(), version=0) for pack in packs]
+        scored = [trainer.score(pack, weighting, tally or Tally()) for pack in packs]
     return sum(policy_loss(scores.logprobs, targets, config.loss) for scores, targets in scored)
 
 

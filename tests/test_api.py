@@ -30,6 +30,7 @@ def maps_large_blocks():
 def settings():
     logging = transformers.logging
     shown = [logging.get_verbosity(), logging.is_progress_bar_enabled()]
+    shown.append(torch.backends.cuda.cudnn_sdp_enabled())
     return [maps_large_blocks(), torch.get_num_threads(), "DS_ACCELERATOR" in os.environ, *shown]
 
 os.environ.pop("DS_ACCELERATOR", None)
@@ -49,5 +50,5 @@ print(json.dumps([*seen, settings()]))
 def test_the_api_leaves_the_allocator_threads_and_logging_as_they_were(sft_folder, tmp_path):
     command = [sys.executable, "-c", CALLER, sft_folder, json.dumps(RECORD)]
     *callers, ours = json.loads(subprocess.check_output(command, cwd=tmp_path))
-    assert callers == [[True, 3, False, 30, True]] * 3
-    assert ours[:3] == [False, 1, True]
+    assert callers == [[True, 3, False, 30, True, True]] * 3
+    assert ours == [False, 1, True, 40, False, False]

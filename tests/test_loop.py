@@ -121,6 +121,15 @@ def test_bf16_stays_near_fp32_and_its_own_tolerance_catches_a_stale_sampler(trai
         gap("precision=bf16", publish=False)
 
 
+def test_in_bf16_one_batch_that_is_far_off_is_judged_with_the_rest_of_its_step(training):
+    small = ["trainer.batch_tokens=1", "train.paths_per_step=999", "train.cases_per_round=32"]
+    with training("precision=bf16", *small) as run:
+        trees = run.credited(1)
+        reply = trees[0].root.kept_children[0]
+        reply.logprobs = tuple(one - 3 for one in reply.logprobs)
+        assert run.trainer.update(trees, run.algorithm, 1e-4).logprob_gap > 2
+
+
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("vllm", marks=pytest.mark.vllm)])
 def test_adapters_in_bf16_reach_the_sampler(training, engine):
     lora = ["trainer.lora_rank=4", "precision=bf16", "train.actor_learning_rate=0.02"]

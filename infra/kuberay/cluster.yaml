@@ -51,8 +51,11 @@ spec:
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
               resources:
                 limits: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "2"}
+              env:  # the operator's init container needs the token, and is not given `envFrom`
+                - name: RAY_AUTH_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: diagtree-ray, key: RAY_AUTH_TOKEN}
               envFrom:
-                - secretRef: {name: diagtree-ray}
                 - secretRef: {name: diagtree-endpoints, optional: true}
               readinessProbe: {tcpSocket: {port: 6380}}
               livenessProbe: {tcpSocket: {port: 6380}, initialDelaySeconds: 60, failureThreshold: 12}

@@ -127,6 +127,20 @@ class TestRanks:
             print(f"{model}: relative gap {gap(*gradients):.1e}")
             assert gap(*gradients) < 1e-5
 
+    @pytest.mark.parametrize("stage", [0, 2])
+    def test_two_ranks_give_one_processs_gradient_to_adapters_in_bf16(
+        self, both, algorithm, trees, stage
+    ):
+        narrow = ["precision=bf16", "trainer.lora_rank=4", "train.paths_per_step=999"]
+        ranks, alone = both(f"trainer.zero_stage={stage}", "trainer.batch_tokens=60", *narrow)
+        for rate in (0.0, 1e-4):
+            for one in (alone, ranks):
+                one.update(trees[:5], algorithm, rate)
+        ours, theirs = ranks.state(), alone.state()
+        for model in ("actor", "critic"):
+            assert all(".lora_" in name or "score" in name for name in ours[model] if "." in name)
+            assert gap(joined(ours[model], "exp_avg/"), joined(theirs[model], "exp_avg/")) < 0.03
+
     @pytest.mark.parametrize("stage", [1, 3])
     def test_ranks_continue_one_processs_checkpoint_and_export_whole_models(
         self, both, algorithm, trees, stage, tmp_path
@@ -147,9 +161,7 @@ class TestRanks:
             start = joined(before[name], "model.")
             assert gap(weights(loaded).numpy() - start, weights(network).numpy() - start) < 1e-3
 
-    def test_an_error_on_one_rank_is_raised_as_it_was_while_the_other_waits(
-        self, both, algorithm, trees
-    ):
+    def test_an_error_on_the_ranks_is_raised_as_it_was(self, both, algorithm, trees):
         ranks, _ = both("train.temperature=0.5")
         with pytest.raises(SyncError, match=r"^the sampler's and the trainer's"):
             ranks.update(trees[:1], algorithm, 1e-3)

@@ -1,6 +1,7 @@
 """Tokens in, tokens out: what is trained on is what was sampled."""
 
 import copy
+import shutil
 
 import pytest
 
@@ -11,7 +12,8 @@ from diagtree.env.environment import begin
 from diagtree.env.reward import make_reward
 from diagtree.eval.protocols import all_facts, at_once, end_to_end, with_single_turns
 from diagtree.inference.engines import Sample
-from diagtree.models.loading import PLAIN_TEMPLATE
+from diagtree.models.loading import PLAIN_TEMPLATE, load_tokenizer
+from diagtree.models.templates import fix_template
 from diagtree.rl.atpo import Atpo
 from diagtree.rollout.worker import RolloutWorker
 from diagtree.sft.dialogues import Dialogue, as_chain, count_cut
@@ -26,6 +28,9 @@ DROPS_THINKING = (
     "{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"
 )
 OPENS_THINKING = DROPS_THINKING.replace("assistant{{ '\\n' }}", "assistant{{ '\\n<think>\\n' }}")
+THINKS_LAST = DROPS_THINKING.replace(
+    "{% else %}", "{% elif m.role == 'assistant' %}<think>\n\n</think>\n\n{{ m.content }}{% else %}"
+)
 TEMPLATES = {"own": None, "drops": DROPS_THINKING, "opens": OPENS_THINKING, "plain": PLAIN_TEMPLATE}
 INSTRUCTIONS = "consult.instructions.ask=Ask the patient a question or give the final answer."
 REPLIES = [
@@ -116,6 +121,51 @@ def test_a_dialogue_reads_as_the_models_own_template_would_write_it(smol_tokeniz
     assert smol_tokenizer.decode(sampled) == written
     chain = as_chain(Dialogue("here", messages), doctor.codec, 1024)
     assert tokens_of(chain.nodes()) == smol_tokenizer.encode(written)
+
+
+@pytest.mark.parametrize("template", [THINKS_LAST, OPENS_THINKING])
+@pytest.mark.parametrize("thinking", [True, False])
+def test_a_saved_model_that_can_think_is_served_the_tokens_that_it_was_trained_on(
+    smol_tokenizer, tmp_path, template, thinking
+):
+    (tokenizer := copy.deepcopy(smol_tokenizer)).chat_template = template
+    texts = ["Consult.", "I am ill.", "Question: Fever?", "No.", "Final Answer: Gout"]
+    roles = ["system", "user", "assistant", "user", "assistant"]
+    messages = [{"role": r, "content": text} for r, text in zip(roles, texts, strict=True)]
+
+    def trained_on(tokenizer):
+        chain = as_chain(Dialogue("", messages), ChatCodec(tokenizer), 1024)
+        return tokenizer.decode(tokens_of(chain.nodes()))
+
+    def served(tokenizer, messages=messages):
+        return tokenizer.apply_chat_template(messages, tokenize=False).rstrip()
+
+    released, no_system = trained_on(tokenizer), served(tokenizer, messages[1:])
+    assert served(tokenizer) != released
+    fix_template(tokenizer, thinking=thinking)
+    tokenizer.save_pretrained(tmp_path)
+    fix_template(saved := load_tokenizer(tmp_path), thinking=True)  # as in a later evaluation
+    assert served(saved) == trained_on(saved) == released
+    assert served(saved, messages[1:]) == no_system
+    prompt = saved.decode(ChatCodec(saved).encode_prompt(messages[:2]))
+    assert prompt.endswith("</think>\n\n") != thinking
+
+
+def test_the_template_of_a_model_that_cannot_think_is_left_alone(smol_tokenizer):
+    fix_template(tokenizer := copy.deepcopy(smol_tokenizer), thinking=False)
+    assert tokenizer.chat_template == smol_tokenizer.chat_template
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("thinking", [True, False])
+def test_the_setting_switches_a_local_doctors_thinking(sft_folder, tmp_path, thinking):
+    folder = shutil.copytree(sft_folder, tmp_path / "model")
+    own = (folder / "chat_template.jinja").read_text()
+    opens = own.replace("<|assistant|>{% endif", "<|assistant|><think>{% endif")
+    (folder / "chat_template.jinja").write_text(opens)
+    config = make_config(f"consult.thinking={thinking}", "engine.cache_gb=0.01")
+    codec = LocalDoctor.start(folder, config.engine, config.consult, config).codec
+    assert codec.decode_reply(codec.encode_reply("Hello.")).startswith("<think>") == thinking
 
 
 def test_a_teachers_reply_reads_back_under_any_template(tokenizer):

@@ -231,3 +231,13 @@ def test_the_critic_computes_each_token_once_and_agrees_with_whole_dialogues(
         asyncio.run(check())
         prefixes = {c[: n + 1] for contexts in levels for c in contexts for n in range(len(c))}
         assert sum(counts) == len(prefixes)
+
+
+@pytest.mark.vllm
+def test_vllm_starts_with_a_cache_setting_below_one_context_and_fills_it(random_folder, capsys):
+    with asyncio.Runner() as loop:
+        sampler = EngineConfig(kind="vllm", cache_gb=1e-6).start(random_folder, 1024, torch.float32)
+        sample = loop.run(sampler.sample(Request((5,) * 1020, 4, 0.0, frozenset(), 0)))
+        loop.run(sampler.aclose())
+    assert len(sample.tokens) == 4
+    assert "to hold one whole context" in capsys.readouterr().err

@@ -78,10 +78,28 @@ def test_in_bf16_the_base_stays_narrow_and_shared_and_the_adapters_wide(random_f
         assert kinds == {(False, torch.bfloat16), (True, torch.float32)}
 
 
-def test_a_small_adapter_on_a_bf16_base_survives_saving_and_evaluation(
+def test_a_small_adapter_on_a_bf16_base_keeps_its_effect_in_the_bf16_model_that_is_saved(
+    sft_folder, tmp_path
+):
+    model = lora.adapted(loading.load_language_model(sft_folder, torch.bfloat16), 4, 0)
+    layer = model.model.layers[0].mlp.up_proj
+    torch.nn.init.constant_(layer.lora_B["default"].weight, 2e-5)
+    loading.save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
+    saved = AutoModelForCausalLM.from_pretrained(tmp_path)
+    base, delta = layer.base_layer.weight.float().cpu(), layer.get_delta_weight("default").cpu()
+
+    def share_kept(weight):
+        return (((weight.float() - base) * delta).sum() / delta.square().sum()).item()
+
+    assert saved.dtype == torch.bfloat16
+    assert share_kept((base + delta).bfloat16()) < 0.5
+    assert share_kept(saved.model.layers[0].mlp.up_proj.weight) == pytest.approx(1, abs=0.15)
+
+
+def test_a_small_adapter_on_an_fp32_base_survives_saving_and_evaluation(
     sft_folder, tmp_path, monkeypatch
 ):
-    base = loading.load_language_model(sft_folder, torch.bfloat16)
+    base = loading.load_language_model(sft_folder)
     model = lora.adapted(base, 4, 0)
     layer = model.model.layers[0].mlp.up_proj
     torch.nn.init.constant_(layer.lora_B["default"].weight, 1e-5)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 
 from diagtree.models import loading
 from diagtree.ops.git import fetch_results, publish_results
@@ -97,3 +98,9 @@ def test_the_alias_moves_only_to_a_model_that_wins_the_paired_test(in_project, s
     assert champion_after(1) == (2, 1)  # the same model has no second version, and no second try
     assert champion_after(2) == (3, 3)
     assert champion_after(4) == (4, 3)
+
+
+def test_the_registry_waits_long_for_a_models_files_and_the_outbox_does_not(in_project):
+    with registry._connected():
+        assert MLFLOW_HTTP_REQUEST_TIMEOUT.get() == 3600
+    assert MLFLOW_HTTP_REQUEST_TIMEOUT.get() <= 20

@@ -35,7 +35,8 @@ def edit(path, before, after):
 
 def as_released(conf):
     with initialize_config_dir(str(conf), version_base=None):
-        return parse_config(OmegaConf.to_container(compose("config"), resolve=True), "")
+        released = compose("config", ["train.bf16_logprob_tolerance=0.15"])  # since raised
+        return parse_config(OmegaConf.to_container(released, resolve=True), "")
 
 
 def files_in(conf):

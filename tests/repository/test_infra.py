@@ -109,3 +109,9 @@ def test_the_job_replaces_the_volumes_settings_but_keeps_its_pinned_splits(tmp_p
     assert start_with("image/conf/config.yaml") == {"config.yaml"}
     kept = start_with("volume/conf/sets/splits.json", "volume/conf/old.yaml", "volume/src/old.py")
     assert kept == {"config.yaml", "splits.json"}
+
+
+def test_a_worker_has_rays_token_in_env_which_the_operator_copies_to_its_init_container():
+    [worker] = PODS["worker"]["spec"]["containers"]
+    source = {"secretKeyRef": {"name": "diagtree-ray", "key": "RAY_AUTH_TOKEN"}}
+    assert {"name": "RAY_AUTH_TOKEN", "valueFrom": source} in worker["env"]

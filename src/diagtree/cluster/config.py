@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Count, Positive, Settings, Share
 
 
@@ -15,17 +16,33 @@ class RayCluster(Settings):
     kind: Literal["ray"]
     address: Annotated[str, Field(pattern=r"^(auto|[\w.:\[\]-]+:\d+)$")]
     rollout_workers: Count
-    gpus_per_worker: Share
+    gpus_per_worker: Share | None
     trees_per_worker: Count
     trainer_ranks: Count
-    gpus_per_rank: Share
+    gpus_per_rank: Share | None
     wait_seconds: Positive
 
     @model_validator(mode="after")
     def _ranks_stay_apart(self) -> Self:
-        if self.trainer_ranks > 1 and 0 < self.gpus_per_rank <= 0.5:
+        if self.trainer_ranks > 1 and 0 < (self.gpus_per_rank or 0) <= 0.5:
             raise ValueError("gpus_per_rank must be 0 or over 0.5: two ranks cannot share a GPU")
         return self
+
+    def shares_of(self, gpus: float) -> tuple[float, float]:
+        """A rank's and a worker's. Unless they are set: one each, or else one for a pair."""
+        rank, worker = self.gpus_per_rank, self.gpus_per_worker
+        for usual in [(1.0, 1.0), (0.6, 0.4)] if gpus else [(0.0, 0.0)]:
+            shares = usual[0] if rank is None else rank, usual[1] if worker is None else worker
+            needed = self.trainer_ranks * shares[0] + self.rollout_workers * shares[1]
+            if None not in (rank, worker) or not gpus:
+                return shares
+            if needed <= gpus and self.trainer_ranks * (shares[0] > 0) <= gpus:
+                return shares
+        raise InputError(
+            f"the cluster's {gpus:g} GPUs are too few for cluster.trainer_ranks="
+            f"{self.trainer_ranks} and cluster.rollout_workers={self.rollout_workers}; lower "
+            "those, or set cluster.gpus_per_rank and cluster.gpus_per_worker"
+        )
 
 
 ClusterConfig = Annotated[LocalCluster | RayCluster, Field(discriminator="kind")]

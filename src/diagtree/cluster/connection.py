@@ -39,6 +39,10 @@ def attach(config: RayCluster) -> None:
         signal.signal(signal.SIGTERM, ours)  # Ray's would exit at once, with no checkpoint
 
 
+def gpu_shares(config: RayCluster) -> tuple[float, float]:
+    return config.shares_of(ray.cluster_resources().get("GPU", 0))
+
+
 def actor_class(kind: type, threads: int | None, gpus: float, **options: Any) -> Any:
     """Ray shows every GPU to an actor that asks for none."""
     hidden = {} if gpus else {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}

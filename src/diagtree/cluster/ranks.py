@@ -17,7 +17,15 @@ from torch.distributed import TCPStore  # type: ignore[attr-defined]
 from transformers import PreTrainedModel
 
 from diagtree.cluster.config import RayCluster
-from diagtree.cluster.connection import actor_class, as_if_local, attach, bundle, no_room, unbundle
+from diagtree.cluster.connection import (
+    actor_class,
+    as_if_local,
+    attach,
+    bundle,
+    gpu_shares,
+    no_room,
+    unbundle,
+)
 from diagtree.models.loading import prepare_torch
 from diagtree.trainer import ranks
 from diagtree.trainer.config import PolicyConfig, TrainerSetup
@@ -25,6 +33,7 @@ from diagtree.trainer.networks import Actor, Weights, set_weights
 from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.supervised import SupervisedTrainer
 from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.terminal import notify
 
 _PROBE_SECONDS = 30
 
@@ -60,7 +69,9 @@ class Ranks:
     def __init__(self, config: RayCluster, threads: int | None) -> None:
         attach(config)
         size = config.trainer_ranks
-        actor = actor_class(_Rank, threads, config.gpus_per_rank)
+        of_rank, of_worker = gpu_shares(config)
+        notify(f"Ray: a trainer rank gets {of_rank:g} GPUs, and a rollout worker {of_worker:g}")
+        actor = actor_class(_Rank, threads, of_rank)
         self.actors: list[Any] = [actor.remote() for _ in range(size)]
         placed = [one.place.remote() for one in self.actors]
         if ray.wait(placed, num_returns=size, timeout=config.wait_seconds)[1]:

@@ -12,7 +12,14 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
 from diagtree.cluster.config import RayCluster
-from diagtree.cluster.connection import actor_class, as_if_local, bundle, no_room, unbundle
+from diagtree.cluster.connection import (
+    actor_class,
+    as_if_local,
+    bundle,
+    gpu_shares,
+    no_room,
+    unbundle,
+)
 from diagtree.data.case import Case
 from diagtree.env.config import LocalLabConfig
 from diagtree.rl.algorithm import Algorithm
@@ -86,7 +93,7 @@ class WorkerPool(Worker):
     def __init__(self, inputs: Inputs, config: RolloutConfig, cluster: RayCluster) -> None:
         calls = cluster.trees_per_worker + 1
         self._kind = actor_class(
-            _Worker, config.threads, cluster.gpus_per_worker, max_concurrency=calls
+            _Worker, config.threads, gpu_shares(cluster)[1], max_concurrency=calls
         )
         self._setup = [ray.put(part) for part in (_files_for(inputs, config), inputs, config)]
         self._cluster, self._slots = cluster, [_Slot() for _ in range(cluster.rollout_workers)]

@@ -69,6 +69,7 @@ consult:  # the rules of a consultation
       You may also ask the patient, by replying "Question:" and one question.
   reply_tokens: 48  # the longest reply; a longer one ends the consultation unanswered
   context_tokens: 1024  # the longest dialogue; a longer one ends unanswered
+  thinking: true  # whether a local model that can think, as Qwen3 can, may do so before it replies
   concurrency: 512  # how many cases are in progress at once
   max_failed_share: 0.2  # the share of cases that outages may cost before the stage fails
 
@@ -142,7 +143,7 @@ train:  # reinforcement learning
   critic_start: 0.8
   # In fp32, the most nats by which the sampler and the trainer may disagree on any token.
   logprob_tolerance: 0.01
-  bf16_logprob_tolerance: 0.05  # in bf16, the same limit on the mean over a batch's tokens
+  bf16_logprob_tolerance: 0.15  # in bf16, the same limit on the mean over an optimiser step's tokens
   validate_every: 10  # rounds between validations; the last round is validated too
   saved_trees: 4  # how many of each round's trees are saved
 

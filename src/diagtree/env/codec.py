@@ -11,11 +11,10 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from jinja2 import TemplateError
-
 from diagtree.env.world_text import END_OF_TEXT, SEPARATOR
 from diagtree.inference.endpoint import Message
 from diagtree.inference.engines import Tokens
+from diagtree.models.templates import render
 from diagtree.utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -89,15 +88,7 @@ class ChatCodec:
         return before.removeprefix(prompt) if before.startswith(prompt) else ""
 
     def _render(self, messages: list[Message], *, to_reply: bool = True) -> str:
-        try:
-            # Without a date, Llama 3's template writes today's, and no run would repeat.
-            text: str = self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=to_reply, date_string="26 Jul 2024"
-            )
-        except TemplateError as error:
-            name = self._tokenizer.name_or_path
-            raise InputError(f"{name}: its chat template failed: {error}") from None
-        return text
+        return render(self._tokenizer, messages, to_reply=to_reply)
 
     def _encode_text(self, text: str) -> Tokens:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False))

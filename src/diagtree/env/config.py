@@ -92,6 +92,7 @@ class ConsultConfig(Limits):
     instructions: dict[Actions, Text]
     reply_tokens: Count
     context_tokens: Count
+    thinking: bool = True
 
 
 class RewardConfig(Settings):

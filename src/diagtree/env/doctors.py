@@ -15,6 +15,7 @@ from diagtree.inference.endpoint import Endpoint, Message, Reply
 from diagtree.inference.engines import EngineConfig, Request, Sample, Sampler, Tokens
 from diagtree.inference.refusals import ContextOverflowError
 from diagtree.models.config import Compute
+from diagtree.models.templates import fix_template
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import without_thinking
@@ -138,7 +139,8 @@ class LocalDoctor(Doctor):
 
         loading.prepare_torch(compute.threads)
         loading.check_model(model, limits.context_tokens)
-        codec = ChatCodec(loading.load_tokenizer(model))
+        fix_template(tokenizer := loading.load_tokenizer(model), thinking=limits.thinking)
+        codec = ChatCodec(tokenizer)
         dtype = loading.compute_dtype(compute.precision)
         return cls(engine.start(model, limits.context_tokens, dtype, lora_rank), codec, limits, 0.0)
 

@@ -10,15 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, get_args
 
 import torch
-from transformers import PreTrainedModel
+from transformers import AutoConfig, PreTrainedModel
 
 from diagtree.inference.engines import Request, Sample, Sampler
+from diagtree.models.loading import cached_numbers
 from diagtree.models.lora import is_adapted, save_adapter
 from diagtree.utils.errors import DiagtreeError, InputError, SyncError
 from diagtree.utils.terminal import notify
 
 Result = TypeVar("Result")
 
+_SPARE_TOKENS = 256
 _RESTARTS = 2  # for any one request
 _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
@@ -41,6 +43,15 @@ _CPU_OPTIONS = {
     "enforce_eager": True,
     "worker_extension_cls": "diagtree.inference.vllm_cpu_worker.WithoutPrepacking",
 }
+
+
+def _cache_bytes(model: Path, cache_gb: float, context_tokens: int, dtype: torch.dtype) -> int:
+    """vLLM does not start unless its cache holds one whole context, and a block or two more."""
+    shape = AutoConfig.from_pretrained(model, trust_remote_code=False)
+    least = (context_tokens + _SPARE_TOKENS) * cached_numbers(shape) * dtype.itemsize
+    if least > cache_gb * 2**30:
+        notify(f"vLLM's cache is raised to {least / 2**30:.3g} GB, to hold one whole context")
+    return max(least, int(cache_gb * 2**30))
 
 
 async def _while_alive(engine: Any, call: Awaitable[Result]) -> Result:
@@ -82,7 +93,7 @@ class VllmSampler(Sampler):
             load_format="safetensors",
             max_model_len=context_tokens,
             max_num_batched_tokens=max(context_tokens, 4096),
-            kv_cache_memory_bytes=int(cache_gb * 2**30),
+            kv_cache_memory_bytes=_cache_bytes(model, cache_gb, context_tokens, dtype),
             # The line above sizes the cache. This only says how much must be free at the start.
             gpu_memory_utilization=0.05,
             enable_lora=bool(lora_rank),

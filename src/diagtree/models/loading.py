@@ -19,6 +19,7 @@ from transformers import (
     AutoModelForTokenClassification,
     AutoTokenizer,
     GenerationConfig,
+    PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
@@ -46,12 +47,15 @@ def prepare_torch(threads: int | None) -> None:
     if undo := guest.to_restore():
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         undo.callback(logging.set_verbosity, logging.get_verbosity())
+        undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
         if logging.is_progress_bar_enabled():
             undo.callback(logging.enable_progress_bar)
     elif device().type == "cpu" and platform.libc_ver()[0] == "glibc":
         # Or each large tensor is handed back to the system, and its pages are faulted in anew.
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    # An H100 would use it, and it plans anew for every shape. Ours change with every batch.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     os.environ.setdefault("DS_ACCELERATOR", device().type)  # saving a model imports DeepSpeed
@@ -71,7 +75,7 @@ def compute_dtype(precision: Precision) -> torch.dtype:
 
 
 def precision_to_evaluate(precision: Precision, folder: Path) -> Precision:
-    """Merged into weights that were bf16, a small adapter is lost if they are rounded again."""
+    """A small adapter that was merged in fp32 is lost if the weights are rounded to bf16."""
     context_limit(folder)
     merged = read_json(folder / "config.json").get("merged_adapters")
     return "fp32" if merged and precision == "auto" else precision
@@ -79,6 +83,12 @@ def precision_to_evaluate(precision: Precision, folder: Path) -> Precision:
 
 def head_size(model: PreTrainedModel) -> int:
     return int(model.base_model.layers[0].self_attn.head_dim)
+
+
+def cached_numbers(shape: PreTrainedConfig) -> int:
+    """In one token's keys and values."""
+    size = getattr(shape, "head_dim", None) or shape.hidden_size // shape.num_attention_heads
+    return int(2 * shape.num_hidden_layers * shape.num_key_value_heads * size)
 
 
 @contextmanager
@@ -191,6 +201,7 @@ def save_model(
         raise DiagtreeError(f"{folder}: cannot save the model: {error}") from None
     if merged:
         config = deepcopy(model.config)
-        config.dtype, config.merged_adapters = torch.float32, True
+        config.dtype = model.base_model.norm.weight.dtype
+        config.merged_adapters = config.dtype == torch.float32
         config.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

@@ -60,11 +60,24 @@ def save_adapter(model: PreTrainedModel, folder: Path) -> None:
 def merged_weights(model: PreTrainedModel) -> dict[str, Tensor]:
     """Those of the plain model that equals `model`. The shared base is left as it is.
 
-    A merged weight is in fp32 and in host memory: bf16 would round much of the adapter away.
+    A merged weight is in host memory, and as wide as the base's.
     """
     weights = {name: one for name, one in model.state_dict().items() if ".lora_" not in name}
+    generator = torch.Generator().manual_seed(0)
     for name, layer in model.named_modules():
         if hasattr(layer, "base_layer"):
-            merged = layer.base_layer.weight.float() + layer.get_delta_weight("default")
-            weights[f"{name}.base_layer.weight"] = merged.cpu()
+            base = layer.base_layer.weight
+            merged = (base.float() + layer.get_delta_weight("default")).cpu()
+            is_narrow = base.dtype == torch.bfloat16
+            weights[f"{name}.base_layer.weight"] = (
+                _to_bf16(merged, generator) if is_narrow else merged
+            )
     return {name.replace(".base_layer", ""): one for name, one in weights.items()}
+
+
+def _to_bf16(wide: Tensor, generator: torch.Generator) -> Tensor:
+    """Up or down at random, in proportion to how near each is, so that the mean is kept. The
+    nearest value would mostly be the base's own, and the adapter would be lost."""
+    bits = wide.view(torch.int32)
+    noise = torch.randint(2**16, bits.shape, generator=generator, dtype=torch.int32)
+    return ((bits + noise) & -(2**16)).view(torch.float32).bfloat16()

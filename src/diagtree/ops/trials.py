@@ -140,8 +140,7 @@ def teach_student(trial: Trial, folder: Path) -> None:
     else:
         with Runtime() as runtime:
             dialogues = runtime.run(teach(load_cases(CASES / "train.jsonl"), config))
-    context_tokens = config.consult.context_tokens
-    model, tokenizer = new_student(config.model, None, dialogues, context_tokens, config)
+    model, tokenizer = new_student(config.model, None, dialogues, config.consult, config)
     chains = as_chains(dialogues, ChatCodec(tokenizer), config.consult)
     trainer = SupervisedTrainer(model, config, config.sft.answer_weight)
     fit(trainer, chains, config.sft, config.seed, "sft")

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from diagtree.env.config import ConsultConfig
 from diagtree.models.config import Made, ModelConfig, NewModel
 from diagtree.models.loading import load_tokenizer, model_folder
+from diagtree.models.templates import fix_template
 from diagtree.sft.dialogues import Dialogue
 from diagtree.trainer.config import TrainerSetup
 from diagtree.trainer.supervised import load_for_fitting
@@ -14,12 +16,13 @@ def new_student(
     model: ModelConfig,
     pretrained: Path | None,
     dialogues: Sequence[Dialogue],
-    context_tokens: int,
+    limits: ConsultConfig,
     setup: TrainerSetup,
 ) -> Made:
     """`pretrained` is the model's folder, if the caller has found it already."""
     if isinstance(model, NewModel):
         messages = [message for dialogue in dialogues for message in dialogue.messages]
-        return model.for_dialogues(messages, context_tokens, setup.seed)
+        return model.for_dialogues(messages, limits.context_tokens, setup.seed)
     folder = pretrained or model_folder(model)
-    return load_for_fitting(folder, setup), load_tokenizer(folder)
+    fix_template(tokenizer := load_tokenizer(folder), thinking=limits.thinking)
+    return load_for_fitting(folder, setup), tokenizer

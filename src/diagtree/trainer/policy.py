@@ -52,6 +52,7 @@ class Tally:
     kl_tokens: int = 0
     logprob_gap: float = 0.0
     """The largest."""
+    gap_sum: float = 0.0
 
 
 class PolicyTrainer:
@@ -75,20 +76,22 @@ class PolicyTrainer:
         critic_losses, steps_before = [], actor.steps
         for place, group in enumerate(group_by_paths(trees, config.train.paths_per_step)):
             packs, weights = self.pack(group, algorithm)
-            version = group[0].version if place == 0 else None
             if rate:
                 states = sum(not node.terminal for tree in group for node in tree.nodes())
                 with actor.step(rate, len(packs)):
                     for pack in packs:
-                        scores, targets = self.score(pack, weights, tally, version)
+                        scores, targets = self.score(pack, weights, tally, is_first=not place)
                         loss = policy_loss(scores.logprobs, targets, config.loss)
                         bonus = (
                             config.loss.entropy * (targets.policy_weights * scores.entropy).sum()
                         )
                         actor.backward(loss - bonus - scores.taught / states)
+                    if not place:
+                        self._check_sampler(tally, group[0].version)
             elif place == 0:
                 with torch.no_grad():
-                    self.score(packs[0], weights, tally, version) if packs else actor.idle_pass()
+                    self.score(packs[0], weights, tally) if packs else actor.idle_pass()
+                self._check_sampler(tally, group[0].version)
             if critic := self.optimizers.get("critic"):
                 if self._is_worth_packing_again(group):
                     packs, weights = self.pack(group, algorithm, states_only=True)
@@ -136,9 +139,9 @@ class PolicyTrainer:
         return packs, algorithm.weights(trained_on)
 
     def score(
-        self, pack: Pack, weights: Weighting, tally: Tally, version: int | None = None
+        self, pack: Pack, weights: Weighting, tally: Tally, *, is_first: bool = True
     ) -> tuple[ReplyScores, PolicyTargets]:
-        """The actor's scores. Given the `version` that sampled them, it checks the sampler's.
+        """The actor's scores. In a round's first step, it tallies their gaps from the sampler's.
 
         Without a KL penalty, the KL is only measured, on a round's first pack."""
         loss, reference = self._config.loss, None
@@ -159,9 +162,9 @@ class PolicyTrainer:
         if reference is not None:
             tally.kl += float(kl_estimate(logprobs, reference).sum())
             tally.kl_tokens += len(logprobs)
-        if version is not None:
-            gaps = (logprobs - targets.old_logprobs).abs()
-            self._check_sampler(gaps, version)
+        if is_first:
+            gaps = (logprobs - targets.old_logprobs).abs().nan_to_num(torch.inf)
+            tally.gap_sum += float(gaps.sum())
             tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
         return scores, targets
 
@@ -188,12 +191,15 @@ class PolicyTrainer:
         spared = self._size * sum(len(node.reply_tokens) for node in last)
         return spared > _WORTH_PACKING_AGAIN and not self._config.values_each_token
 
-    def _check_sampler(self, gaps: Tensor, version: int) -> None:
-        """In bf16 rounding alone puts single tokens far apart, so the mean is what counts."""
+    def _check_sampler(self, tally: Tally, version: int) -> None:
+        """In bf16 rounding alone puts single tokens far apart, so what counts is the mean over the
+        whole step, on all ranks."""
         if self.networks.dtype == torch.float32:
-            gap, measure, setting = gaps.max(), "up to", "logprob_tolerance"
+            gap, measure = max(ranks.from_each(tally.logprob_gap)), "up to"
+            setting = "logprob_tolerance"
         else:
-            gap, measure, setting = gaps.mean(), "a mean of", "bf16_logprob_tolerance"
+            gap = sum(ranks.from_each(tally.gap_sum)) / sum(ranks.from_each(tally.tokens))
+            measure, setting = "a mean of", "bf16_logprob_tolerance"
         if not gap <= (tolerance := getattr(self._config.train, setting)):
             raise SyncError(
                 f"the sampler's and the trainer's log-probs differ by {measure} {gap:.3g} nats, "

@@ -6,6 +6,7 @@ from importlib.metadata import version as installed
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import save_model
 
@@ -21,16 +22,21 @@ from diagtree.utils.terminal import notify
 
 CHAMPION = "champion"
 _FILES_TAG, _CONTEST_TAG = "model_sha256", "contest"
+_TRANSFER_SECONDS = 3600  # a server answers only once it has stored all of a model's file
 
 
 @contextmanager
 def _connected() -> Iterator[Mlflow]:
     if not (mlflow := outbox().deliver()):
         raise OutageError("MLflow does not answer, so the registry is not up to date")
+    usual = MLFLOW_HTTP_REQUEST_TIMEOUT.get()
+    MLFLOW_HTTP_REQUEST_TIMEOUT.set(max(usual, _TRANSFER_SECONDS))
     try:
         yield mlflow
     except MlflowException as error:
         raise OutageError(f"MLflow's registry cannot be used ({error.error_code})") from None
+    finally:
+        MLFLOW_HTTP_REQUEST_TIMEOUT.set(usual)
 
 
 def register(config: Config, commit: str) -> str:
