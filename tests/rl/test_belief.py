@@ -52,6 +52,13 @@ def test_a_question_that_pays_off_only_later_is_credited_by_later_returns(preset
     assert advantages(0.5) == [0.75, -0.75]
 
 
+def test_ending_early_loses_what_going_on_usually_adds_to_the_belief():
+    early, last = answer(1.5), answer(3.0)
+    trees = [Tree("a", state(0.5, early)), Tree("b", state(0.5, state(0.5, last)))]
+    make_config("algorithm=belief_chain").new_algorithm().give_credit(trees)
+    assert (early.advantage, last.advantage) == (-1.5, 1.5)
+
+
 def searched(*overrides, rounds=2, algorithm=None):
     """The last round's trees, in which each state's belief is drawn at random."""
     algorithm = algorithm or make_config("algorithm=belief_tree", *overrides).new_algorithm()

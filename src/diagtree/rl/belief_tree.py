@@ -11,6 +11,7 @@ from diagtree.rl.algorithm import Algorithm, Level, ValueConfig
 from diagtree.rl.credit import (
     LossWeights,
     assign_targets,
+    charge_for_ending,
     compare_siblings,
     credit_later_returns,
     even_weights,
@@ -68,6 +69,7 @@ class BeliefTree(Algorithm):
                 compare_siblings(state, state.children, self.config.gamma)
                 if any(not child.terminal for child in state.children):
                     beliefs.append(known(state.log_belief))
+        charge_for_ending(trees, self.config.gamma)
         credit_later_returns(trees, self.config.gamma, self.config.later_returns)
         count = round(self.config.branching * len(beliefs))
         self.bar = sorted(beliefs)[count - 1] if count else None

@@ -66,6 +66,25 @@ def credit_later_returns(trees: Sequence[Tree], gamma: float, weight: float) -> 
             node.add_to_advantage(weight * (amount - usual))
 
 
+def charge_for_ending(trees: Sequence[Tree], gamma: float) -> None:
+    """A reply that ends the dialogue loses what going on usually added to a belief at its depth.
+
+    Against the belief alone, ending early would look as good as asking, and a policy that had come
+    upon any way to end, even a malformed one, would keep to it.
+    """
+    ending: dict[int, list[Node]] = defaultdict(list)
+    added: dict[int, list[float]] = defaultdict(list)
+    for tree in trees:
+        for node, parent, depth in tree.walk(pruned=True):
+            if node.terminal:
+                ending[depth].append(node)
+            elif parent and node.kept:
+                added[depth].append(node.mean_return(gamma) - known(parent.value))
+    for depth, amounts in added.items():
+        for node in ending[depth]:
+            node.add_to_advantage(-fmean(amounts))
+
+
 @dataclass(frozen=True, slots=True)
 class LossWeights:
     kl: float
