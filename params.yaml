@@ -131,6 +131,7 @@ train:
   cases_per_round: 128
   redraw: 0.0
   leaf_budget: 8
+  max_staleness: 0
   temperature: 1.0
   paths_per_step: 16
   actor_learning_rate: 0.0003

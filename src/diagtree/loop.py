@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Protocol
@@ -18,10 +19,12 @@ from diagtree.env.lookalikes import Lookalikes
 from diagtree.models.loading import prepare_torch
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.belief_gain import credit_belief_gain
+from diagtree.rl.lag import limit_lag
 from diagtree.rl.summary import summarise
 from diagtree.rl.tree import Tree
 from diagtree.rollout.config import RolloutConfig
-from diagtree.rollout.side import Batch, RolloutSide, Worker
+from diagtree.rollout.overlap import OverlappingSide
+from diagtree.rollout.side import Backlog, Batch, Lookahead, RolloutSide, Worker
 from diagtree.rollout.worker import Inputs, RolloutWorker, Validation
 from diagtree.trainer.checkpoints import ByModel, Checkpoints
 from diagtree.trainer.config import PolicyConfig
@@ -41,16 +44,17 @@ def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str,
     """Trains for the run's rounds that are left, and gives its summary."""
     run.resume(trainer)
     rollout.publish(trainer.weights())
+    rollout.look_ahead(run.lookahead())
     if not run.done:  # the model that RL has to beat
         run.keep_if_best(rollout.validate(run.valid_cases), trainer)
     with stopping.held_off():  # a signal waits for the round to end, unless it is searching
         for number in run.rounds():
             with run.timing(number, "rollout"), run.giving_up_on_a_signal(trainer):
                 batch = rollout.collect(run.cases_for(number), number, run.algorithm)
-            run.algorithm.give_credit(batch.trees)
-            credit_belief_gain(batch.trees, run.config.loss.belief_gain)
+            run.give_credit(batch.trees)
             with run.timing(number, "update"):
-                update = trainer.update(batch.trees, run.algorithm, run.actor_rate(number))
+                rate = run.actor_rate(number)
+                update = rollout.meanwhile(trainer.update, batch.trees, run.algorithm, rate)
             with run.timing(number, "publish"):
                 rollout.publish(trainer.weights())
             run.record(number, batch, update)
@@ -82,13 +86,15 @@ class TrainerSide(Protocol):
 def start_sides(
     runtime: Runtime, inputs: Inputs, config: RolloutConfig, cluster: ClusterConfig
 ) -> tuple[RolloutSide, TrainerSide]:
-    """In one process, search reads the very networks that are being trained."""
+    """In one process, search reads the very networks that are being trained, unless it overlaps
+    with their training."""
     trainer: TrainerSide
     worker: Worker
     if cluster.kind == "local":
         prepare_torch(config.threads)
         trainer = local = PolicyTrainer(inputs.model, config)
-        worker = RolloutWorker.start(runtime, inputs, local.networks, config)
+        networks = local.networks.snapshot() if config.train.max_staleness else local.networks
+        worker = RolloutWorker.start(runtime, inputs, networks, config)
     else:
         from diagtree.cluster.ranks import Ranks, RayTrainer
         from diagtree.cluster.workers import WorkerPool
@@ -98,6 +104,8 @@ def start_sides(
         worker = runtime.run(runtime.own(WorkerPool(inputs, config, cluster)).start())
     gc.freeze()  # or each of search's many collections would scan the cases and the libraries
     runtime.callback(gc.unfreeze)
+    if config.train.max_staleness:
+        return runtime.own(OverlappingSide(worker, runtime, config.consult)), trainer
     return RolloutSide(worker, runtime, config.consult), trainer
 
 
@@ -123,6 +131,7 @@ class Progress(BaseModel):
     best: int = 0
     """The round whose model is kept."""
     algorithm: dict[str, Any] = {}
+    backlog: Backlog = Backlog()
 
 
 @dataclass
@@ -140,6 +149,8 @@ class Run:
     def __post_init__(self) -> None:
         self.config = self.config.changed(train=self.config.train.cut_to(len(self.train_cases)))
         self.algorithm, self.progress = self.config.new_algorithm(), Progress()
+        self._lag: dict[str, float] = {}
+        self._truths = {case.id: case.truth for case in self.train_cases}
 
     @property
     def done(self) -> int:
@@ -163,6 +174,17 @@ class Run:
     @cached_property
     def _alike(self) -> Lookalikes:
         return Lookalikes(self.train_cases)
+
+    def lookahead(self) -> Lookahead:
+        train = self.config.train
+        return Lookahead(self.cases_for, train.max_staleness, train.rounds, self.progress.backlog)
+
+    def give_credit(self, trees: Sequence[Tree]) -> None:
+        self.algorithm.give_credit(trees)
+        credit_belief_gain(trees, self.config.loss.belief_gain)
+        if most := self.config.train.max_staleness:
+            steps = (int(row["actor_steps"]) for row in self.progress.metrics.values())
+            self._lag = asdict(limit_lag(trees, [*accumulate(steps)], most))
 
     def actor_rate(self, number: int) -> float:
         """0 while the critic warms up, then rising to its full value, and perhaps falling."""
@@ -201,11 +223,11 @@ class Run:
 
     def record(self, number: int, batch: Batch, update: UpdateSummary) -> None:
         """With that, the round is done. A few of its trees are saved."""
-        sampling = {"cache_hit_rate": batch.cache_hit_rate, "failed": batch.failed}
+        sampling = {"cache_hit_rate": batch.cache_hit_rate, "failed": batch.failed} | self._lag
+        self.progress.backlog = batch.backlog
         self.progress.metrics[number] = asdict(summarise(batch.trees)) | sampling | asdict(update)
-        truths = {case.id: case.truth for case in self.cases_for(number)}
         sample = batch.trees[: self.config.train.saved_trees]
-        saved = ({"truth": truths[tree.case], **tree.record(number)} for tree in sample)
+        saved = ({"truth": self._truths[tree.case], **tree.record(number)} for tree in sample)
         write_jsonl(self.folder / "trees" / f"round-{number:04d}.jsonl", saved)
 
     def keep_if_best(self, validation: Validation, trainer: TrainerSide) -> None:

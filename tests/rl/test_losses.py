@@ -64,3 +64,13 @@ def test_a_batch_with_no_weight_or_no_tokens_has_no_loss():
     assert policy_loss(one(-2), masked, settings()).item() == 0
     assert policy_loss(empty, PolicyTargets(*[empty] * 5), settings()).item() == 0
     assert value_loss(empty, ValueTargets(*[empty] * 3), settings()).item() == 0
+
+
+@pytest.mark.parametrize(("behind", "importance"), [(0.25, 0.25), (1.5, 1.5), (9.0, 2.0)])
+@pytest.mark.parametrize(("ratio", "gain"), [(1.0, 1.0), (3.0, 1.28)])
+def test_a_lag_weighs_the_gain_and_the_clip_follows_the_recent_policy(
+    behind, importance, ratio, gain
+):
+    sampled = PolicyTargets(one(-5 - math.log(behind)), one(0), one(1), one(1), one(0))
+    loss = policy_loss(one(math.log(ratio) - 5), sampled.lagging(one(-5)), settings())
+    assert loss.item() == pytest.approx(-importance * gain, rel=1e-5)

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -29,7 +28,7 @@ from diagtree.cluster.connection import (
 from diagtree.models.loading import prepare_torch
 from diagtree.trainer import ranks
 from diagtree.trainer.config import PolicyConfig, TrainerSetup
-from diagtree.trainer.networks import Actor, Weights, set_weights
+from diagtree.trainer.networks import Actor, set_weights
 from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.supervised import SupervisedTrainer
 from diagtree.utils.errors import DiagtreeError
@@ -130,9 +129,8 @@ class RankTrainer(PolicyTrainer):
         unbundle(model, Path(self._scratch.name))
         super().__init__(Path(self._scratch.name) / "model", config)
 
-    def weights(self) -> Weights:
-        arrays = {name: optimizer.weights() for name, optimizer in self.optimizers.items()}
-        return replace(super().weights(), arrays=arrays)
+    def is_read_in_place(self) -> bool:
+        return False
 
     def exported(self) -> bytes:
         with TemporaryDirectory(prefix="diagtree-export-") as folder:

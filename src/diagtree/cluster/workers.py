@@ -62,17 +62,17 @@ class _Worker:
         inputs, config = _moved_to(folder, inputs, config)
         self._runtime, networks = Runtime(), Networks(inputs.model, config, to_train=False)
         self._worker = RolloutWorker.start(self._runtime, inputs, networks, config)
-        self._loaded: Any = None
+        self._loaded = 0
         self._loading = asyncio.Lock()
         gc.freeze()
         return self._worker.names
 
-    async def call(self, weights: list[Any], method: str, *arguments: Any) -> Any:
-        """Each call names the weights that it needs, so none can run on stale ones."""
+    async def call(self, weights: tuple[int, Any], method: str, *arguments: Any) -> Any:
+        """Each call names the latest weights, by a count, so none can begin on older ones."""
         async with self._loading:
-            if weights != self._loaded:
-                await self._worker.load(await weights[0])
-                self._loaded = weights
+            if weights[0] > self._loaded:
+                await self._worker.load(await weights[1])
+                self._loaded = weights[0]
         return await getattr(self._worker, method)(*arguments)
 
     async def close(self) -> None:
@@ -97,7 +97,7 @@ class WorkerPool(Worker):
         )
         self._setup = [ray.put(part) for part in (_files_for(inputs, config), inputs, config)]
         self._cluster, self._slots = cluster, [_Slot() for _ in range(cluster.rollout_workers)]
-        self._weights: list[Any] = []
+        self._weights: tuple[int, Any] = 0, None
         self._changed = asyncio.Condition()
         self._starts: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
@@ -113,7 +113,8 @@ class WorkerPool(Worker):
         return self
 
     async def load(self, weights: Weights) -> None:
-        self._weights = [ray.put(weights)]  # in a list, or Ray would fetch them for every call
+        # In a tuple, or Ray would fetch them for every call.
+        self._weights = self._weights[0] + 1, ray.put(weights)
 
     async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
         grown: Rollout = await self._call("search", case, number, algorithm)

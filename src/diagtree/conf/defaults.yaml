@@ -132,6 +132,7 @@ train:  # reinforcement learning
   cases_per_round: 128  # how many cases a round takes; each grows one tree
   redraw: 0.0  # the share of those whose facts are drawn from training cases with the same answer
   leaf_budget: 8  # the most finished dialogues in a tree
+  max_staleness: 0  # how many rounds ahead of the trainer the rollouts may run; at 0 the two take turns
   temperature: 1.0  # the temperature at which replies are sampled
   paths_per_step: 64  # whole trees join an optimiser step until it has this many paths
   actor_learning_rate: 0.0003  # the policy's learning rate

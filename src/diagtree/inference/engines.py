@@ -39,6 +39,8 @@ class Sample:
     """Under the distribution that was sampled from, so after the temperature."""
     cached_tokens: int
     """How much of the prompt was not computed again."""
+    version: int | None = None
+    """Of the weights, where they may change while a tree grows."""
 
 
 class Sampler(Resource, Protocol):

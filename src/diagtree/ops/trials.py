@@ -3,8 +3,9 @@
 import gc
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from diagtree.models.loading import prepare_torch, save_model
 from diagtree.ops.compare import Trial
 from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
 from diagtree.ops.tracking.runs import tracked_run
+from diagtree.rollout.side import Lookahead
 from diagtree.rollout.worker import Inputs, RolloutWorker
 from diagtree.sft.dialogues import as_chains, read_dialogues
 from diagtree.sft.student import new_student
@@ -102,6 +104,9 @@ class BudgetedRun(Run):
         """Of the budget, before that round."""
         earlier = (row for done, row in self.progress.metrics.items() if done < number)
         return 1 - sum(row["tokens_generated"] for row in earlier) / self.trial.tokens
+
+    def lookahead(self) -> Lookahead:
+        return replace(super().lookahead(), last_round=sys.maxsize)
 
     def validation_is_due(self) -> bool:
         return self._marks_passed() > 0

@@ -1,11 +1,14 @@
 """The actor's and the critic's losses. Each is a weighted sum, so batches simply add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from diagtree.rl.config import LossConfig
+
+_MOST_IMPORTANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,11 @@ class PolicyTargets:
     advantages: Tensor
     policy_weights: Tensor
     kl_weights: Tensor
+    sampler_logprobs: Tensor | None = None
+    """Where the sampler may lag. `old_logprobs` are then the trainer's, as the round began."""
+
+    def lagging(self, recent: Tensor) -> Self:
+        return replace(self, old_logprobs=recent.detach(), sampler_logprobs=self.old_logprobs)
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,10 @@ def kl_estimate(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:
 
 
 def policy_loss(logprobs: Tensor, targets: PolicyTargets, config: LossConfig) -> Tensor:
-    """PPO's clipped objective with a dual clip, and the KL penalty."""
+    """PPO's clipped objective with a dual clip, and the KL penalty.
+
+    A lag is made up for by an importance weight, and the clip stays centred on the recent policy.
+    """
     ratio = (logprobs - targets.old_logprobs).clamp(-20, 20).exp()
     advantages = targets.advantages
     clipped = ratio.clamp(1 - config.clip_low, 1 + config.clip_high)
@@ -42,6 +53,9 @@ def policy_loss(logprobs: Tensor, targets: PolicyTargets, config: LossConfig) ->
     gain = torch.where(advantages < 0, torch.maximum(gain, config.dual_clip * advantages), gain)
     kl = kl_estimate(logprobs, targets.reference_logprobs)
     gain = config.policy * gain
+    if targets.sampler_logprobs is not None:
+        importance = (targets.old_logprobs - targets.sampler_logprobs).exp()
+        gain = gain * importance.clamp(max=_MOST_IMPORTANCE)
     return (config.kl * targets.kl_weights * kl - targets.policy_weights * gain).sum()
 
 

@@ -90,6 +90,8 @@ class Node:
     """For the state that it leads to."""
     left_to_lessons: int = 0
     """How many of the reply's first tokens get no advantage."""
+    version: int | None = None
+    """Of the weights that sampled the reply, where that need not be the tree's."""
 
     @property
     def kept_children(self) -> list[Node]:
@@ -123,7 +125,7 @@ class Tree:
     case: str
     root: Node
     version: int = 0
-    """Of the weights that sampled it: how many optimiser steps the actor had taken."""
+    """Of the weights that began it: how many optimiser steps the actor had taken."""
 
     def walk(self, *, pruned: bool = False) -> Iterator[tuple[Node, Node | None, int]]:
         """Each kept node with its parent and depth, depth first; `pruned` adds the others."""
@@ -163,5 +165,5 @@ def _node_record(node: Node) -> dict[str, Any]:
         record |= {"token_values": node.token_values, "token_advantages": node.token_advantages}
     if node.belief:
         record["belief"] = node.belief
-    names = "decision", "target", "advantage", "log_belief"
+    names = "decision", "target", "advantage", "log_belief", "version"
     return record | {name: value for name in names if (value := getattr(node, name)) is not None}

@@ -1,10 +1,10 @@
 """The rollout side of the loop. It gives a round's cases to one worker, or to a pool on Ray."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 from diagtree.data.case import Case
 from diagtree.rl.algorithm import Algorithm
@@ -31,6 +31,29 @@ class Worker(Protocol):
         """One greedy consultation."""
 
 
+Ticket = tuple[int, int]
+"""A round, and a case's place in it."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What a run that is continued must grow again."""
+
+    started: int = 0
+    """The last round whose cases were begun."""
+    waiting: list[Ticket] = field(default_factory=list)
+    """Those that no round has taken yet."""
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    cases_for: Callable[[int], Sequence[Case]]
+    rounds: int
+    """How many may be begun early."""
+    last_round: int
+    backlog: Backlog
+
+
 @dataclass(frozen=True)
 class Batch:
     """A round's trees."""
@@ -40,20 +63,33 @@ class Batch:
     """Trees that an outage cut short. They are not trained on."""
     cache_hit_rate: float
     """The share of the sampler's prompt tokens that it did not compute again."""
+    backlog: Backlog = field(default_factory=Backlog)
+
+    @classmethod
+    def of(cls, grown: Sequence[Rollout], attempted: int, backlog: Backlog) -> Self:
+        hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
+        return cls([one.tree for one in grown], attempted - len(grown), hits, backlog)
 
 
-@dataclass(frozen=True)
+@dataclass
 class RolloutSide:
+    """It takes turns with the trainer."""
+
     worker: Worker
     runtime: Runtime
     limits: Limits
 
+    def look_ahead(self, ahead: Lookahead) -> None:
+        """For a side that does not wait for its turn."""
+
     def collect(self, cases: Sequence[Case], number: int, algorithm: Algorithm) -> Batch:
         """A tree for each case, all growing at once."""
         search = partial(self.worker.search, number=number, algorithm=algorithm)
-        grown = self._for_each(search, cases, f"round {number}")
-        hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
-        return Batch([one.tree for one in grown], len(cases) - len(grown), hits)
+        return Batch.of(self._for_each(search, cases, f"round {number}"), len(cases), Backlog())
+
+    def meanwhile(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Does the trainer's work, while any trees that are under way go on growing."""
+        return work(*arguments)
 
     def validate(self, cases: Sequence[Case]) -> Validation:
         outcomes = self._for_each(self.worker.consult, cases, "validation")
@@ -66,5 +102,8 @@ class RolloutSide:
     def _for_each(
         self, work: Callable[[Case], Awaitable[Result]], cases: Sequence[Case], label: str
     ) -> list[Result]:
-        self.worker.forget()
+        self._start_afresh()
         return self.runtime.run(run_each(work, cases, label, self.limits))
+
+    def _start_afresh(self) -> None:
+        self.worker.forget()

@@ -1,6 +1,7 @@
 """A rollout worker, which grows one case's tree at a call, and holds validation consultations."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,7 @@ from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.rollout.config import RolloutConfig
 from diagtree.rollout.lessons import Tutor
+from diagtree.rollout.snapshot import Snapshot
 from diagtree.rollout.value import RightAnswer, ValueEstimator
 from diagtree.trainer.networks import Networks, Weights, set_weights
 from diagtree.utils.concurrency import Runtime
@@ -79,11 +81,17 @@ class RolloutWorker:
             value = ValueEstimator.of(networks, config, config.engine, doctor.sampler)
         tutor = Tutor.if_needed(doctor.codec, config.loss, config.consult.context_tokens)
         reward = make_reward(config.reward, env.judge)
+        if config.train.max_staleness:
+            doctor = replace(doctor, sampler=Snapshot(doctor.sampler))
         # With adapters, even version 0 is loaded: then the embedded engine shares the one base.
         return cls(doctor, env, reward, value, tutor, networks, config.seed, -1 if rank else 0)
 
     def __post_init__(self) -> None:
-        self.names = self.env.names
+        self.names, sampler = self.env.names, self.doctor.sampler
+        self._snapshot = sampler if isinstance(sampler, Snapshot) else None
+
+    def using_weights(self) -> AbstractAsyncContextManager[None]:
+        return self._snapshot.in_use() if self._snapshot else nullcontext()
 
     def forget(self) -> None:
         self.doctor.sampler.forget()
@@ -91,14 +99,15 @@ class RolloutWorker:
             self.env.simulator.forget()
 
     async def load(self, weights: Weights) -> None:
-        for name, network in self.networks.named():
-            if weights.arrays:
-                set_weights(network, weights.arrays[name])
-        if self.value:
-            self.value.forget()
-        if weights.version != self.version:
-            await self.doctor.sampler.load_weights(self.networks.actor.model)
-            self.version = weights.version
+        async with self._snapshot.becoming(weights.version) if self._snapshot else nullcontext():
+            for name, network in self.networks.named():
+                if weights.arrays:
+                    set_weights(network, weights.arrays[name])
+            if self.value:
+                self.value.forget()
+            if weights.version != self.version:
+                await self.doctor.sampler.load_weights(self.networks.actor.model)
+                self.version = weights.version
 
     async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
         seed = derive_seed(self.seed, number, case.id)
@@ -133,7 +142,8 @@ class Episode:
     async def begin(self) -> Self:
         """Gives the root its value."""
         if value := self._worker.value:
-            self.answer = await value.as_written(self.answer, self.tree.root.observation_tokens)
+            async with self._worker.using_weights():
+                self.answer = await value.as_written(self.answer, self.tree.root.observation_tokens)
         await self._estimate(self.tree.root, ())
         return self
 
@@ -154,6 +164,7 @@ class Episode:
             reward=await worker.reward.of_turn(consultation, correct),
             terminal=consultation.ended is not None,
             correct=correct,
+            version=step.sample.version,
         )
         if exams := turn.exams:
             node.source, node.price = exams[0].source, sum(exam.price for exam in exams)
@@ -165,7 +176,8 @@ class Episode:
     async def _estimate(self, node: Node, before: Tokens) -> None:
         if value := self._worker.value:
             stakes = await self._stakes(node) if value.policy and not node.terminal else (0.0, 0.0)
-            await value.estimate(node, before, self.answer, stakes)
+            async with self._worker.using_weights():
+                await value.estimate(node, before, self.answer, stakes)
 
     async def _stakes(self, node: Node) -> tuple[float, float]:
         """What a right and a wrong answer would earn next."""

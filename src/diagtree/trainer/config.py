@@ -60,6 +60,7 @@ class TrainConfig(Settings):
     decay_rounds: Count | None = None
     redraw: Share = 0.0
     passes: Count | None = None
+    max_staleness: Natural = 0
 
     def cut_to(self, cases: int) -> Self:
         """With no more rounds than `passes` allows. The rate's fall is shortened in proportion."""

@@ -160,6 +160,12 @@ class Networks:
         model.config.learnt_as = valued.value  # with `both`, it gives only what the belief misses
         return Critic(model, valued.value_tokens, self.dtype)
 
+    def snapshot(self) -> "Networks":
+        """For search to read while these are trained. They share only the frozen base."""
+        copy = Networks(self._folder, self._config, to_train=False)
+        copy.base = self.base
+        return copy
+
     def named(self) -> Iterator[tuple[str, Actor | Critic]]:
         yield "actor", self.actor
         if self.critic:

@@ -4,7 +4,7 @@ Each model makes one pass over each token. The old log-probs are the sampler's o
 optimiser step, whose weights are still those that were sampled from, checks them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +31,7 @@ from diagtree.utils.files import note_absence
 _WORTH_PACKING_AGAIN = 10**9
 
 Weighting = Mapping[Node, LossWeights]
+Step = tuple[list[Pack], Weighting]
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Tally:
     logprob_gap: float = 0.0
     """The largest."""
     gap_sum: float = 0.0
+    gap_tokens: int = 0
+    """Those that the trainer's present weights should have sampled."""
 
 
 class PolicyTrainer:
@@ -74,18 +77,20 @@ class PolicyTrainer:
         """
         config, actor, tally = self._config, self.optimizers["actor"], Tally()
         critic_losses, steps_before = [], actor.steps
-        for place, group in enumerate(group_by_paths(trees, config.train.paths_per_step)):
-            packs, weights = self.pack(group, algorithm)
+        groups = list(group_by_paths(trees, config.train.paths_per_step))
+        steps: Iterable[Step] = (self.pack(group, algorithm) for group in groups)
+        proximal: dict[int, Tensor] = {}
+        if config.train.max_staleness and rate:
+            proximal = self._score_ahead((steps := list(steps))[1:])
+        for place, (group, (packs, weights)) in enumerate(zip(groups, steps, strict=True)):
             if rate:
                 states = sum(not node.terminal for tree in group for node in tree.nodes())
                 with actor.step(rate, len(packs)):
                     for pack in packs:
                         scores, targets = self.score(pack, weights, tally, is_first=not place)
-                        loss = policy_loss(scores.logprobs, targets, config.loss)
-                        bonus = (
-                            config.loss.entropy * (targets.policy_weights * scores.entropy).sum()
-                        )
-                        actor.backward(loss - bonus - scores.taught / states)
+                        if config.train.max_staleness:
+                            targets = targets.lagging(proximal.get(id(pack), scores.logprobs))
+                        actor.backward(self._actor_loss(scores, targets, states))
                     if not place:
                         self._check_sampler(tally, group[0].version)
             elif place == 0:
@@ -109,7 +114,13 @@ class PolicyTrainer:
         )
 
     def weights(self) -> Weights:
-        return Weights(self.optimizers["actor"].steps)
+        if self.is_read_in_place():
+            return Weights(self.optimizers["actor"].steps)
+        arrays = {name: optimizer.weights() for name, optimizer in self.optimizers.items()}
+        return Weights(self.optimizers["actor"].steps, arrays)
+
+    def is_read_in_place(self) -> bool:
+        return not self._config.train.max_staleness
 
     def state(self) -> ByModel:
         return {name: optimizer.state() for name, optimizer in self.optimizers.items()}
@@ -130,7 +141,7 @@ class PolicyTrainer:
 
     def pack(
         self, trees: Sequence[Tree], algorithm: Algorithm, *, states_only: bool = False
-    ) -> tuple[list[Pack], Weighting]:
+    ) -> Step:
         """This rank's share of one optimiser step."""
         trained_on, size = list(map(as_trained_on, trees)), self._config.trainer.batch_tokens
         packs = pack_batches(
@@ -164,7 +175,11 @@ class PolicyTrainer:
             tally.kl_tokens += len(logprobs)
         if is_first:
             gaps = (logprobs - targets.old_logprobs).abs().nan_to_num(torch.inf)
+            current = None, self.optimizers["actor"].steps
+            checked = pack.per_reply_token(lambda node: node.version in current).bool()
+            gaps = gaps.masked_fill(~checked, 0)
             tally.gap_sum += float(gaps.sum())
+            tally.gap_tokens += int(checked.sum())
             tally.logprob_gap = max(tally.logprob_gap, float(gaps.max()))
         return scores, targets
 
@@ -185,6 +200,21 @@ class PolicyTrainer:
         critic = self.optimizers["critic"].engine
         return critic(pack, per_token=self._config.values_each_token), targets
 
+    def _actor_loss(self, scores: ReplyScores, targets: PolicyTargets, states: int) -> Tensor:
+        bonus = self._config.loss.entropy * (targets.policy_weights * scores.entropy).sum()
+        loss = policy_loss(scores.logprobs, targets, self._config.loss)
+        return loss - bonus - scores.taught / states
+
+    @torch.no_grad()
+    def _score_ahead(self, steps: Sequence[Step]) -> dict[int, Tensor]:
+        """By the id of each pack, its log-probs before any of the round's steps."""
+        actor, packs = self.optimizers["actor"], [pack for some, _ in steps for pack in some]
+        most = int(max(ranks.from_each(len(packs))))
+        logprobs = {id(pack): actor.engine(pack).logprobs for pack in packs}
+        for _ in range(most - len(packs)):
+            actor.idle_pass()
+        return logprobs
+
     def _is_worth_packing_again(self, trees: Sequence[Tree]) -> bool:
         """A critic of states has no use for each path's last reply."""
         last = (node for tree in trees for node in tree.nodes() if node.terminal)
@@ -198,7 +228,8 @@ class PolicyTrainer:
             gap, measure = max(ranks.from_each(tally.logprob_gap)), "up to"
             setting = "logprob_tolerance"
         else:
-            gap = sum(ranks.from_each(tally.gap_sum)) / sum(ranks.from_each(tally.tokens))
+            tokens = max(sum(ranks.from_each(tally.gap_tokens)), 1)
+            gap = sum(ranks.from_each(tally.gap_sum)) / tokens
             measure, setting = "a mean of", "bf16_logprob_tolerance"
         if not gap <= (tolerance := getattr(self._config.train, setting)):
             raise SyncError(
