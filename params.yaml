@@ -2,6 +2,7 @@ version: 1
 seed: 0
 threads: 1
 precision: auto
+memory_gb: null
 max_turns: 4
 data:
   train: conf/sets/clinic.yaml

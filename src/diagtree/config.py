@@ -20,7 +20,7 @@ from diagtree.trainer.config import CheckpointsConfig, TrainerSetup
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_yaml
 from diagtree.utils.fingerprint import USERS_PATHS
-from diagtree.utils.settings import Custom, Settings, Text, flatten
+from diagtree.utils.settings import Custom, Positive, Settings, Text, flatten
 
 
 class ScheduleConfig(Settings):
@@ -83,6 +83,7 @@ class Config(
     checkpoints: CheckpointsConfig
     schedule: ScheduleConfig
     watch: Watched
+    memory_gb: Positive | None = None
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

@@ -1,5 +1,6 @@
 """`diagtree doctor`."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,9 @@ from diagtree.cli import app
 from diagtree.config import TrainStage
 from diagtree.ops.checkup import checks
 from diagtree.ops.checkup.memory import empty_model, memory_needed
+from diagtree.ops.checkup.plan import fitted
 from diagtree.trainer.policy import PolicyTrainer
+from diagtree.utils.errors import InputError
 from helpers import RECORD, make_config, write_lines
 
 FEW_CASES = ["data.clinic_train_cases=9", "data.clinic_test_cases=8", "data.valid_cases=7"]
@@ -123,3 +126,41 @@ def test_each_saving_lowers_the_estimate(saving):
         return max(sum(parts.values()) for parts in processes.values())
 
     assert largest(*saving.split()) < largest(*saving.split()[:-1])
+
+
+@pytest.fixture
+def on_an_h100(monkeypatch, tmp_path):
+    """Settings for Qwen3-8B's shapes, as a run would fit them to 80 GB."""
+    QWEN3_8B.save_pretrained("large")
+    monkeypatch.setattr("diagtree.models.loading.prepare_torch", lambda threads: None)
+    card = SimpleNamespace(total_memory=85e9)
+    cuda = SimpleNamespace(is_available=lambda: True, get_device_properties=lambda index: card)
+    monkeypatch.setattr("diagtree.ops.checkup.plan.torch", SimpleNamespace(cuda=cuda))
+    endpoints = [
+        f"{r}.{k}=http://127.0.0.1" for r in ("patient", "teacher") for k in ("url", "model")
+    ]
+
+    def settings(*overrides):
+        return make_config(
+            *endpoints, "model=local", "model.path=large", "precision=bf16", *overrides
+        )
+
+    return settings
+
+
+def test_the_one_gpu_profile_fits_as_it_is_and_larger_caches_are_cut_to_fit(on_an_h100):
+    assert fitted(config := on_an_h100("profile=atpo_one_gpu")) == config
+    smaller = fitted(on_an_h100("profile=atpo_one_gpu", "engine.cache_gb=64"))
+    assert 12 <= smaller.engine.cache_gb < 17
+    assert smaller.changed(engine=config.engine) == config
+    assert fitted(config.changed(memory_gb=55)).engine.cache_gb < 5
+
+
+def test_settings_that_cannot_fit_are_refused_with_some_that_do(on_an_h100):
+    with pytest.raises(InputError, match=r"RL needs about 3\d\d\.\d GB .* has 76\.5 GB") as refusal:
+        fitted(on_an_h100("profile=atpo_paper"))
+    [advice] = re.findall(r"it would fit with (.*?)\. ", str(refusal.value))
+    assert "lora_rank" in advice
+    assert fitted(on_an_h100("profile=atpo_paper", *advice.split())).trainer.lora_rank == 16
+    with pytest.raises(InputError, match="use a smaller model"):
+        fitted(on_an_h100("profile=atpo_paper", "memory_gb=24"))

@@ -30,6 +30,7 @@ REQUIRED = {
 REQUIRED |= {f"{p}=custom": [f"{p}._target_=mine.Own"] for p in ("algorithm", "reward", "patient")}
 REQUIRED["lab=completions"] = REQUIRED["lab=llm"]
 REQUIRED["profile=atpo_paper"] = REQUIRED["patient=llm"] + REQUIRED["teacher=llm"]
+REQUIRED["profile=atpo_one_gpu"] = REQUIRED["profile=atpo_paper"]
 REQUIRED["profile=diaggym_paper"] = ["data.train=records.json", *REQUIRED["judge=llm"]]
 
 
@@ -215,6 +216,7 @@ def test_each_stage_lists_exactly_the_params_that_it_is_given():
         "checkpoints",
         "schedule",
         "watch",
+        "memory_gb",
     }
 
 

@@ -39,6 +39,12 @@ def test_a_bad_setting_or_a_missing_file_is_refused_before_any_work(project):
     assert not (project.folder / "outputs").exists()
 
 
+def test_a_run_that_cannot_fit_in_memory_is_refused_before_any_stage(project):
+    output = project.call("diagtree", "run", "memory_gb=1", status=1)
+    assert "RL needs about" in output
+    assert stages_run(output) == []
+
+
 def test_bad_cases_stop_the_pipeline_before_training_as_their_file_is_edited(project):
     unanswered = {key: value for key, value in RECORD.items() if key != "answer"}
     for records, cause in [

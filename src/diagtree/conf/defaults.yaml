@@ -19,6 +19,7 @@ version: 1  # the version of the settings' format
 seed: 0  # the seed of every random choice in training and evaluation
 threads: 1  # how many CPU threads torch uses; null for one on each core
 precision: auto  # the number format; auto is bf16 on a GPU that has it, and otherwise fp32
+memory_gb: null  # the memory of a device to plan for; null asks the GPU, or else this machine
 max_turns: 4  # the most replies that the doctor may give, the answer included
 
 data:  # where the cases come from, and how they are split

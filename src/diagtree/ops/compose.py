@@ -33,7 +33,7 @@ from diagtree.utils.terminal import printable
 
 _DEFAULTS = PACKAGE / CONF
 _read_default = cache(read_yaml)
-_WITH_A_PAPERS_TESTS = ("atpo_paper", "diaggym_paper")
+_WITH_A_PAPERS_TESTS = ("atpo_paper", "atpo_one_gpu", "diaggym_paper")
 
 
 class MissingSettingsError(InputError):

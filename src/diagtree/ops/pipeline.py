@@ -3,15 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from diagtree.config import STAGES, Config
+from diagtree.config import STAGES, TRAINING_STAGES, Config, load_config
 from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, stale_stages
 from diagtree.ops.inputs import check_inputs, pin_hub_sets
-from diagtree.ops.layout import CONF, EVALUATE, REFERENCE, REPORT, STATE, WORLD_MODEL, is_project
+from diagtree.ops.layout import (
+    CONF,
+    EVALUATE,
+    PARAMS,
+    REFERENCE,
+    REPORT,
+    STATE,
+    WORLD_MODEL,
+    is_project,
+)
 from diagtree.ops.ownership import owning_folder
 from diagtree.ops.project import refresh_fingerprints
-from diagtree.ops.stage import quieten, reproduce_forking
+from diagtree.ops.stage import planned, quieten, reproduce_forking
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
@@ -78,6 +87,8 @@ def reproduce(*stages: str) -> None:
 
             outbox().deliver()
         return
+    if TRAINING_STAGES.keys() & stale:
+        planned(load_config(PARAMS))
     reproduce_forking(stale, stages)
 
 

@@ -8,7 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from diagtree.config import STAGES, TRAINING_STAGES, load_config
+from diagtree.config import STAGES, TRAINING_STAGES, Config, load_config
+from diagtree.models.config import NewModel
 from diagtree.ops.dvc_commands import repro
 from diagtree.ops.layout import PARAMS, SOURCE, STAGE_GRAPH
 from diagtree.ops.ownership import running_stage
@@ -20,6 +21,7 @@ from diagtree.utils.errors import InputError, ending_the_process
 from diagtree.utils.files import files_under, read_yaml, sha256
 from diagtree.utils.fingerprint import PACKAGE, shipped_stages
 from diagtree.utils.settings import Custom
+from diagtree.utils.terminal import notify
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
 _QUIET = {
@@ -39,7 +41,7 @@ def run_stage(name: str) -> None:
     if name not in STAGES:
         raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
     config = load_config(PARAMS)
-    settings = config.part(STAGES[name])
+    settings = (planned(config) if name in TRAINING_STAGES else config).part(STAGES[name])
     with running_stage(), under_prefect(lambda: load_flow(name)):
         flow = load_flow(name)
         upgrade_project()
@@ -51,6 +53,20 @@ def run_stage(name: str) -> None:
             training = checkpoints.run if checkpoints else None
             with tracked_stage(name, settings, config, training) as tracker:
                 flow(settings, tracker, *filter(None, [checkpoints]))
+
+
+def planned(config: Config) -> Config:
+    """Refuses settings that cannot fit in memory. A model from scratch is taken to be small."""
+    if isinstance(config.model, NewModel) and not config.memory_gb:
+        return config
+    from diagtree.ops.checkup.plan import fitted
+
+    if (smaller := fitted(config)) != config:
+        notify(
+            f"To fit in memory: engine.cache_gb={smaller.engine.cache_gb:g} "
+            f"trainer.batch_tokens={smaller.trainer.batch_tokens}"
+        )
+    return smaller
 
 
 @contextmanager

@@ -15,17 +15,15 @@ from typing import Literal, NamedTuple
 import httpx
 import psutil
 import torch
-from transformers import AutoConfig, PreTrainedModel
 
 from diagtree.config import Config, TrainStage
 from diagtree.data.splits import prepare, stored_splits
 from diagtree.data.validation import validate
-from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.inference.config import EndpointConfig
 from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.models import loading
-from diagtree.models.config import ModelConfig, NewModel
-from diagtree.ops.checkup.memory import LIBRARIES, Parts, disk_needed, empty_model, memory_needed
+from diagtree.ops.checkup.memory import LIBRARIES, Parts, disk_needed, gigabytes, memory_needed
+from diagtree.ops.checkup.plan import shape_of, shape_of_lab
 from diagtree.ops.inputs import check_cluster, check_data_files, check_own_parts
 from diagtree.ops.layout import CONF, is_project
 from diagtree.ops.prefect_server import users_server
@@ -92,10 +90,8 @@ def check_room(config: Config, unset: Collection[str]) -> Iterator[Finding]:
     if any(key.startswith("model.") for key in unset):
         return
     try:
-        model = _empty(config.model, config.consult.context_tokens)
-        lab = model if isinstance(config.lab, TrainedLabConfig) else None
-        if isinstance(config.lab, HubLabConfig | LocalLabConfig) and "lab.path" not in unset:
-            lab = _empty(config.lab, config.lab.context_tokens)
+        model = shape_of(config.model, config.consult.context_tokens)
+        lab = None if "lab.path" in unset else shape_of_lab(config, model)
     except InputError as error:
         remedy = "check its name and the network, or use model=local model.path=FOLDER"
         yield problem("model", error, f"{remedy}. Memory cannot be estimated without it")
@@ -111,7 +107,7 @@ def check_room(config: Config, unset: Collection[str]) -> Iterator[Finding]:
         yield _check_memory(config, process, parts)
     needed = disk_needed(training, model, config.checkpoints.keep)
     free = shutil.disk_usage(".").free
-    text = f"about {_gb(needed)} for models and checkpoints, of {_gb(free)} free"
+    text = f"about {gigabytes(needed)} for models and checkpoints, of {gigabytes(free)} free"
     remedy = "make room, or set trainer.lora_rank=16"
     yield Finding("disk", text) if needed < free else problem("disk", text, remedy)
 
@@ -128,33 +124,24 @@ def _check_device(dtype: torch.dtype) -> Finding:
     return Finding("device", text)
 
 
-def _empty(model: ModelConfig, context_tokens: int) -> PreTrainedModel:
-    if isinstance(model, NewModel):
-        return empty_model(model.architecture(context_tokens))
-    loading.check_model(folder := loading.model_folder(model, weights=False), context_tokens)
-    return empty_model(AutoConfig.from_pretrained(folder, trust_remote_code=False))
-
-
 def _check_memory(config: Config, process: str, parts: Parts) -> Finding:
     on_gpu = torch.cuda.is_available()
     parts = parts if on_gpu else {"the libraries": LIBRARIES, **parts}
     needed = sum(parts.values())
-    text = f"about {_gb(needed)} for {process}"
-    listed = "".join(f"\n{_gb(size):>9}  {part}" for part, size in parts.items() if size >= 0.05e9)
+    text = f"about {gigabytes(needed)} for {process}"
+    listed = "".join(
+        f"\n{gigabytes(size):>9}  {part}" for part, size in parts.items() if size >= 0.05e9
+    )
     if config.cluster.kind == "ray":
         return Finding("memory", f"{text}; the cluster is not checked{listed}")
     free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
-    text += f", of {_gb(free)} free{' on the GPU' if on_gpu else ''}{listed}"
+    text += f", of {gigabytes(free)} free{' on the GPU' if on_gpu else ''}{listed}"
     if needed < free:
         return Finding("memory", text)
     savings = {"lora_rank": "16", "gradient_checkpointing": "true"}
     unused = [f"trainer.{k}={v}" for k, v in savings.items() if not getattr(config.trainer, k)]
     unused += ["a lower engine.cache_gb or trainer.batch_tokens", "a smaller model"]
     return problem("memory", text, f"try {', '.join(unused)}, or several GPUs with cluster=ray")
-
-
-def _gb(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB"
 
 
 def _check_cases(config: Config) -> Iterator[Finding]:

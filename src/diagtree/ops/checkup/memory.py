@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 from diagtree.cluster.config import RayCluster
 from diagtree.config import TrainStage
 from diagtree.env.config import InProcessLab
-from diagtree.models.loading import head_size
+from diagtree.models.loading import cached_numbers
 from diagtree.models.lora import adapted_layers
 from diagtree.trainer.networks import LOGITS_AT_ONCE
 
@@ -16,6 +16,10 @@ LIBRARIES = 1.1e9
 """Host memory, as measured: Python with its libraries, DVC, and the local Prefect server."""
 # In fp32, a trained weight has 16 bytes: itself, its gradient and AdamW's two moments.
 _SHARDED_BY_STAGE = {0: 0, 1: 8, 2: 12, 3: 16}
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
 
 
 def empty_model(architecture: PreTrainedConfig) -> PreTrainedModel:
@@ -32,10 +36,11 @@ def memory_needed(
     if lab and isinstance(config.lab, InProcessLab):
         cache = config.lab.cache_gb * 2**30
         search["the world model"] = number_bytes * lab.num_parameters() + cache
-    if not isinstance(config.cluster, RayCluster):
-        return {"training": trainer | search}
     copies = 1 if config.trainer.lora_rank else 1 + config.has_critic
     models = {"the actor and the critic": copies * number_bytes * model.num_parameters()}
+    if not isinstance(config.cluster, RayCluster):
+        has_snapshot = config.train.max_staleness and not config.trainer.lora_rank
+        return {"training": trainer | search | (models if has_snapshot else {})}
     return {"each trainer rank": trainer, "each rollout worker": models | search}
 
 
@@ -68,7 +73,8 @@ def _trainer(config: TrainStage, model: PreTrainedModel, number_bytes: int) -> P
     return {
         "trained weights, with gradients and optimiser": trained * (16 - sharded + sharded / ranks),
         "the frozen model": number_bytes * model.num_parameters(),
-        "activations": trainer.batch_tokens * each_token + logits,
+        "activations": max(trainer.batch_tokens, config.consult.context_tokens) * each_token
+        + logits,
     }
 
 
@@ -76,13 +82,13 @@ def _search(config: TrainStage, model: PreTrainedModel, number_bytes: int) -> Pa
     consult, shape = config.consult, model.config
     replies = config.train.leaf_budget * config.max_turns * consult.reply_tokens
     tokens = config.train.cases_per_round * (consult.context_tokens / 4 + replies)
-    keys = shape.num_hidden_layers * shape.num_key_value_heads * head_size(model)
     whole = config.engine.cache_gb * 2**30
     # vLLM takes all of its cache at once. Ours is touched only as it fills.
-    used = min(whole, tokens * (2 * keys + shape.hidden_size) * number_bytes)
+    used = min(whole, tokens * (cached_numbers(shape) + shape.hidden_size) * number_bytes)
     on_vllm = config.engine.kind == "vllm"
     has_own_copy = on_vllm or not config.trainer.lora_rank
+    scorers = config.has_critic + (on_vllm and config.needs_belief)
     return {
         "the sampler's weights": number_bytes * model.num_parameters() if has_own_copy else 0,
-        "caches": (whole if on_vllm else used) + used * (config.has_critic + config.has_belief),
+        "caches": (whole if on_vllm else used) + used * scorers,
     }
