@@ -129,7 +129,7 @@ class Reference(Design):
             self.trainer.set_values(states)
 
 
-@dataclass(frozen=True)
+@dataclass
 class LevelByLevel(Unvalidated):
     """On our sampler, with its prefix cache. The trees take each level together: its sampling and
     its patients, who answer at once, and then its scoring."""

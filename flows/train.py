@@ -20,4 +20,4 @@ def train(config: TrainStage, tracker: Tracker, checkpoints: Checkpoints) -> Non
     with Runtime() as runtime:
         rollout, trainer = loop.start_sides(runtime, inputs, config, config.cluster)
         summary = loop.train(run, in_tasks(rollout, run), in_tasks(trainer, run))
-    describe_model(config, summary, tracker)
+    describe_model(config.changed(train=run.config.train), summary, tracker)

@@ -147,7 +147,11 @@ class Run:
     """It is given a round only once a checkpoint has it, so never one that a kill would undo."""
 
     def __post_init__(self) -> None:
-        self.config = self.config.changed(train=self.config.train.cut_to(len(self.train_cases)))
+        config = self.config
+        self._waiting = config.value.critic_warmup if config.value and config.has_critic else 0
+        self.config = config.changed(
+            train=config.train.cut_to(len(self.train_cases), self._waiting)
+        )
         self.algorithm, self.progress = self.config.new_algorithm(), Progress()
         self._lag: dict[str, float] = {}
         self._truths = {case.id: case.truth for case in self.train_cases}
@@ -188,9 +192,8 @@ class Run:
 
     def actor_rate(self, number: int) -> float:
         """0 while the critic warms up, then rising to its full value, and perhaps falling."""
-        config, train = self.config, self.config.train
-        waiting = config.value.critic_warmup if config.value and config.has_critic else 0
-        ramp = max(number - waiting, 0) / max(train.warmup_rounds, 1)
+        train = self.config.train
+        ramp = max(number - self._waiting, 0) / max(train.warmup_rounds, 1)
         left = self.share_left(number) if train.decay_rounds else 1
         return min(ramp, 1) * max(left, _LEAST_SHARE_OF_RATE) * train.actor_learning_rate
 

@@ -373,8 +373,8 @@ def test_a_part_of_a_set_has_only_the_cases_and_the_options_with_those_answers(t
     ]
     path = str(write_lines(tmp_path / "set.jsonl", records))
 
-    def part(*answers):
-        [one] = SetReader(settings(answers=[*answers])).sets(path)
+    def part(*answers, split="train"):
+        [one] = SetReader(settings(answers=[*answers])).sets(path, split)
         return one.drafts
 
     kept = part("measles", "Gout")
@@ -382,3 +382,6 @@ def test_a_part_of_a_set_has_only_the_cases_and_the_options_with_those_answers(t
     assert all(one.options == {"A": "Gout", "B": "Measles"} for one in kept)
     with pytest.raises(InputError, match=r"set\.jsonl: no case has .* 'Measels' of data\.answers"):
         part("Measels", "Gout")
+    assert part("measles", "Gout", "Mumps", split="test") == kept
+    with pytest.raises(InputError, match="leaves no case with a choice"):
+        part("Gout")

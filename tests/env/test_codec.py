@@ -149,6 +149,15 @@ def test_a_saved_model_that_can_think_is_served_the_tokens_that_it_was_trained_o
     assert served(saved, messages[1:]) == no_system
     prompt = saved.decode(ChatCodec(saved).encode_prompt(messages[:2]))
     assert prompt.endswith("</think>\n\n") != thinking
+    switched_off = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+    assert saved.apply_chat_template(messages[:2], **switched_off).endswith("</think>\n\n")
+    for sent in [
+        {"content": "<think>\nHm.\n</think>\n\nYes?"},
+        {"content": "Hm.\n</think>\n\nYes?"},
+        {"content": "Yes?", "reasoning_content": "Hm."},
+    ]:
+        history = served(saved, [*messages[:2], {"role": "assistant", **sent}, messages[3]])
+        assert "assistant\n<think>\nHm.\n</think>\n\nYes?<|im_end|>" in history
 
 
 def test_the_template_of_a_model_that_cannot_think_is_left_alone(smol_tokenizer):

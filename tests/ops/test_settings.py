@@ -242,6 +242,8 @@ def test_mz10_is_the_symptoms_recipe_and_still_takes_the_keys_of_atpo_plus(conf)
         ("", 0, (0, 0)),
         ("", 4, (1, 1)),
         ("", 2, (0.6, 0.4)),
+        ("", 1, (0, 0)),
+        ("cluster.gpus_per_rank=1", 2, (1, 0)),
         ("cluster.gpus_per_worker=0", 2, (1, 0)),
         ("cluster.gpus_per_worker=0 cluster.gpus_per_rank=0", 8, (0, 0)),
         ("cluster.gpus_per_worker=1 cluster.gpus_per_rank=1", 0, (1, 1)),
@@ -249,8 +251,3 @@ def test_mz10_is_the_symptoms_recipe_and_still_takes_the_keys_of_atpo_plus(conf)
 )
 def test_ray_uses_the_clusters_gpus_unless_it_is_told_otherwise(conf, overrides, gpus, shares):
     assert choose(conf, "cluster=ray", *overrides.split()).cluster.shares_of(gpus) == shares
-
-
-def test_too_few_gpus_for_the_ranks_are_not_passed_over(conf):
-    with pytest.raises(InputError, match=r"1 GPUs are too few for cluster\.trainer_ranks=2"):
-        choose(conf, "cluster=ray").cluster.shares_of(1)

@@ -104,7 +104,7 @@ def test_an_outage_costs_its_tree_and_too_many_stop_the_run(sft_folder, cases, t
             return run.train()
 
     run = train(2)
-    assert [row["failed"] for row in run.history().values()][:1] == [2]
+    assert [row["failed"] for row in run.history().values()] == [2, 2, 2, 0, 0, 0]
     assert (planned(run) - trained_on(run)).total() == 6
     with pytest.raises(OutageError, match=r"round 1: stopped after 4 of 6 cases failed"):
         train(4)

@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from diagtree.utils.errors import InputError
 from diagtree.utils.settings import Count, Positive, Settings, Share
 
 
@@ -29,20 +28,14 @@ class RayCluster(Settings):
         return self
 
     def shares_of(self, gpus: float) -> tuple[float, float]:
-        """A rank's and a worker's. Unless they are set: one each, or else one for a pair."""
-        rank, worker = self.gpus_per_rank, self.gpus_per_worker
-        for usual in [(1.0, 1.0), (0.6, 0.4)] if gpus else [(0.0, 0.0)]:
+        """A rank's and a worker's. One that is not set is the largest that has room."""
+        rank, worker, ranks = self.gpus_per_rank, self.gpus_per_worker, self.trainer_ranks
+        for usual in [(1.0, 1.0), (0.6, 0.4), (1.0, 0.0), (0.0, 0.0)]:
             shares = usual[0] if rank is None else rank, usual[1] if worker is None else worker
-            needed = self.trainer_ranks * shares[0] + self.rollout_workers * shares[1]
-            if None not in (rank, worker) or not gpus:
-                return shares
-            if needed <= gpus and self.trainer_ranks * (shares[0] > 0) <= gpus:
-                return shares
-        raise InputError(
-            f"the cluster's {gpus:g} GPUs are too few for cluster.trainer_ranks="
-            f"{self.trainer_ranks} and cluster.rollout_workers={self.rollout_workers}; lower "
-            "those, or set cluster.gpus_per_rank and cluster.gpus_per_worker"
-        )
+            needed = ranks * shares[0] + self.rollout_workers * shares[1]
+            if max(needed, ranks * (shares[0] > 0)) <= gpus:
+                break
+        return shares
 
 
 ClusterConfig = Annotated[LocalCluster | RayCluster, Field(discriminator="kind")]

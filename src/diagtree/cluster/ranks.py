@@ -69,7 +69,12 @@ class Ranks:
         attach(config)
         size = config.trainer_ranks
         of_rank, of_worker = gpu_shares(config)
-        notify(f"Ray: a trainer rank gets {of_rank:g} GPUs, and a rollout worker {of_worker:g}")
+        gpus = ray.cluster_resources().get("GPU", 0)
+        warning = "warning: " if gpus and not (of_rank and of_worker) else ""
+        notify(
+            f"{warning}of the cluster's {gpus:g} GPUs, each of {size} trainer ranks gets "
+            f"{of_rank:g}, and each rollout worker {of_worker:g}"
+        )
         actor = actor_class(_Rank, threads, of_rank)
         self.actors: list[Any] = [actor.remote() for _ in range(size)]
         placed = [one.place.remote() for one in self.actors]

@@ -7,17 +7,20 @@ from diagtree.utils.errors import InputError
 from diagtree.utils.text import fold
 
 
-def with_answers(drafts: Iterable[Draft], answers: Sequence[str], name: str) -> Iterator[Draft]:
-    """Their other options go too. A misspelt answer is refused, as it would only shrink the set."""
+def with_answers(
+    drafts: Iterable[Draft], answers: Sequence[str], name: str, *, knows_all: bool
+) -> Iterator[Draft]:
+    """Their other options go too, and so does a case that is left with no choice. In a set that
+    `knows_all` the answers, one that never occurs is taken to be misspelt."""
     wanted, known, count = set(map(fold, answers)), set[str](), 0
     for draft in drafts:
         known.update(map(fold, [draft.truth, *draft.options.values()]))
-        if fold(draft.truth) in wanted:
-            options = lettered(text for text in draft.options.values() if fold(text) in wanted)
+        options = lettered(text for text in draft.options.values() if fold(text) in wanted)
+        if fold(draft.truth) in wanted and len(options) != 1:
             answer = next((key for key in options if options[key] == draft.truth), draft.answer)
             count += 1
             yield draft.model_copy(update={"options": options, "answer": answer})
-    if unknown := [answer for answer in answers if fold(answer) not in known]:
+    if knows_all and (unknown := [answer for answer in answers if fold(answer) not in known]):
         raise InputError(f"{name}: no case has the answer or option {unknown[0]!r} of data.answers")
     if not count:
-        raise InputError(f"{name}: no case has one of data.answers as its answer")
+        raise InputError(f"{name}: data.answers leaves no case with a choice of answers")

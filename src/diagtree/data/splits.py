@@ -76,8 +76,10 @@ class SetReader:
     def stream(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         """Each set, still empty, and its cases one at a time."""
         for one, drafts in self._whole(source, split):
-            answers = self._config.answers
-            yield one, with_answers(drafts, answers, source) if answers else drafts
+            if answers := self._config.answers:
+                yield one, with_answers(drafts, answers, source, knows_all=split == "train")
+            else:
+                yield one, drafts
 
     def _whole(self, source: str, split: str) -> Iterator[tuple[CaseSet, Iterator[Draft]]]:
         path = Path(source)

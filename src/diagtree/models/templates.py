@@ -24,11 +24,14 @@ _WRAPPER = """\
 {{- BEFORE_SYSTEM + messages[0].content + BEFORE_PROMPT + messages[1].content -}}
 {%- for message in messages[2:] -%}
 {%- if message.role != 'assistant' -%}{{- BEFORE_RESULT + message.content -}}
-{%- elif message.content.startswith('<think>') -%}{{- BEFORE_REPLY + message.content -}}
-{%- else -%}{{- BEFORE_REPLY + NO_THOUGHT + message.content -}}{%- endif -%}
+{%- else -%}{%- set thought = message.reasoning_content or message.reasoning -%}{{- BEFORE_REPLY -}}
+{%- if '</think>' in message.content -%}{{- '' if '<think>' in message.content else OPENER -}}
+{%- elif thought -%}{{- OPENER + thought.strip() + '\\n</think>\\n\\n' -}}
+{%- else -%}{{- NO_THOUGHT -}}{%- endif -%}{{- message.content -}}{%- endif -%}
 {%- endfor -%}
 {%- if messages[-1].role == 'assistant' -%}{{- AFTER_REPLY -}}
-{%- elif add_generation_prompt -%}{{- BEFORE_REPLY + GIVEN -}}{%- endif -%}
+{%- elif add_generation_prompt -%}
+{{- BEFORE_REPLY + (NO_THOUGHT if enable_thinking is false else GIVEN) -}}{%- endif -%}
 {%- endif -%}"""
 
 
@@ -65,6 +68,7 @@ def fix_template(tokenizer: "PreTrainedTokenizerBase", *, thinking: bool) -> Non
         "BEFORE_PROMPT": before_prompt,
         "BEFORE_REPLY": before_reply,
         "NO_THOUGHT": no_thought,
+        "OPENER": f"{_OPEN}\n",
         "AFTER_REPLY": answered.partition(_REPLY)[2],
         "BEFORE_RESULT": whole.partition(_REPLY)[2].partition(_OBSERVATION)[0],
         "GIVEN": opens + given if thinking else no_thought,

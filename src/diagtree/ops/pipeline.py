@@ -87,8 +87,10 @@ def reproduce(*stages: str) -> None:
 
             outbox().deliver()
         return
-    if TRAINING_STAGES.keys() & stale:
-        planned(load_config(PARAMS))
+    if TRAINING_STAGES.keys() & stale and (
+        not stages or {"train", "evaluate", "report"} & {*stages}
+    ):
+        planned(load_config(PARAMS), rl_is_due=True)
     reproduce_forking(stale, stages)
 
 

@@ -69,6 +69,16 @@ def _local(stage: str) -> list[Checkpoint]:
     return _readable({folder: _manifest_in(folder) for folder in folders})
 
 
+def _is_of_version_1(stage: str) -> bool:
+    """Whether that release began the stage's latest run. Its folder is named by the old origin."""
+    local = _local(stage)
+    return any(
+        one.manifest.version == 1 or one.folder.parent.name != one.manifest.origin.key[:12]
+        for one in local
+        if one.manifest.run == local[-1].manifest.run
+    )
+
+
 class _Search:
     def __init__(
         self, stage: str, config: Config, origin: Fingerprint, mirror: Mirror | None
@@ -129,7 +139,11 @@ class _Search:
         code = next((one.origin.code for one in of_its_run if one.version > 1), self._origin.code)
         code = code | {k: v for k, v in manifest.origin.code.items() if "/" not in k}  # the user's
         data = {k: v for k, v in manifest.origin.data.items() if not k.endswith("README.md")}
-        data |= {k: v for k, v in self._origin.data.items() if k.endswith("config.json")}
+        resaved: tuple[str, ...] = ("config.json", "chat_template.jinja")
+        if self._stage == "train" and self._config.trainer.lora_rank and _is_of_version_1("sft"):
+            resaved += (".safetensors", ".index.json")  # adapters are now merged another way
+        data = {k: v for k, v in data.items() if not k.endswith(resaved)}
+        data |= {k: v for k, v in self._origin.data.items() if k.endswith(resaved)}
         settings = self._origin.settings | manifest.origin.settings
         return Fingerprint(settings=settings, data=data, code=code)
 

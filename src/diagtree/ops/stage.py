@@ -41,7 +41,8 @@ def run_stage(name: str) -> None:
     if name not in STAGES:
         raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
     config = load_config(PARAMS)
-    settings = (planned(config) if name in TRAINING_STAGES else config).part(STAGES[name])
+    fitted = planned(config, rl_is_due=name == "train") if name in TRAINING_STAGES else config
+    settings = fitted.part(STAGES[name])
     with running_stage(), under_prefect(lambda: load_flow(name)):
         flow = load_flow(name)
         upgrade_project()
@@ -55,13 +56,20 @@ def run_stage(name: str) -> None:
                 flow(settings, tracker, *filter(None, [checkpoints]))
 
 
-def planned(config: Config) -> Config:
+def planned(config: Config, *, rl_is_due: bool) -> Config:
     """Refuses settings that cannot fit in memory. A model from scratch is taken to be small."""
     if isinstance(config.model, NewModel) and not config.memory_gb:
         return config
-    from diagtree.ops.checkup.plan import fitted
+    from diagtree.ops.checkup.plan import NoRoomError, fitted
 
-    if (smaller := fitted(config)) != config:
+    try:
+        smaller = fitted(config)
+    except NoRoomError as error:
+        if rl_is_due:
+            raise
+        notify(f"warning: {error}")
+        return config
+    if smaller != config:
         notify(
             f"To fit in memory: engine.cache_gb={smaller.engine.cache_gb:g} "
             f"trainer.batch_tokens={smaller.trainer.batch_tokens}"

@@ -22,7 +22,8 @@ from diagtree.utils.errors import OutageError
 class OverlappingSide(RolloutSide):
     _growing: dict[Ticket, asyncio.Task[Rollout]] = field(default_factory=dict)
     """Until a round has taken them."""
-    _done: asyncio.Queue[Ticket] = field(default_factory=asyncio.Queue)
+    _done: asyncio.PriorityQueue[tuple[bool, Ticket]] = field(default_factory=asyncio.PriorityQueue)
+    """Failures first, or they would pile up for the last round. Then the oldest."""
 
     def look_ahead(self, ahead: Lookahead) -> None:
         self._ahead, self._backlog = ahead, ahead.backlog
@@ -60,18 +61,22 @@ class OverlappingSide(RolloutSide):
             growing = self._grow(rounds[number][place], (number, place), algorithm)
             self._growing[number, place] = asyncio.create_task(growing)
 
+        await asyncio.sleep(0)  # for the failures that were waiting for this round
+
         async def next_done(_: Case) -> Rollout:
-            return await self._growing.pop(await self._done.get())
+            _, ticket = await self._done.get()
+            return await self._growing.pop(ticket)
 
         return await run_each(next_done, cases, label, self.limits)
 
     async def _grow(self, case: Case, ticket: Ticket, algorithm: Algorithm) -> Rollout:
+        grown = None
         try:
             async with self._room:
-                return await self.worker.search(case, ticket[0], algorithm)
+                return (grown := await self.worker.search(case, ticket[0], algorithm))
         except OutageError:
             # Failures come back first. Counted at once, several rounds' would fall on one.
             await self._reached[ticket[0]].wait()
             raise
         finally:
-            self._done.put_nowait(ticket)
+            self._done.put_nowait((grown is not None, ticket))

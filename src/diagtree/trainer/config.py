@@ -62,11 +62,11 @@ class TrainConfig(Settings):
     passes: Count | None = None
     max_staleness: Natural = 0
 
-    def cut_to(self, cases: int) -> Self:
-        """With no more rounds than `passes` allows. The rate's fall is shortened in proportion."""
-        rounds = min(
-            self.rounds, (self.passes or self.rounds) * max(cases // self.cases_per_round, 1)
-        )
+    def cut_to(self, cases: int, warm_up: int) -> Self:
+        """With no more rounds than `passes` allows after a critic's `warm_up`. The rate's fall is
+        shortened in proportion."""
+        each_pass = max(cases // self.cases_per_round, 1)
+        rounds = min(self.rounds, warm_up + (self.passes or self.rounds) * each_pass)
         decay = self.decay_rounds and max(self.decay_rounds * rounds // self.rounds, 1)
         return self.changed(rounds=rounds, decay_rounds=decay)
 

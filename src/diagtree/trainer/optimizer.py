@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -84,12 +84,19 @@ class Optimizer:
             deepspeed.zero.register_external_parameter(module, module.model.lm_head.weight)
 
     @contextmanager
-    def step(self, learning_rate: float, passes: int) -> Iterator[None]:
-        """One update, on the sum of the losses that all ranks give to `backward` inside."""
+    def step(
+        self, learning_rate: float, passes: int, check: Callable[[], None] | None = None
+    ) -> Iterator[None]:
+        """One update, on the sum of the losses that all ranks give to `backward` inside.
+
+        `check` is called once the ranks are in step again, and may raise to prevent the update.
+        """
         self.loss, most = 0.0, int(max(*ranks.from_each(passes), 1))
         yield
         for _ in range(most - passes):
             self.engine.backward(self.idle_pass())
+        if check:
+            check()
         self.loss = sum(ranks.from_each(self.loss))
         if not math.isfinite(self.loss):
             raise DivergenceError(f"the loss is {self.loss}")

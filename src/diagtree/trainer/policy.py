@@ -6,6 +6,7 @@ optimiser step, whose weights are still those that were sampled from, checks the
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -79,24 +80,23 @@ class PolicyTrainer:
         critic_losses, steps_before = [], actor.steps
         groups = list(group_by_paths(trees, config.train.paths_per_step))
         steps: Iterable[Step] = (self.pack(group, algorithm) for group in groups)
+        check = partial(self._check_sampler, tally, trees[0].version)
         proximal: dict[int, Tensor] = {}
         if config.train.max_staleness and rate:
             proximal = self._score_ahead((steps := list(steps))[1:])
         for place, (group, (packs, weights)) in enumerate(zip(groups, steps, strict=True)):
             if rate:
                 states = sum(not node.terminal for tree in group for node in tree.nodes())
-                with actor.step(rate, len(packs)):
+                with actor.step(rate, len(packs), None if place else check):
                     for pack in packs:
                         scores, targets = self.score(pack, weights, tally, is_first=not place)
                         if config.train.max_staleness:
                             targets = targets.lagging(proximal.get(id(pack), scores.logprobs))
                         actor.backward(self._actor_loss(scores, targets, states))
-                    if not place:
-                        self._check_sampler(tally, group[0].version)
             elif place == 0:
                 with torch.no_grad():
                     self.score(packs[0], weights, tally) if packs else actor.idle_pass()
-                self._check_sampler(tally, group[0].version)
+                check()
             if critic := self.optimizers.get("critic"):
                 if self._is_worth_packing_again(group):
                     packs, weights = self.pack(group, algorithm, states_only=True)

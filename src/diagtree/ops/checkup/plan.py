@@ -12,11 +12,16 @@ from diagtree.env.config import HubLabConfig, LocalLabConfig, TrainedLabConfig
 from diagtree.models import loading
 from diagtree.models.config import ModelConfig, NewModel
 from diagtree.ops.checkup.memory import LIBRARIES, empty_model, gigabytes, memory_needed
+from diagtree.ops.layout import WORLD_MODEL
 from diagtree.utils.errors import InputError
 
 _USABLE = 0.9
 """Of a GPU. CUDA and vLLM keep the rest for themselves."""
 _LORA_RANK = 16
+
+
+class NoRoomError(InputError):
+    pass
 
 
 def shape_of(model: ModelConfig, context_tokens: int) -> PreTrainedModel:
@@ -43,10 +48,15 @@ def fitted(config: Config) -> Config:
         loading.compute_dtype(config.precision).itemsize,
     )
 
+    is_trained = config.actions == "order" or (WORLD_MODEL / "model/config.json").is_file()
+    if lab is model and not is_trained:  # there is none unless the cases turn out to have exams
+        lab = None
+    together = _share_a_device(config)
+
     def needed(one: Config) -> float:
         processes = memory_needed(one.part(TrainStage), model, lab, number_bytes)
         sizes = [sum(parts.values()) for parts in processes.values()]
-        return sum(sizes) if _share_a_device(one) else max(sizes)
+        return sum(sizes) if together else max(sizes)
 
     # Two whole contexts, as a cache that is full keeps only half.
     tokens = 2 * config.consult.context_tokens
@@ -61,7 +71,7 @@ def fitted(config: Config) -> Config:
     *_, smallest = _ever_smaller(config, least_cache, needed)
     remedies = (f"it would fit with {text}" for text, one in _savings(config) if first_to_fit(one))
     remedy = next(remedies, "use a smaller model, or several GPUs with cluster=ray")
-    raise InputError(
+    raise NoRoomError(
         f"RL needs about {gigabytes(needed(smallest))} with the smallest caches and batches, and "
         f"has {gigabytes(room)}; {remedy}. `diagtree doctor` shows the estimate, and memory_gb "
         "overrules what the device reports"
@@ -85,7 +95,13 @@ def _room(config: Config) -> float | None:
 def _share_a_device(config: Config) -> bool:
     if not isinstance(cluster := config.cluster, RayCluster):
         return False
-    return 0 < (cluster.gpus_per_rank or 0) < 1 and 0 < (cluster.gpus_per_worker or 0) < 1
+    shares = cluster.gpus_per_rank, cluster.gpus_per_worker
+    if None in shares and torch.cuda.is_available():
+        from diagtree.cluster.connection import attach, gpu_shares
+
+        attach(cluster)
+        shares = gpu_shares(cluster)
+    return all(0 < (share or 0) < 1 for share in shares)
 
 
 def _ever_smaller(
