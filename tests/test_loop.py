@@ -363,8 +363,11 @@ def test_redrawn_cases_keep_their_answer_and_repeat_with_the_round(cases, tmp_pa
 
 def test_passes_end_a_small_sets_run_sooner_and_its_rate_falls_by_then(cases, tmp_path):
     settings = ["train.rounds=40", "train.decay_rounds=40", "train.cases_per_round=10"]
+    settings.append("algorithm=grpo")
     run = Run(make_config(*settings, "train.passes=2"), cases[:55], [], tmp_path)
     assert (run.config.train.rounds, run.share_left(6)) == (10, 0.5)
     for passes in ("null", 9):
         config = make_config(*settings, f"train.passes={passes}")
         assert Run(config, cases[:55], [], tmp_path).config == config
+    warming = make_config(*settings, "algorithm=atpo", "train.passes=1")
+    assert Run(warming, cases[:9], [], tmp_path).config.train.rounds == 3 + 1

@@ -64,7 +64,7 @@ class OverlappingSide(RolloutSide):
         await asyncio.sleep(0)  # for the failures that were waiting for this round
 
         async def next_done(_: Case) -> Rollout:
-            _, ticket = await self._done.get()
+            ticket = (await self._done.get())[1]
             return await self._growing.pop(ticket)
 
         return await run_each(next_done, cases, label, self.limits)
