@@ -10,10 +10,10 @@ from diagtree.env.consultation import Ending
 from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import begin
 from diagtree.env.reward import make_reward
+from diagtree.env.templates import fix_template
 from diagtree.eval.protocols import all_facts, at_once, end_to_end, with_single_turns
 from diagtree.inference.engines import Sample
 from diagtree.models.loading import PLAIN_TEMPLATE, load_tokenizer
-from diagtree.models.templates import fix_template
 from diagtree.rl.atpo import Atpo
 from diagtree.rollout.worker import RolloutWorker
 from diagtree.sft.dialogues import Dialogue, as_chain, count_cut

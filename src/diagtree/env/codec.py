@@ -11,10 +11,10 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from diagtree.env.templates import render
 from diagtree.env.world_text import END_OF_TEXT, SEPARATOR
 from diagtree.inference.endpoint import Message
 from diagtree.inference.engines import Tokens
-from diagtree.models.templates import render
 from diagtree.utils.errors import InputError
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from diagtree.env.codec import ChatCodec
 from diagtree.env.config import ConsultConfig
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.environment import Visit
+from diagtree.env.templates import fix_template
 from diagtree.inference.endpoint import Endpoint, Message, Reply
 from diagtree.inference.engines import EngineConfig, Request, Sample, Sampler, Tokens
 from diagtree.inference.refusals import ContextOverflowError
 from diagtree.models.config import Compute
-from diagtree.models.templates import fix_template
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.text import without_thinking

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from diagtree.env.config import ConsultConfig
+from diagtree.env.templates import fix_template
 from diagtree.models.config import Made, ModelConfig, NewModel
 from diagtree.models.loading import load_tokenizer, model_folder
-from diagtree.models.templates import fix_template
 from diagtree.sft.dialogues import Dialogue
 from diagtree.trainer.config import TrainerSetup
 from diagtree.trainer.supervised import load_for_fitting
