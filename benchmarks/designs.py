@@ -20,7 +20,7 @@ from diagtree.loop import Run, TrainerSide, train
 from diagtree.models.loading import prepare_torch
 from diagtree.rl.algorithm import Algorithm, Level
 from diagtree.rl.credit import count_visits
-from diagtree.rollout.side import Batch, RolloutSide
+from diagtree.rollout.side import Backlog, Batch, RolloutSide
 from diagtree.rollout.worker import Episode, Validation
 from diagtree.trainer.policy import PolicyTrainer, UpdateSummary
 from diagtree.utils.concurrency import Runtime
@@ -139,8 +139,7 @@ class LevelByLevel(Unvalidated):
     def collect(self, cases: Sequence[Case], number: int, algorithm: Algorithm) -> Batch:
         self.worker.forget()
         grown = self.runtime.run(self._grow(cases, number, algorithm))
-        hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
-        return Batch([one.tree for one in grown], 0, hits)
+        return Batch.of(grown, len(cases), Backlog())
 
     async def _grow(
         self, cases: Sequence[Case], number: int, algorithm: Algorithm
