@@ -70,6 +70,8 @@ def test_large_calls_give_what_torchs_kernel_does(queries, keys, causal, monkeyp
 def test_long_dialogues_get_runs_and_short_ones_blocks():
     assert isinstance(choice.plan_on_cpu(ends_of(1, 900)), Runs)
     assert isinstance(choice.plan_on_cpu(torch.arange(50) // 10 * 10 + 10), Blocks)
+    with_lessons = torch.cat([torch.full([150], 200), torch.arange(151, 201)])
+    assert isinstance(choice.plan_on_cpu(with_lessons), Blocks)
 
 
 @given(st.integers(0, 10**6))

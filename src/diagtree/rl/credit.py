@@ -81,8 +81,9 @@ def charge_for_ending(trees: Sequence[Tree], gamma: float) -> None:
             elif parent and node.kept:
                 added[depth].append(node.mean_return(gamma) - known(parent.value))
     for depth, amounts in added.items():
+        usual = fmean(amounts)
         for node in ending[depth]:
-            node.add_to_advantage(-fmean(amounts))
+            node.add_to_advantage(-usual)
 
 
 @dataclass(frozen=True, slots=True)

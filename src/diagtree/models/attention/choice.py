@@ -13,12 +13,15 @@ from diagtree.utils.terminal import notify
 
 # The mean queries a key, below which a call for each run costs more than copying the keys.
 _LONG = 64
+# The same for a run's mean pairs of a query and a key. Lessons make many runs of one token.
+_WORTH_A_CALL = 3000
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 3e-2}
 
 
 def plan_on_cpu(ends: Tensor) -> Plan:
-    reach = (ends - torch.arange(len(ends))).float().mean()
-    return plan_runs(ends) if reach >= _LONG else plan_blocks(ends, 32)
+    pairs = int((ends - torch.arange(len(ends))).sum())
+    least = max(_LONG * len(ends), _WORTH_A_CALL * len(ends.unique_consecutive()))
+    return plan_runs(ends) if pairs >= least else plan_blocks(ends, 32)
 
 
 def fastest_planner(model: PreTrainedModel, dtype: torch.dtype) -> Planner:
