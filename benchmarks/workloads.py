@@ -21,6 +21,7 @@ from diagtree.env.patients import Chart
 from diagtree.inference.endpoint import Message
 from diagtree.inference.engines import Request, Sample, Sampler, Tokens
 from diagtree.models import loading
+from diagtree.models.saving import save_model
 from diagtree.ops.compose import compose_settings
 from diagtree.rollout.worker import Inputs, RolloutWorker
 from diagtree.sft.dialogues import as_chains
@@ -116,7 +117,7 @@ def tiny(scratch: Path, *overrides: str) -> Workload:
         model, codec = create_tiny_model(config.model, tokenizer, 1024, 0), ChatCodec(tokenizer)
         trainer = SupervisedTrainer(model, config, config.sft.answer_weight)
         fit(trainer, as_chains(dialogues, codec, config.consult), config.sft, config.seed, "sft")
-        loading.save_model(model, tokenizer, folder)
+        save_model(model, tokenizer, folder)
     config = settings("profile=quick", "actions=ask", *_TINY_ROUND, *overrides)
     return Workload(folder, cases[: config.train.cases_per_round], config)
 
@@ -132,7 +133,7 @@ def scale_model(layers: int, folder: Path) -> Path:
         model.model.layers, model.config.num_hidden_layers = model.model.layers[:layers], layers
         model.resize_token_embeddings(vocabulary)
         model.model.norm.weight.data.mul_(0.1)  # or, cut short, it only repeats its last token
-        loading.save_model(model, loading.load_tokenizer(source), folder)
+        save_model(model, loading.load_tokenizer(source), folder)
     return folder
 
 

@@ -51,7 +51,7 @@ def fit_and_log(
         if config.cluster.kind == "local":
             trainer = SupervisedTrainer(model, config, weight)
         else:
-            from diagtree.cluster.ranks import supervised_on_ray
+            from diagtree.cluster.trainers import supervised_on_ray
 
             trainer = stack.enter_context(supervised_on_ray(model, config, weight, config.cluster))
         reports = fit(trainer, chains, settings, config.seed, folder.name, checkpoints, log)

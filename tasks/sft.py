@@ -6,8 +6,8 @@ from typing import Any
 from diagtree.config import SftStage
 from diagtree.data.splits import load_cases
 from diagtree.env.codec import ChatCodec
-from diagtree.models import loading
 from diagtree.models.config import HubModel
+from diagtree.models.saving import save_model
 from diagtree.ops.layout import CASES, SFT
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import write_card
@@ -38,7 +38,7 @@ def train_on_dialogues(
     chains = as_chains(taught, ChatCodec(tokenizer), config.consult)
     fitted = fit_and_log(model, chains, config, tracker, checkpoints)
     summary = {"dialogues": len(chains), "cut": count_cut(chains), **fitted}
-    loading.save_model(model, tokenizer, SFT / "model")
+    save_model(model, tokenizer, SFT / "model")
     origin: dict[str, Any] = {"from_scratch": pretrained is None, "teacher": config.teacher.kind}
     origin |= {"base_model": config.model.name} if isinstance(config.model, HubModel) else {}
     write_card(SFT / "model", CASES, config, origin, sft=summary)

@@ -9,6 +9,7 @@ from diagtree.env.simulators import start_simulator
 from diagtree.eval.fidelity import Fidelity, score_fidelity
 from diagtree.models import loading
 from diagtree.models.config import NewModel
+from diagtree.models.saving import save_model
 from diagtree.ops.layout import CASES, WORLD_MODEL
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.sft.world_model import add_separator, as_texts, pieces_of
@@ -48,7 +49,7 @@ def train_on_records(
     add_separator(model, tokenizer, seed)
     texts = as_texts(records, WorldCodec(tokenizer), lab.context_tokens, seed)
     summary = fit_and_log(model, texts.chains, config, tracker, checkpoints)
-    loading.save_model(model, tokenizer, _MODEL)
+    save_model(model, tokenizer, _MODEL)
     return {"records": len(texts.chains), "cut": texts.cut, "refused": texts.refused, **summary}
 
 

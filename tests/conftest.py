@@ -196,3 +196,9 @@ def public_data():
     if not (folder := os.environ.get("DIAGTREE_DATA_MIRROR")):
         pytest.skip("DIAGTREE_DATA_MIRROR does not name a folder with the public sets")
     return folder
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """So that a tiny model moves in many pieces, as a real one does."""
+    monkeypatch.setattr("diagtree.models.pieces._LEAST_NUMBERS", 1)

@@ -26,6 +26,7 @@ from diagtree.env.actions import Order
 from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Environment, Visit, begin, make_patient
 from diagtree.env.lab import Lab
+from diagtree.models.saving import save_model
 from diagtree.rl.tree import Node, Tree
 
 ROOT = Path(__file__).parent.parent
@@ -383,7 +384,7 @@ def teach_model(folder, cases, *overrides):
     model = create_tiny_model(config.model, tokenizer, 1024, 0)
     chains = as_chains(dialogues, ChatCodec(tokenizer), config.consult)
     fitted(model, chains, config.sft, config, weight=config.sft.answer_weight)
-    loading.save_model(model, tokenizer, folder / "trained")
+    save_model(model, tokenizer, folder / "trained")
     (folder / "example.json").write_text(json.dumps(dialogues[0].messages[:2]))
 
 
@@ -400,7 +401,7 @@ def fit_world_model(folder, clinic):
     add_separator(model, tokenizer, 0)
     chains = as_texts(records, WorldCodec(tokenizer), 1024, 0).chains
     fitted(model, chains, config.world_model, config, "world_model")
-    loading.save_model(model, tokenizer, folder)
+    save_model(model, tokenizer, folder)
 
 
 def with_patient(server, work, **settings):
@@ -434,3 +435,15 @@ def packed_critic_loss(trainer, trees, config, states_only=False):
     packs, weighting = trainer.pack(trees, config.new_algorithm(), states_only=states_only)
     with _without_deepspeed(trainer, "critic"):
         return sum(value_loss(*trainer.estimate(pack, weighting), config.loss) for pack in packs)
+
+
+def state_of(trainer):
+    """By model, the arrays that its checkpoint holds."""
+    from safetensors.numpy import load_file
+
+    state = {}
+    with TemporaryDirectory() as folder:
+        trainer.save(Path(folder))
+        for file in sorted(Path(folder).iterdir()):
+            state.setdefault(file.stem.partition("_")[0], {}).update(load_file(file))
+    return state

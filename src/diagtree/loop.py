@@ -2,7 +2,9 @@
 
 import gc
 import random
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
@@ -26,10 +28,10 @@ from diagtree.rollout.config import RolloutConfig
 from diagtree.rollout.overlap import OverlappingSide
 from diagtree.rollout.side import Backlog, Batch, Lookahead, RolloutSide, Worker
 from diagtree.rollout.worker import Inputs, RolloutWorker, Validation
-from diagtree.trainer.checkpoints import ByModel, Checkpoints
+from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.trainer.config import PolicyConfig
 from diagtree.trainer.networks import Weights
-from diagtree.trainer.policy import PolicyTrainer, UpdateSummary
+from diagtree.trainer.policy import EXPORTED, PolicyTrainer, UpdateSummary
 from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import write_csv, write_json, write_jsonl
@@ -47,11 +49,13 @@ def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str,
     rollout.look_ahead(run.lookahead())
     if not run.done:  # the model that RL has to beat
         run.keep_if_best(rollout.validate(run.valid_cases), trainer)
-    with stopping.held_off():  # a signal waits for the round to end, unless it is searching
+    # A signal waits for the round to end, unless it is searching.
+    with stopping.held_off(), run.saving_in_the_background():
         for number in run.rounds():
             with run.timing(number, "rollout"), run.giving_up_on_a_signal(trainer):
                 batch = rollout.collect(run.cases_for(number), number, run.algorithm)
             run.give_credit(batch.trees)
+            run.finish_saving()  # it reads the weights that the update changes
             with run.timing(number, "update"):
                 rate = run.actor_rate(number)
                 update = rollout.meanwhile(trainer.update, batch.trees, run.algorithm, rate)
@@ -62,7 +66,7 @@ def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str,
                 with run.timing(number, "validate"):
                     run.keep_if_best(rollout.validate(run.valid_cases), trainer)
             if run.checkpoint_is_due():
-                run.save(trainer)
+                run.start_saving(trainer)
     # After the last checkpoint, so that a run that is extended equals one that was that long.
     if run.done not in run.progress.validations:
         run.keep_if_best(rollout.validate(run.valid_cases), trainer)
@@ -78,9 +82,9 @@ class TrainerSide(Protocol):
 
     def export(self, folder: Path) -> None: ...
 
-    def state(self) -> ByModel: ...
+    def save(self, folder: Path) -> None: ...
 
-    def restore(self, state: ByModel) -> None: ...
+    def restore(self, folder: Path) -> None: ...
 
 
 def start_sides(
@@ -96,12 +100,14 @@ def start_sides(
         networks = local.networks.snapshot() if config.train.max_staleness else local.networks
         worker = RolloutWorker.start(runtime, inputs, networks, config)
     else:
-        from diagtree.cluster.ranks import Ranks, RayTrainer
+        from diagtree.cluster.ranks import Ranks
+        from diagtree.cluster.trainers import RayTrainer
         from diagtree.cluster.workers import WorkerPool
 
         held = runtime.enter_context(closing(Ranks(cluster, config.threads)))
-        trainer = RayTrainer(held, inputs.model, config)
-        worker = runtime.run(runtime.own(WorkerPool(inputs, config, cluster)).start())
+        trainer = on_ray = RayTrainer(held, inputs.model, config)
+        pool = WorkerPool(inputs, config, cluster, on_ray.publishing)
+        worker = runtime.run(runtime.own(pool).start())
     gc.freeze()  # or each of search's many collections would scan the cases and the libraries
     runtime.callback(gc.unfreeze)
     if config.train.max_staleness:
@@ -154,6 +160,7 @@ class Run:
         )
         self.algorithm, self.progress = self.config.new_algorithm(), Progress()
         self._lag: dict[str, float] = {}
+        self._saving: Future[None] | None = None
         self._truths = {case.id: case.truth for case in self.train_cases}
 
     @property
@@ -221,7 +228,7 @@ class Run:
             with stopping.at_once():
                 yield
         except KeyboardInterrupt:
-            self.save(trainer)
+            self.start_saving(trainer)
             raise
 
     def record(self, number: int, batch: Batch, update: UpdateSummary) -> None:
@@ -241,6 +248,8 @@ class Run:
         validations[self.done] = validation
         if reward >= max(one.valid_reward for one in validations.values()) and not is_no_gain:
             self.progress.best = self.done
+            for name in EXPORTED.values():
+                shutil.rmtree(self.folder / name, ignore_errors=True)
             trainer.export(self.folder)
             about = {"version": FORMAT_VERSION, "round": self.done, **asdict(validation)}
             write_json(
@@ -256,19 +265,37 @@ class Run:
             for number, metrics in progress.metrics.items()
         }
 
-    def save(self, trainer: TrainerSide) -> None:
+    @contextmanager
+    def saving_in_the_background(self) -> Iterator[None]:
+        """A checkpoint is written while the next round searches, so it needs no copy in memory."""
+        with ThreadPoolExecutor(1) as self._background:
+            try:
+                yield
+            finally:
+                self.finish_saving()
+
+    def start_saving(self, trainer: TrainerSide) -> None:
+        self.finish_saving()
         if self.checkpoints and self.done > self.checkpoints.saved_step:
             self.progress.algorithm = self.algorithm.state()
-            progress = self.progress.model_dump_json().encode()
-            self.checkpoints.save(self.done, self.config.train.rounds, progress, trainer.state())
-        self.log(self.history())
+            progress, rounds = self.progress.model_dump_json().encode(), self.config.train.rounds
+            save = self.checkpoints.save
+            self._saving = self._background.submit(save, self.done, rounds, progress, trainer.save)
+        else:
+            self.log(self.history())
+
+    def finish_saving(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+            self.log(self.history())
 
     def resume(self, trainer: TrainerSide) -> None:
         if start := self.checkpoints and self.checkpoints.start:
             self.progress = Progress.model_validate_json(start.progress())
             start.restore_outputs(self.folder)
             self.algorithm.restore(self.progress.algorithm)
-            trainer.restore(start.state())
+            trainer.restore(start.folder)
 
     def finish(self, names: Mapping[str, str]) -> dict[str, float | str]:
         """Writes the curves and the summary. Times stay out of them, so that they repeat."""

@@ -6,6 +6,7 @@ import socket
 import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -16,16 +17,18 @@ import pytest
 import ray
 from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
+from diagtree.cluster import files
 from diagtree.cluster.connection import attach
-from diagtree.cluster.ranks import Ranks, RayTrainer, supervised_on_ray
+from diagtree.cluster.ranks import Ranks
+from diagtree.cluster.trainers import RayTrainer, supervised_on_ray
 from diagtree.cluster.workers import WorkerPool
 from diagtree.models.loading import load_language_model
 from diagtree.rollout.worker import Inputs
 from diagtree.trainer.policy import PolicyTrainer
-from diagtree.trainer.supervised import fit
+from diagtree.trainer.supervised import SupervisedTrainer, fit
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError, SyncError
-from helpers import SMALL_RUN, fitted, make_config, random_tree, weights
+from helpers import SMALL_RUN, fitted, make_config, random_model, random_tree, state_of, weights
 from loops import started
 from projects import BIN, wait_until
 from servers import running
@@ -83,8 +86,20 @@ def algorithm():
     return make_config(*ATPO).new_algorithm()
 
 
+@pytest.fixture
+def no_shared_disk(monkeypatch):
+    """No actor finds the driver's files where the driver has them."""
+
+    def all_distant(path, actors, wait):
+        assert not any(wait([one.sees.remote(path, None) for one in actors]))
+        return actors
+
+    monkeypatch.setattr(files, "_distant", all_distant)
+    monkeypatch.setattr(files, "CHUNK_BYTES", 2**18)
+
+
 def joined(arrays, prefix):
-    return np.concatenate([one.ravel() for name, one in arrays.items() if name.startswith(prefix)])
+    return np.concatenate([arrays[k].ravel() for k in sorted(arrays) if k.startswith(prefix)])
 
 
 def gap(ours, theirs):
@@ -121,7 +136,7 @@ class TestRanks:
         for rate in (0.0, 1e-4):
             theirs, ours = (one.update(trees[:count], algorithm, rate) for one in (alone, ranks))
         assert astuple(ours) == pytest.approx(astuple(theirs), abs=1e-4)
-        ours, theirs = ranks.state(), alone.state()
+        ours, theirs = state_of(ranks), state_of(alone)
         for model in ("actor", "critic"):
             gradients = joined(ours[model], "exp_avg/"), joined(theirs[model], "exp_avg/")
             print(f"{model}: relative gap {gap(*gradients):.1e}")
@@ -136,30 +151,38 @@ class TestRanks:
         for rate in (0.0, 1e-4):
             for one in (alone, ranks):
                 one.update(trees[:5], algorithm, rate)
-        ours, theirs = ranks.state(), alone.state()
+        ours, theirs = state_of(ranks), state_of(alone)
         for model in ("actor", "critic"):
             assert all(".lora_" in name or "score" in name for name in ours[model] if "." in name)
             assert gap(joined(ours[model], "exp_avg/"), joined(theirs[model], "exp_avg/")) < 0.03
 
     @pytest.mark.parametrize("stage", [1, 3])
     def test_ranks_continue_one_processs_checkpoint_and_export_whole_models(
-        self, both, algorithm, trees, stage, tmp_path
+        self, both, algorithm, trees, stage, tmp_path, request
     ):
+        if stage == 3:
+            request.getfixturevalue("no_shared_disk")
         settings = ["train.logprob_tolerance=99", "trainer.gradient_checkpointing=true"]
         ranks, alone = both(f"trainer.zero_stage={stage}", *settings)
         alone.update(trees, algorithm, 1e-3)
-        ranks.restore(before := alone.state())
+        alone.save(tmp_path / "checkpoint")
+        ranks.restore(tmp_path / "checkpoint")
+        before = weights(alone.networks.actor), weights(alone.networks.critic)
         for one in (alone, ranks):
             one.update(trees[:3], algorithm, 1e-3)
         ranks.export(tmp_path)
         kinds = {"model": AutoModelForCausalLM, "critic": AutoModelForTokenClassification}
-        for (name, network), (folder, kind) in zip(
-            alone.networks.named(), kinds.items(), strict=True
+        for (_, network), (folder, kind), start in zip(
+            alone.networks.named(), kinds.items(), before, strict=True
         ):
             loaded, report = kind.from_pretrained(tmp_path / folder, output_loading_info=True)
             assert not any(report.values())
-            start = joined(before[name], "model.")
-            assert gap(weights(loaded).numpy() - start, weights(network).numpy() - start) < 1e-3
+            assert gap(weights(loaded) - start, weights(network) - start) < 1e-3
+
+    def test_ranks_that_see_the_drivers_disk_are_sent_no_file(self, both, monkeypatch, tmp_path):
+        monkeypatch.setattr(files, "_chunks_of", lambda _: pytest.fail("a file was sent"))
+        both()[0].export(tmp_path)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["critic", "model"]
 
     def test_an_error_on_the_ranks_is_raised_as_it_was(self, both, algorithm, trees):
         ranks, _ = both("train.temperature=0.5")
@@ -167,20 +190,43 @@ class TestRanks:
             ranks.update(trees[:1], algorithm, 1e-3)
 
 
-def test_a_fit_on_two_ranks_learns_what_one_process_does(random_folder):
+def test_a_fit_in_pieces_on_two_ranks_learns_and_saves_what_one_process_does(
+    tmp_path, no_shared_disk, monkeypatch
+):
+    monkeypatch.setattr(files, "CHUNK_BYTES", 2**23)
+    random_model("qwen3", intermediate_size=8192).save_pretrained(tmp_path / "model")
     config = make_config("sft.batch_size=3", *ON_RAY, "trainer.zero_stage=3")
     chains = list(map(random_tree, range(7)))
-    model, alone = (load_language_model(random_folder) for _ in range(2))
+    model, alone, continued = (load_language_model(tmp_path / "model") for _ in range(3))
     start = weights(model).numpy()
     with supervised_on_ray(model, config, 1.0, config.cluster) as trainer:
         ours = fit(trainer, chains, config.sft, config.seed, "sft")
+        trainer.save(checkpoint := tmp_path / "checkpoint")
     theirs = fitted(alone, chains, config.sft, make_config())
     assert [one.loss for one in ours] == pytest.approx([one.loss for one in theirs], rel=1e-4)
     assert gap(weights(model).numpy() - start, weights(alone).numpy() - start) < 1e-3
+    assert len(list(checkpoint.iterdir())) > 3
+    SupervisedTrainer(continued, make_config(), 1.0).restore(checkpoint)
+    assert np.array_equal(weights(continued), weights(model))
+
+
+@pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not installed")
+@pytest.mark.parametrize("setting", ["trainer.lora_rank=4", "train.max_staleness=1"])
+def test_vllm_in_an_actor_follows_two_ranks_in_bf16(sft_folder, cases, tmp_path, setting):
+    settings = [*ON_RAY, "cluster.rollout_workers=1", "engine=vllm", "precision=bf16", setting]
+    config = make_config(*ATPO, *settings, "train.actor_learning_rate=0.005", "train.rounds=4")
+    with started(config, sft_folder, cases, cases[:2], tmp_path) as run:
+        run.train()
+        assert run.last["kl"] > 0.001
+        case, worker = cases[0], run.rollout.worker
+        tree = run.rollout.runtime.run(worker.search(case, 5, run.algorithm)).tree
+        assert tree.version == run.trainer.weights().version > 0
+        run.algorithm.give_credit([tree])
+        assert 0 < run.trainer.update([tree], run.algorithm, 0.0).logprob_gap < 0.3
 
 
 def test_training_survives_a_killed_worker_and_a_killed_rank_ends_it(
-    sft_folder, cases, trees, tmp_path, server, monkeypatch, capsys
+    sft_folder, cases, trees, tmp_path, server, monkeypatch, capsys, no_shared_disk
 ):
     doomed, loads = [], set()
 
@@ -230,7 +276,7 @@ def test_a_cluster_without_room_says_what_it_has(wish):
 
 def test_a_worker_waits_for_its_share_of_a_gpu(sft_folder, cases):
     config = make_config(*ON_RAY, "cluster.wait_seconds=1.0", "cluster.gpus_per_worker=0.5")
-    workers = WorkerPool(Inputs(sft_folder, sft_folder, cases), config, config.cluster)
+    workers = WorkerPool(Inputs(sft_folder, sft_folder, cases), config, config.cluster, None)
     wait_until(lambda: ray.available_resources().get("CPU") == 4, seconds=60)
     with Runtime() as runtime, pytest.raises(DiagtreeError, match="has 4 CPUs and 0 GPUs"):
         runtime.run(runtime.own(workers).start())

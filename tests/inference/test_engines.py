@@ -119,7 +119,7 @@ def test_a_child_reuses_its_parents_keys_and_values(engine):
     assert gap(random_model("qwen3"), request, child) < 1e-4
 
 
-def test_new_tied_weights_take_effect_and_nothing_cached_outlives_the_old(engine):
+def test_new_tied_weights_take_effect_and_nothing_cached_outlives_the_old(engine, small_pieces):
     engine.sample(REQUEST)
     for seed in (1, 2):
         new = random_model("qwen3", seed=seed)

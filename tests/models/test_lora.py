@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
 
 from diagtree.eval.evaluation import start_doctor
 from diagtree.models import loading, lora
+from diagtree.models.saving import save_model
 from diagtree.rl.credit import assign_credit
 from diagtree.trainer.networks import Actor
 from diagtree.trainer.policy import PolicyTrainer
@@ -84,7 +85,7 @@ def test_a_small_adapter_on_a_bf16_base_keeps_its_effect_in_the_bf16_model_that_
     model = lora.adapted(loading.load_language_model(sft_folder, torch.bfloat16), 4, 0)
     layer = model.model.layers[0].mlp.up_proj
     torch.nn.init.constant_(layer.lora_B["default"].weight, 2e-5)
-    loading.save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
+    save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
     saved = AutoModelForCausalLM.from_pretrained(tmp_path)
     base, delta = layer.base_layer.weight.float().cpu(), layer.get_delta_weight("default").cpu()
 
@@ -103,7 +104,7 @@ def test_a_small_adapter_on_an_fp32_base_survives_saving_and_evaluation(
     model = lora.adapted(base, 4, 0)
     layer = model.model.layers[0].mlp.up_proj
     torch.nn.init.constant_(layer.lora_B["default"].weight, 1e-5)
-    loading.save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
+    save_model(model, loading.load_tokenizer(sft_folder), tmp_path)
 
     narrow = {"auto": torch.bfloat16, "fp32": torch.float32}  # as on a GPU
     monkeypatch.setattr(loading, "compute_dtype", narrow.get)

@@ -9,6 +9,7 @@ import torch
 from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 
 from diagtree.models import loading
+from diagtree.models.saving import save_model
 from diagtree.ops.git import fetch_results, publish_results
 from diagtree.ops.tracking import registry
 from diagtree.ops.tracking.outbox import outbox
@@ -87,7 +88,7 @@ def test_the_alias_moves_only_to_a_model_that_wins_the_paired_test(in_project, s
         model = loading.load_language_model(sft_folder)
         with torch.no_grad():
             model.model.norm.weight *= scale
-        loading.save_model(model, loading.load_tokenizer(sft_folder), Path("outputs/train/model"))
+        save_model(model, loading.load_tokenizer(sft_folder), Path("outputs/train/model"))
         config = make_config("actions=ask", "schedule.model_name=mine", *overrides)
         registry.contest(version := registry.register(config, "commit"), config)
         holder = outbox().deliver().client.get_model_version_by_alias("mine", "champion")

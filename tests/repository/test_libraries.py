@@ -16,7 +16,7 @@ PRIVATE = {
     "openpyxl": (r"openpyxl[\w.]*\._|\b(sheet|book)\._", "data/tables/workbook.py"),
     "prefect": (r"prefect\.(server|_internal)|PREFECT__SERVER|\.fn = ", "ops/prefect_server.py"),
     "torch": (r"torch\.(ops|_C)\b", "models/cpu_operators.py"),
-    "vllm": (r"_custom_ops", "inference/vllm_cpu_worker.py"),
+    "vllm": (r"vllm\.model_executor", "inference/vllm_worker.py"),
 }
 
 

@@ -4,18 +4,21 @@ import json
 import os
 import resource
 import shutil
+import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from threading import Event
 
-import numpy as np
 import pytest
 import torch
 
 from diagtree.models.loading import load_language_model
 from diagtree.ops.resume import checkpoints_for, upload_checkpoints
 from diagtree.rl.algorithm import Algorithm
+from diagtree.trainer.shards import Shards, write_shards
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
-from helpers import SMALL_RUN, documented, fitted, make_config, random_tree, weights
+from helpers import SMALL_RUN, documented, fitted, make_config, random_tree, state_of, weights
 from loops import started
 
 CASES = Path("outputs/prepare/train.jsonl")
@@ -38,17 +41,21 @@ def opened(*overrides, stage="train"):
     return checkpoints_for(stage, make_config("train.rounds=9", *overrides))
 
 
+def write_state(tensor, folder):
+    write_shards(folder, "actor", {"w": len(tensor)}, lambda _: tensor)
+
+
 def save(*steps, overrides=(), size=4):
     with opened(*overrides) as checkpoints:
         for step in steps:
-            checkpoints.save(step, 9, b"{}", {"actor": {"w": np.full(size, step)}})
+            checkpoints.save(step, 9, b"{}", partial(write_state, torch.full([size], step)))
     return checkpoints.folder
 
 
 def continued(*overrides):
     """The step that a run with these settings would go on from."""
     with opened(*overrides) as checkpoints:
-        return checkpoints.start.state()["actor"]["w"][0] if checkpoints.start else 0
+        return Shards(checkpoints.start.folder, "actor")["w"][0] if checkpoints.start else 0
 
 
 def names(folder):
@@ -83,7 +90,7 @@ def test_six_rounds_equal_some_a_checkpoint_and_the_rest(sft_folder, cases, stop
 
     def outcome(run):
         files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-        state = run.trainer.state()
+        state = state_of(run.trainer)
         arrays = {(m, name): a.tobytes() for m in state for name, a in state[m].items()}
         return {name: hash(content) for name, content in (files | arrays).items()}
 
@@ -154,6 +161,46 @@ def test_a_full_disk_names_the_last_good_checkpoint_and_leaves_it_whole():
     assert (names(folder), continued()) == ([1, 2], 2)
 
 
+def test_a_large_output_is_archived_twice_and_then_linked_until_it_changes():
+    model = Path("outputs/train/model/model.safetensors")
+    model.parent.mkdir(parents=True)
+    archives = []
+    with opened("checkpoints.keep=9") as checkpoints:
+        for step in range(1, 6):
+            if step in (1, 5):
+                model.write_bytes(bytes([step]) * 2**24)
+            checkpoints.save(step, 9, b"{}", partial(write_state, torch.ones(1)))
+            archives.append((checkpoints.newest.folder / "large.tar").stat().st_ino)
+            assert not checkpoints.newest.damaged_files()
+            checkpoints.newest.restore_outputs(Path("restored"))
+            assert Path("restored/model/model.safetensors").read_bytes() == model.read_bytes()
+    assert [archives.index(one) for one in archives] == [0, 1, 0, 1, 4]
+
+
+def test_a_checkpoint_is_written_during_the_next_search_and_before_the_next_update(
+    sft_folder, cases
+):
+    config = make_config(*SMALL_RUN, "algorithm=grpo", "actions=ask", "train.rounds=2")
+    searched, versions, folder = Event(), [], Path("outputs/train")
+    with (
+        checkpoints_for("train", config) as checkpoints,
+        started(config, sft_folder, cases, cases[:2], folder, None, checkpoints) as run,
+    ):
+        checkpoints.every = 1
+        save, credit = run.trainer.save, run.give_credit
+
+        def late_save(folder):
+            assert searched.wait(60)
+            time.sleep(0.5)  # for an update that did not wait
+            versions.append(run.trainer.weights().version)
+            save(folder)
+
+        run.trainer.save = late_save
+        run.give_credit = lambda trees: (credit(trees), run.done and searched.set())
+        steps = [row["actor_steps"] for row in run.train().history().values()]
+    assert versions == [steps[0], sum(steps)]
+
+
 def test_a_later_format_is_refused_and_not_taken_for_damage():
     manifest = save(1) / "step-0000001/manifest.json"
     manifest.write_text(json.dumps({"version": 3}))
@@ -181,7 +228,7 @@ def test_the_way_of_working_may_change_but_finished_rl_is_done_again_on_another_
     assert (continued(), continued(*elsewhere), continued("train.saved_trees=1")) == (9, 0, 0)
     assert continued(*elsewhere, "train.rounds=10") == continued("threads=2") == 9
     with opened(stage="sft") as checkpoints:
-        checkpoints.save(7, 7, b"{}", {})
+        checkpoints.save(7, 7, b"{}", lambda _: None)
     with opened(*elsewhere, "consult.max_failed_share=0.5", stage="sft") as checkpoints:
         assert checkpoints.saved_step == 7
 

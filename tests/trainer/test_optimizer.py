@@ -77,14 +77,16 @@ def test_a_gradient_that_is_not_finite_stops_training(random_folder, zero_stage)
 
 @pytest.mark.parametrize(("saved_at", "restored_at"), [(0, 0), (2, 2), (0, 1), (2, 0), (0, 3)])
 def test_a_restored_optimizer_takes_the_steps_of_one_that_went_on(
-    random_folder, saved_at, restored_at
+    random_folder, saved_at, restored_at, tmp_path, small_pieces
 ):
     packs = [one_pack([random_tree(seed)]) for seed in range(4)]
     actor, optimizer = start(random_folder, saved_at, 1e4)
     for pack in packs[:2]:
         step(optimizer, [pack], 1e-3)
     other, restored = start(random_folder, restored_at, 1e4)
-    restored.restore(optimizer.state())
+    optimizer.save(tmp_path, "actor")
+    assert len(list(tmp_path.iterdir())) > 9
+    restored.restore(tmp_path, "actor")
     for pack in packs[2:]:
         assert step(restored, [pack], 1e-3) == pytest.approx(step(optimizer, [pack], 1e-3))
     gap = 0 if saved_at == restored_at else 1e-5

@@ -1,13 +1,10 @@
 """Attaching to a Ray cluster, and what its actors have in common."""
 
-import io
 import logging
 import os
 import signal
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -63,20 +60,6 @@ def as_if_local() -> Iterator[None]:
     try:
         yield
     except RayTaskError as error:
-        if isinstance(error.cause, DiagtreeError):
+        if isinstance(error.cause, DiagtreeError | OSError):
             raise error.cause from None
         raise
-
-
-def bundle(paths: dict[str, Path]) -> bytes:
-    """Files and folders under new names, to go through the object store."""
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w", dereference=True) as archive:
-        for name, path in paths.items():
-            if path.exists():
-                archive.add(path, name)
-    return buffer.getvalue()
-
-
-def unbundle(files: bytes, folder: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(files)) as archive:
-        archive.extractall(folder, filter="data")

@@ -1,43 +1,30 @@
-"""The trainer side on Ray. Each rank holds a trainer, and every call goes to them all."""
+"""The trainer ranks on Ray. Each holds an object, and every call goes to them all."""
 
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from threading import RLock
 from typing import Any
 
 import ray
-import torch
 from ray.exceptions import RayActorError, RayError
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
-from transformers import PreTrainedModel
 
 from diagtree.cluster.config import RayCluster
-from diagtree.cluster.connection import (
-    actor_class,
-    as_if_local,
-    attach,
-    bundle,
-    gpu_shares,
-    no_room,
-    unbundle,
-)
+from diagtree.cluster.connection import actor_class, as_if_local, attach, gpu_shares, no_room
+from diagtree.cluster.files import OnNode, collecting, lend
 from diagtree.models.loading import prepare_torch
+from diagtree.models.pieces import Piece, on_host
 from diagtree.trainer import ranks
-from diagtree.trainer.config import PolicyConfig, TrainerSetup
-from diagtree.trainer.networks import Actor, set_weights
-from diagtree.trainer.policy import PolicyTrainer
-from diagtree.trainer.supervised import SupervisedTrainer
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.terminal import notify
 
-_PROBE_SECONDS = 30
+_PROBE_SECONDS, _TIDY_SECONDS = 30, 5
 
 
-class _Rank:
+class _Rank(OnNode):
     def place(self) -> str:
         address: str = ray.util.get_node_ip_address()
         return address
@@ -57,16 +44,30 @@ class _Rank:
         ranks.join(store, rank, size, on_loopback=ip_address(host).is_loopback)
 
     def make(self, kind: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._held = kind(*arguments)
+        self._held = kind(*self._localised(arguments))
 
     def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        result = getattr(self._held, method)(*arguments)
+        result = getattr(self._held, method)(*self._localised(arguments))
         return result if ranks.own() == 0 else None
+
+    def open_stream(self, method: str) -> None:
+        self._pieces: Iterator[Piece] = getattr(self._held, method)()
+
+    @ray.method(num_returns=2)  # type: ignore[untyped-decorator]
+    def next_piece(self) -> tuple[bool, Piece | None]:
+        """Whether there was one comes apart, so that the driver need not fetch the piece."""
+        piece = next(self._pieces, None)
+        return piece is not None, on_host(piece) if piece and ranks.own() == 0 else None
+
+    def _localised(self, arguments: tuple[Any, ...]) -> list[Any]:
+        return [self.here(one) if isinstance(one, Path) else one for one in arguments]
 
 
 class Ranks:
     def __init__(self, config: RayCluster, threads: int | None) -> None:
         attach(config)
+        self.turn = RLock()
+        """Threads take turns, as every rank must get the calls in the same order."""
         size = config.trainer_ranks
         of_rank, of_worker = gpu_shares(config)
         gpus = ray.cluster_resources().get("GPU", 0)
@@ -82,7 +83,7 @@ class Ranks:
             error = no_room(f"{size} trainer ranks", config)
             self.close()
             raise error
-        meeting = self._await([self.actors[0].listen.remote(size)])
+        [meeting] = self._await([self.actors[0].listen.remote(size)])
         joins = [one.join.remote(*meeting, n, size, threads) for n, one in enumerate(self.actors)]
         self._await(joins)
 
@@ -93,13 +94,38 @@ class Ranks:
     def call(self, method: str, *arguments: Any) -> Any:
         """Gives what rank 0's did."""
         shared = ray.put(arguments)
-        return self._await([one.call.remote(method, shared) for one in self.actors])
+        with self.turn:
+            return self._await([one.call.remote(method, shared) for one in self.actors])[0]
+
+    def lent(self, folder: Path) -> Path:
+        """What to give as an argument, for the ranks to read that folder."""
+        lend(folder := folder.absolute(), self.actors, self._await)
+        return folder
+
+    def call_to_read(self, method: str, folder: Path) -> None:
+        self.call(method, lent := self.lent(folder))
+        self._await([one.drop.remote(lent) for one in self.actors])
+
+    def call_to_write(self, method: str, folder: Path) -> None:
+        with collecting(folder := folder.absolute(), self.actors, self._await):
+            self.call(method, folder)
+
+    def stream(self, method: str) -> Iterator[Any]:
+        """References to the pieces that rank 0's yields. Each is made when it is asked for."""
+        self._await([one.open_stream.remote(method) for one in self.actors])
+        while True:
+            replies = [one.next_piece.remote() for one in self.actors]
+            if not self._await([has_more for has_more, _ in replies])[0]:
+                return
+            yield replies[0][1]
 
     def close(self) -> None:
+        with suppress(RayError):
+            ray.get([one.tidy.remote() for one in self.actors], timeout=_TIDY_SECONDS)
         for one in self.actors:
             ray.kill(one)
 
-    def _await(self, calls: list[Any]) -> Any:
+    def _await(self, calls: list[Any]) -> list[Any]:
         """The first error is raised at once: the other ranks may be waiting for that one."""
         waiting = calls
         try:
@@ -107,7 +133,7 @@ class Ranks:
                 while waiting:
                     done, waiting = ray.wait(waiting)
                     ray.get(done)
-                return ray.get(calls[0])
+                return list(ray.get(calls))
         except RayError:
             if self._any_died():
                 raise DiagtreeError(
@@ -124,53 +150,3 @@ class Ranks:
             except RayActorError:
                 return True
         return False
-
-
-class RankTrainer(PolicyTrainer):
-    """One rank's, on a node that has none of the project's files."""
-
-    def __init__(self, model: bytes, config: PolicyConfig) -> None:
-        self._scratch = TemporaryDirectory(prefix="diagtree-rank-")
-        unbundle(model, Path(self._scratch.name))
-        super().__init__(Path(self._scratch.name) / "model", config)
-
-    def is_read_in_place(self) -> bool:
-        return False
-
-    def exported(self) -> bytes:
-        with TemporaryDirectory(prefix="diagtree-export-") as folder:
-            self.export(Path(folder))
-            return bundle({path.name: path for path in Path(folder).iterdir()})
-
-
-class _OnRanks:
-    """Stands in for the trainer that each rank holds."""
-
-    def __init__(self, held: Ranks, kind: Callable[..., Any], *arguments: Any) -> None:
-        self._ranks = held
-        held.each_make(kind, *arguments)
-
-    def __getattr__(self, method: str) -> Any:
-        return partial(self._ranks.call, method)
-
-
-class RayTrainer(_OnRanks):
-    """Files and weights go through Ray's object store, not a disk."""
-
-    def __init__(self, held: Ranks, model: Path, config: PolicyConfig) -> None:
-        super().__init__(held, RankTrainer, bundle({"model": model}), config)
-
-    def export(self, folder: Path) -> None:
-        unbundle(self.exported(), folder)
-
-
-@contextmanager
-def supervised_on_ray(
-    model: PreTrainedModel, setup: TrainerSetup, last_reply_weight: float, cluster: RayCluster
-) -> Iterator[Any]:
-    """A `SupervisedTrainer` on each rank. At the end, `model` has what they learnt."""
-    with closing(Ranks(cluster, setup.threads)) as held:
-        model.cpu()
-        torch.cuda.empty_cache()  # a rank may be given this process's GPU
-        yield (trainer := _OnRanks(held, SupervisedTrainer, model, setup, last_reply_weight))
-        set_weights(Actor(model), trainer.weights())

@@ -2,26 +2,21 @@
 
 import asyncio
 import gc
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
 from diagtree.cluster.config import RayCluster
-from diagtree.cluster.connection import (
-    actor_class,
-    as_if_local,
-    bundle,
-    gpu_shares,
-    no_room,
-    unbundle,
-)
+from diagtree.cluster.connection import actor_class, as_if_local, gpu_shares, no_room
+from diagtree.cluster.files import OnNode, lend
 from diagtree.data.case import Case
 from diagtree.env.config import LocalLabConfig
+from diagtree.models.pieces import Piece, fill
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rollout.config import RolloutConfig
 from diagtree.rollout.side import Worker
@@ -35,49 +30,61 @@ _ATTEMPTS = 3  # for each tree, and for a worker to start
 _CLOSE_SECONDS = 20
 _DEATHS = (RayActorError, OutOfMemoryError)
 
-
-def _files_for(inputs: Inputs, config: RolloutConfig) -> bytes:
-    paths = {"model": inputs.model, "world_model": inputs.world_model}
-    if isinstance(config.lab, LocalLabConfig):
-        paths["lab"] = Path(config.lab.path)
-    if config.judge.synonyms:
-        paths["synonyms"] = Path(config.judge.synonyms)
-    return bundle(paths)
+Publishing = Callable[[], AbstractContextManager[tuple[int, Iterator[Any]]]]
 
 
-def _moved_to(folder: Path, inputs: Inputs, config: RolloutConfig) -> tuple[Inputs, RolloutConfig]:
+def _with_paths(
+    inputs: Inputs, config: RolloutConfig, move: Callable[[Path], Path]
+) -> tuple[Inputs, RolloutConfig]:
+    """Each file or folder that a worker reads is put through `move`."""
     lab, judge = config.lab, config.judge
     if isinstance(lab, LocalLabConfig):
-        lab = lab.changed(path=str(folder / "lab"))
+        lab = lab.changed(path=str(move(Path(lab.path))))
     if judge.synonyms:
-        judge = judge.changed(synonyms=str(folder / "synonyms"))
-    inputs = replace(inputs, model=folder / "model", world_model=folder / "world_model")
+        judge = judge.changed(synonyms=str(move(Path(judge.synonyms))))
+    inputs = replace(inputs, model=move(inputs.model), world_model=move(inputs.world_model))
     return inputs, config.changed(lab=lab, judge=judge)
 
 
-class _Worker:
-    async def start(self, files: bytes, inputs: Inputs, config: RolloutConfig) -> dict[str, str]:
-        self._scratch = TemporaryDirectory(prefix="diagtree-worker-")
-        unbundle(files, folder := Path(self._scratch.name))
-        inputs, config = _moved_to(folder, inputs, config)
+class _Worker(OnNode):
+    async def start(self, setup: tuple[Inputs, RolloutConfig]) -> dict[str, str]:
+        inputs, config = _with_paths(*setup, self.here)
         self._runtime, networks = Runtime(), Networks(inputs.model, config, to_train=False)
         self._worker = RolloutWorker.start(self._runtime, inputs, networks, config)
-        self._loaded = 0
-        self._loading = asyncio.Lock()
+        self._loading = AsyncExitStack()
         gc.freeze()
         return self._worker.names
 
-    async def call(self, weights: tuple[int, Any], method: str, *arguments: Any) -> Any:
-        """Each call names the latest weights, by a count, so none can begin on older ones."""
-        async with self._loading:
-            if weights[0] > self._loaded:
-                await self._worker.load(await weights[1])
-                self._loaded = weights[0]
+    async def begin_loading(self, version: int) -> None:
+        await self._loading.enter_async_context(self._worker.loading(version))
+
+    async def take(self, piece: Piece) -> None:
+        fill(self._worker.networks.trained, piece)
+
+    async def finish_loading(self) -> None:
+        await self._loading.aclose()
+
+    async def call(self, method: str, *arguments: Any) -> Any:
         return await getattr(self._worker, method)(*arguments)
 
     async def close(self) -> None:
         await self._worker.doctor.aclose()
-        self._scratch.cleanup()
+        self.tidy()
+
+
+def _send_weights(publishing: Publishing, actors: list[Any]) -> None:
+    """A piece goes from the trainer to all the workers before the next is made."""
+
+    def to_all(method: str, *arguments: Any) -> None:
+        for call in [getattr(one, method).remote(*arguments) for one in actors]:
+            with suppress(RayActorError), as_if_local():  # its next tree will find it dead
+                ray.get(call)
+
+    with publishing() as (version, pieces):
+        to_all("begin_loading", version)
+        for piece in pieces:
+            to_all("take", piece)
+    to_all("finish_loading")
 
 
 @dataclass
@@ -90,14 +97,17 @@ class _Slot:
 
 
 class WorkerPool(Worker):
-    def __init__(self, inputs: Inputs, config: RolloutConfig, cluster: RayCluster) -> None:
+    def __init__(
+        self, inputs: Inputs, config: RolloutConfig, cluster: RayCluster, publishing: Publishing
+    ) -> None:
         calls = cluster.trees_per_worker + 1
         self._kind = actor_class(
             _Worker, config.threads, gpu_shares(cluster)[1], max_concurrency=calls
         )
-        self._setup = [ray.put(part) for part in (_files_for(inputs, config), inputs, config)]
+        self._paths: set[Path] = set()
+        self._setup = ray.put(_with_paths(inputs, config, self._noted))
         self._cluster, self._slots = cluster, [_Slot() for _ in range(cluster.rollout_workers)]
-        self._weights: tuple[int, Any] = 0, None
+        self._publishing, self._sending = publishing, asyncio.Lock()
         self._changed = asyncio.Condition()
         self._starts: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
@@ -110,11 +120,14 @@ class WorkerPool(Worker):
                 await asyncio.gather(*map(self._fill, self._slots))
         except TimeoutError:
             raise no_room(f"{len(self._slots)} rollout workers", self._cluster) from None
+        for slot in self._slots:
+            slot.ready = True
         return self
 
     async def load(self, weights: Weights) -> None:
-        # In a tuple, or Ray would fetch them for every call.
-        self._weights = self._weights[0] + 1, ray.put(weights)
+        async with self._sending:
+            ready = [slot.actor for slot in self._slots if slot.ready]
+            await asyncio.to_thread(_send_weights, self._publishing, ready)
 
     async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
         grown: Rollout = await self._call("search", case, number, algorithm)
@@ -135,18 +148,27 @@ class WorkerPool(Worker):
             if slot.actor:
                 ray.kill(slot.actor)
 
+    def _noted(self, path: Path) -> Path:
+        self._paths.add(path := path.absolute())
+        return path
+
     async def _fill(self, slot: _Slot) -> None:
         for _ in range(_ATTEMPTS):
             slot.actor = self._kind.remote()
             with suppress(*_DEATHS), as_if_local():
-                self.names = await slot.actor.start.remote(*self._setup)
-                slot.ready = True
+                await slot.actor.__ray_ready__.remote()
+                for path in self._paths:
+                    await asyncio.to_thread(lend, path, [slot.actor])
+                self.names = await slot.actor.start.remote(self._setup)
                 return
         raise DiagtreeError(f"a rollout worker died {_ATTEMPTS} times as it started")
 
     async def _replace(self, slot: _Slot) -> None:
         try:
             await self._fill(slot)
+            async with self._sending:
+                await asyncio.to_thread(_send_weights, self._publishing, [slot.actor])
+                slot.ready = True
         except Exception as error:
             self._failure = error
         await self._announce()
@@ -156,7 +178,7 @@ class WorkerPool(Worker):
             actor = (slot := await self._take_slot()).actor
             try:
                 with as_if_local():
-                    return await actor.call.remote(self._weights, method, case, *arguments)
+                    return await actor.call.remote(method, case, *arguments)
             except _DEATHS:
                 if slot.ready and slot.actor is actor:
                     notify("warning: a rollout worker has died; its trees are run again")

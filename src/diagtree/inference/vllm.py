@@ -15,6 +15,7 @@ from transformers import AutoConfig, PreTrainedModel
 from diagtree.inference.engines import Request, Sample, Sampler
 from diagtree.models.loading import cached_numbers
 from diagtree.models.lora import is_adapted, save_adapter
+from diagtree.models.saving import plain_pieces, write_piece
 from diagtree.utils.errors import DiagtreeError, InputError, SyncError
 from diagtree.utils.terminal import notify
 
@@ -41,7 +42,6 @@ _CPU_OPTIONS = {
     # A request with a seed kills the CPU engine if its prompt is cut into chunks.
     "enable_chunked_prefill": False,
     "enforce_eager": True,
-    "worker_extension_cls": "diagtree.inference.vllm_cpu_worker.WithoutPrepacking",
 }
 
 
@@ -84,6 +84,7 @@ class VllmSampler(Sampler):
             os.environ.setdefault(name, value)
         # vLLM reads the environment as it is imported.
         from vllm import AsyncEngineArgs
+        from vllm.config import WeightTransferConfig
         from vllm.config.lora import MaxLoRARanks
         from vllm.v1.engine.async_llm import AsyncLLM
 
@@ -104,10 +105,12 @@ class VllmSampler(Sampler):
             logprobs_mode="processed_logprobs",  # after the temperature
             disable_log_stats=True,
             use_tqdm_on_load=False,
+            worker_extension_cls="diagtree.inference.vllm_worker.Extension",
+            weight_transfer_config=WeightTransferConfig(backend="diagtree"),
             **(_CPU_OPTIONS if on_cpu else {}),
         )
         self._start = partial(AsyncLLM.from_engine_args, arguments)
-        self._engine = self._start()
+        self._engine, self._dtype = self._start(), dtype
         self._restarting = asyncio.Lock()
         self._latest: PreTrainedModel | None = None
         self._ids = count(1)
@@ -171,11 +174,19 @@ class VllmSampler(Sampler):
     async def _load(self, model: PreTrainedModel) -> None:
         if not await self._engine.reset_prefix_cache():
             raise SyncError("vLLM's cache cannot be reset while requests are in progress")
-        if is_adapted(model):
-            return await self._swap_adapter(model)
+        await (self._swap_adapter(model) if is_adapted(model) else self._transfer(model))
+
+    async def _transfer(self, model: PreTrainedModel) -> None:
+        from vllm.distributed.weight_transfer.base import WeightTransferUpdateRequest
+
+        await self._engine.start_weight_update()
         with TemporaryDirectory(prefix="diagtree-weights-") as folder:
-            model.save_pretrained(folder)
-            await self._engine.collective_rpc("reload_weights", kwargs={"weights_path": folder})
+            for piece in plain_pieces(model):
+                narrow = {name: one.to(self._dtype) for name, one in piece.items()}
+                file = write_piece(model, narrow, Path(folder))
+                await self._engine.update_weights(WeightTransferUpdateRequest({"path": str(file)}))
+                file.unlink()  # never written over: vLLM may have it mapped until a layer is whole
+        await self._engine.finish_weight_update()
 
     async def _swap_adapter(self, model: PreTrainedModel) -> None:
         """vLLM knows an adapter by its number, so each gets a new one."""

@@ -1,4 +1,6 @@
-"""Loading and saving Llama and Qwen models. No pickle is read, and no remote code is run."""
+"""Loading Llama and Qwen models. No pickle is read, and no remote code is run."""
+
+from __future__ import annotations
 
 import ctypes
 import os
@@ -7,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
@@ -25,12 +27,13 @@ from transformers import (
 )
 
 from diagtree.models.attention import IMPLEMENTATION
-from diagtree.models.config import HubModel, LocalModel, Precision
 from diagtree.models.cpu_operators import use_onednn
-from diagtree.models.lora import is_adapted, merged_weights
 from diagtree.utils import guest
-from diagtree.utils.errors import DiagtreeError, InputError
+from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json
+
+if TYPE_CHECKING:
+    from diagtree.models.config import HubModel, LocalModel, Precision
 
 MODEL_TYPES = ("llama", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
@@ -101,7 +104,7 @@ def naming(source: object) -> Iterator[None]:
 
 def model_folder(config: HubModel | LocalModel, *, weights: bool = True) -> Path:
     """A hub model is downloaded. Its folder's name is the commit that the revision stands for."""
-    if isinstance(config, LocalModel):
+    if config.kind == "local":
         return Path(config.path)
     wanted = ["*.json", "*.safetensors", "*.jinja", "*.txt", "tokenizer.model"]
     with naming(f"{config.name} at revision {config.revision}"):
@@ -185,23 +188,3 @@ def with_value_head(model: PreTrainedModel, start: float) -> PreTrainedModel:
     torch.nn.init.zeros_(valued.score.weight)
     torch.nn.init.constant_(valued.score.bias, start)
     return valued.eval()
-
-
-def save_model(
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    folder: Path,
-    weights: dict[str, torch.Tensor] | None = None,
-) -> None:
-    """A plain Hugging Face folder, with any adapters merged, the tokenizer and its template."""
-    merged = merged_weights(model) if is_adapted(model) else None
-    try:
-        model.save_pretrained(folder, state_dict=merged or weights)
-    except SafetensorError as error:
-        raise DiagtreeError(f"{folder}: cannot save the model: {error}") from None
-    if merged:
-        config = deepcopy(model.config)
-        config.dtype = model.base_model.norm.weight.dtype
-        config.merged_adapters = config.dtype == torch.float32
-        config.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors.torch import save_file
@@ -57,22 +57,11 @@ def save_adapter(model: PreTrainedModel, folder: Path) -> None:
 
 
 @torch.no_grad()
-def merged_weights(model: PreTrainedModel) -> dict[str, Tensor]:
-    """Those of the plain model that equals `model`. The shared base is left as it is.
-
-    A merged weight is in host memory, and as wide as the base's.
-    """
-    weights = {name: one for name, one in model.state_dict().items() if ".lora_" not in name}
-    generator = torch.Generator().manual_seed(0)
-    for name, layer in model.named_modules():
-        if hasattr(layer, "base_layer"):
-            base = layer.base_layer.weight
-            merged = (base.float() + layer.get_delta_weight("default")).cpu()
-            is_narrow = base.dtype == torch.bfloat16
-            weights[f"{name}.base_layer.weight"] = (
-                _to_bf16(merged, generator) if is_narrow else merged
-            )
-    return {name.replace(".base_layer", ""): one for name, one in weights.items()}
+def merged(layer: Any, generator: torch.Generator) -> Tensor:
+    """An adapted layer's weight, in host memory and as wide as the base's, which is left alone."""
+    base = layer.base_layer.weight
+    wide: Tensor = (base.float() + layer.get_delta_weight("default")).cpu()
+    return _to_bf16(wide, generator) if base.dtype == torch.bfloat16 else wide
 
 
 def _to_bf16(wide: Tensor, generator: torch.Generator) -> Tensor:

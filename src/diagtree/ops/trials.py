@@ -19,7 +19,8 @@ from diagtree.env.codec import ChatCodec
 from diagtree.eval.comparison import Finished, Point, Score
 from diagtree.eval.evaluation import open_environment
 from diagtree.loop import Run, start_sides, train
-from diagtree.models.loading import prepare_torch, save_model
+from diagtree.models.loading import prepare_torch
+from diagtree.models.saving import save_model
 from diagtree.ops.compare import Trial
 from diagtree.ops.layout import CASES, SFT, WORLD_MODEL
 from diagtree.ops.tracking.runs import tracked_run

@@ -1,7 +1,7 @@
 """A rollout worker, which grows one case's tree at a call, and holds validation consultations."""
 
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -22,7 +22,7 @@ from diagtree.rollout.config import RolloutConfig
 from diagtree.rollout.lessons import Tutor
 from diagtree.rollout.snapshot import Snapshot
 from diagtree.rollout.value import RightAnswer, ValueEstimator
-from diagtree.trainer.networks import Networks, Weights, set_weights
+from diagtree.trainer.networks import Networks, Weights
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.seeds import derive_seed
 
@@ -99,15 +99,19 @@ class RolloutWorker:
             self.env.simulator.forget()
 
     async def load(self, weights: Weights) -> None:
-        async with self._snapshot.becoming(weights.version) if self._snapshot else nullcontext():
-            for name, network in self.networks.named():
-                if weights.arrays:
-                    set_weights(network, weights.arrays[name])
+        async with self.loading(weights.version):
+            self.networks.become(weights.networks or self.networks)
+
+    @asynccontextmanager
+    async def loading(self, version: int) -> AsyncIterator[None]:
+        """Inside, nothing uses the networks, and the caller gives them that version's weights."""
+        async with self._snapshot.becoming(version) if self._snapshot else nullcontext():
+            yield
             if self.value:
                 self.value.forget()
-            if weights.version != self.version:
+            if version != self.version:
                 await self.doctor.sampler.load_weights(self.networks.actor.model)
-                self.version = weights.version
+                self.version = version
 
     async def search(self, case: Case, number: int, algorithm: Algorithm) -> Rollout:
         seed = derive_seed(self.seed, number, case.id)

@@ -1,12 +1,11 @@
 """The actor and the critic: what they compute from a pack, in fp32, and where they start from."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -14,9 +13,10 @@ from transformers import PreTrainedModel
 
 from diagtree.models import loading, lora
 from diagtree.models.attention import computing_in, hidden_states
-from diagtree.trainer.checkpoints import ByModel
-from diagtree.trainer.config import PolicyConfig
 from diagtree.trainer.packing import Pack
+
+if TYPE_CHECKING:
+    from diagtree.trainer.config import PolicyConfig
 
 LOGITS_AT_ONCE = 2**25
 
@@ -27,8 +27,8 @@ class Weights:
 
     version: int
     """How many optimiser steps the actor has taken."""
-    arrays: ByModel | None = None
-    """None where the two sides share their networks in one process."""
+    networks: "Networks | None" = None
+    """The trainer's own, if it is in this process. On Ray, workers are sent them in pieces."""
 
 
 class ReplyScores(NamedTuple):
@@ -133,7 +133,7 @@ class Networks:
     than their arithmetic."""
 
     def __init__(
-        self, model: Path, config: PolicyConfig, *, to_train: bool, critic: Path | None = None
+        self, model: Path, config: "PolicyConfig", *, to_train: bool, critic: Path | None = None
     ) -> None:
         """`critic` is a saved one, to use in place of a new one."""
         self._folder, self._config, self._saved_critic = model, config, critic
@@ -171,6 +171,20 @@ class Networks:
         if self.critic:
             yield "critic", self.critic
 
+    @cached_property
+    def trained(self) -> dict[str, nn.Parameter]:
+        """By such names as `actor/NAME`."""
+        return {
+            f"{network}/{name}": one
+            for network, module in self.named()
+            for name, one in trained_parameters(module).items()
+        }
+
+    @torch.no_grad()
+    def become(self, other: "Networks") -> None:
+        for name, parameter in self.trained.items() if other is not self else ():
+            parameter.copy_(other.trained[name])
+
     def _copy(self) -> PreTrainedModel:
         if rank := self._config.trainer.lora_rank:
             return lora.adapted(self.base, rank, self._config.seed)
@@ -179,10 +193,3 @@ class Networks:
 
 def trained_parameters(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: one for name, one in module.named_parameters() if one.requires_grad}
-
-
-@torch.no_grad()
-def set_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
-    """For a module that no optimiser has sharded."""
-    for name, parameter in trained_parameters(module).items():
-        parameter.copy_(torch.tensor(weights[name]))

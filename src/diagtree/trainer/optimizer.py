@@ -7,19 +7,20 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from diagtree.models.loading import device
+from diagtree.models.pieces import Piece, piece_size, sliced
 from diagtree.rl.tree import Node, Tree
 from diagtree.trainer import ranks
-from diagtree.trainer.checkpoints import Arrays
 from diagtree.trainer.config import TrainerConfig
 from diagtree.trainer.networks import Actor, Critic, trained_parameters
 from diagtree.trainer.packing import pack_batches
+from diagtree.trainer.shards import Shards, write_shards
 from diagtree.utils.errors import DivergenceError
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -41,7 +42,7 @@ def import_deepspeed() -> Any:
 class Optimizer:
     """The actor or the critic, with an AdamW optimiser for its weights that are not frozen.
 
-    Every rank must call each method. Arrays that it gives are whole, and on rank 0 alone.
+    Every rank must call each method. Tensors that it gives are whole, and may be the live ones.
     """
 
     def __init__(self, module: Actor | Critic, config: TrainerConfig) -> None:
@@ -54,7 +55,9 @@ class Optimizer:
             ranks.join(store, 0, 1, on_loopback=True)
         # One rank has nothing to shard, and its search reads these very weights.
         self._stage = config.zero_stage if ranks.count() > 1 else min(config.zero_stage, 2)
+        self.holds_only_shards = self._stage == 3
         self._module, self._trained, self.steps = module, trained_parameters(module), 0
+        self.sizes = {name: one.numel() for name, one in self._trained.items()}
         self.loss = 0.0
         """The last step's, summed over its passes and the ranks."""
         table, groups = module.model.get_input_embeddings().weight, defaultdict(list)
@@ -113,25 +116,40 @@ class Optimizer:
         self.engine.backward(loss * ranks.count())  # DeepSpeed takes the ranks' mean
         self.loss += loss.item()
 
-    def gathered(self) -> dict[str, Tensor] | None:
-        """If the model holds only shards, its weights in host memory."""
-        if self._stage < 3:
-            return None
-        weights = self.weights().items()
-        return {name.removeprefix("model."): torch.from_numpy(one) for name, one in weights}
+    def read(self, key: str) -> Tensor:
+        """A weight by its name, or a moment of it, such as `exp_avg/NAME`."""
+        if key == "steps":
+            return torch.tensor([self.steps])
+        moment, _, name = key.rpartition("/")
+        parameter, utils = self._trained[name], self._deepspeed.utils
+        value: Tensor
+        if not moment:
+            value = utils.safe_get_full_fp32_param(parameter) if self._stage == 3 else parameter
+        elif self._stage == 0:
+            value = self._optimiser.state[parameter][moment]
+        else:
+            value = utils.safe_get_full_optimizer_state(parameter, moment)
+        return value.detach()
 
-    def weights(self) -> Arrays:
-        return self._read(None)
+    def gather(self, name: str) -> Tensor:
+        """A weight, by its name in the Hugging Face model."""
+        return self.read(f"model.{name}")
 
-    def state(self) -> Arrays:
-        """The weights and the optimiser. It suits any number of ranks, and any stage of ZeRO."""
-        state = self.weights() | {"steps": np.array([self.steps])}
+    def pieces(self) -> Iterator[Piece]:
+        """Of the trained weights."""
+        weights = ((name, self.read(name)) for name in self.sizes)
+        return sliced(weights, piece_size(sum(self.sizes.values())))
+
+    def save(self, folder: Path, model: str) -> None:
+        """The weights and the optimiser."""
+        sizes = {"steps": 1} | self.sizes
         for moment in _MOMENTS if self.steps else ():
-            state |= {f"{moment}/{name}": one for name, one in self._read(moment).items()}
-        return state
+            sizes |= {f"{moment}/{name}": size for name, size in self.sizes.items()}
+        write_shards(folder, model, sizes, self.read)
 
-    def restore(self, state: Arrays) -> None:
-        if not (steps := int(state["steps"][0])):
+    def restore(self, folder: Path, model: str) -> None:
+        state = Shards(folder, model)
+        if not (steps := int(state["steps"])):
             return  # the weights are still the first ones
         for name, parameter in self._trained.items():
             self._write(parameter, None, state[name])
@@ -153,22 +171,9 @@ class Optimizer:
         scores: Tensor = self.engine(pack)[0]
         return 0 * scores.sum()
 
-    def _read(self, moment: str | None) -> Arrays:
-        arrays, utils = {}, self._deepspeed.utils
-        for name, parameter in self._trained.items():
-            if self._stage == 0:
-                value = self._optimiser.state[parameter][moment] if moment else parameter
-            elif moment:
-                value = utils.safe_get_full_optimizer_state(parameter, moment)
-            else:
-                value = utils.safe_get_full_fp32_param(parameter)
-            if ranks.own() == 0:
-                arrays[name] = value.detach().to("cpu", copy=True).numpy()
-        return arrays
-
     @torch.no_grad()
-    def _write(self, parameter: nn.Parameter, moment: str | None, array: np.ndarray) -> None:
-        value, utils = torch.tensor(array, device=parameter.device), self._deepspeed.utils
+    def _write(self, parameter: nn.Parameter, moment: str | None, saved: Tensor) -> None:
+        value, utils = saved.to(parameter.device), self._deepspeed.utils
         if self._stage == 0:
             (self._optimiser.state[parameter][moment] if moment else parameter).copy_(value)
         elif self._stage == 3:

@@ -4,6 +4,7 @@ Each model makes one pass over each token. The old log-probs are the sampler's o
 optimiser step, whose weights are still those that were sampled from, checks them.
 """
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +15,13 @@ import torch
 from torch import Tensor
 
 from diagtree.models.attention.choice import fastest_planner
-from diagtree.models.loading import device, load_tokenizer, save_model
+from diagtree.models.loading import device, load_tokenizer
+from diagtree.models.saving import plain_pieces, save_model
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.credit import LossWeights, as_trained_on
 from diagtree.rl.losses import PolicyTargets, ValueTargets, kl_estimate, policy_loss, value_loss
 from diagtree.rl.tree import Node, Tree, known
 from diagtree.trainer import ranks
-from diagtree.trainer.checkpoints import ByModel
 from diagtree.trainer.config import PolicyConfig
 from diagtree.trainer.networks import Actor, Networks, ReplyScores, Weights
 from diagtree.trainer.optimizer import Optimizer
@@ -30,6 +31,7 @@ from diagtree.utils.files import note_absence
 
 # In tokens times weights. Below it, the critic is quicker on the actor's packs than on its own.
 _WORTH_PACKING_AGAIN = 10**9
+EXPORTED = {"actor": "model", "critic": "critic"}
 
 Weighting = Mapping[Node, LossWeights]
 Step = tuple[list[Pack], Weighting]
@@ -114,28 +116,26 @@ class PolicyTrainer:
         )
 
     def weights(self) -> Weights:
-        if self.is_read_in_place():
-            return Weights(self.optimizers["actor"].steps)
-        arrays = {name: optimizer.weights() for name, optimizer in self.optimizers.items()}
-        return Weights(self.optimizers["actor"].steps, arrays)
+        return Weights(self.optimizers["actor"].steps, self.networks)
 
-    def is_read_in_place(self) -> bool:
-        return not self._config.train.max_staleness
-
-    def state(self) -> ByModel:
-        return {name: optimizer.state() for name, optimizer in self.optimizers.items()}
-
-    def restore(self, state: ByModel) -> None:
+    def save(self, folder: Path) -> None:
         for name, optimizer in self.optimizers.items():
-            optimizer.restore(state[name])
+            optimizer.save(folder, name)
+
+    def restore(self, folder: Path) -> None:
+        for name, optimizer in self.optimizers.items():
+            optimizer.restore(folder, name)
 
     def export(self, folder: Path) -> None:
         """Rank 0 writes `model` and `critic` there, as plain Hugging Face folders."""
-        tokenizer, folders = load_tokenizer(self._folder), {"actor": "model", "critic": "critic"}
+        tokenizer = load_tokenizer(self._folder)
         for name, network in self.networks.named():
-            gathered = self.optimizers[name].gathered()
+            optimizer = self.optimizers[name]
+            gather = optimizer.gather if optimizer.holds_only_shards else None
             if ranks.own() == 0:
-                save_model(network.model, tokenizer, folder / folders[name], gathered)
+                save_model(network.model, tokenizer, folder / EXPORTED[name], gather)
+            elif gather:
+                deque(plain_pieces(network.model, gather), maxlen=0)  # its part in each gathering
         if not self.networks.critic and ranks.own() == 0:
             note_absence(folder / "critic", "This algorithm has no critic.")
 

@@ -76,10 +76,14 @@ class SupervisedTrainer:
     ) -> None:
         dtype, self._model = compute_dtype(setup.precision), model.to(device())
         self._planner, self._size = fastest_planner(model, dtype), setup.trainer.batch_tokens
-        self._optimizer = optimizer = Optimizer(Actor(model, dtype=dtype), setup.trainer)
+        self._optimizer = Optimizer(Actor(model, dtype=dtype), setup.trainer)
         self._last_reply_weight = last_reply_weight
-        self.weights, self.state = optimizer.weights, optimizer.state
-        self.restore = optimizer.restore
+
+    def save(self, folder: Path) -> None:
+        self._optimizer.save(folder, "model")
+
+    def restore(self, folder: Path) -> None:
+        self._optimizer.restore(folder, "model")
 
     def step(self, chains: Sequence[Tree], rate: float) -> float:
         packs = pack_batches(
@@ -112,7 +116,7 @@ def fit(
     progress = _Progress()
     if checkpoints and checkpoints.start:
         progress = _Progress.model_validate_json(checkpoints.start.progress())
-        trainer.restore(checkpoints.start.state()["model"])
+        trainer.restore(checkpoints.start.folder)
         log(progress.reports)
     with progress_bar(label, len(steps), "step", done=progress.done) as bar, stopping.held_off():
         for step in steps[progress.done :]:
@@ -122,7 +126,7 @@ def fit(
             bar.update()
             if checkpoints and checkpoints.is_due(progress.done, len(steps)):
                 record = progress.model_dump_json().encode()
-                checkpoints.save(progress.done, len(steps), record, {"model": trainer.state()})
+                checkpoints.save(progress.done, len(steps), record, trainer.save)
                 log(progress.reports)
                 stopping.check()
     return progress.reports

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pydantic import ValidationError
-
 
 class DiagtreeError(Exception):
     """A failure whose message says all that the user needs."""
@@ -32,6 +30,8 @@ class SyncError(DiagtreeError):
 
 def explain(error: ValueError) -> str:
     """One line that names each field that pydantic refused, and why. Values are left out."""
+    from pydantic import ValidationError  # here, so that the models run without it
+
     if not isinstance(error, ValidationError):
         return str(error)
     causes = []

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,6 +18,20 @@ from diagtree.utils.errors import InputError
 _JSON_LINES = "expected JSON Lines, with one whole object on each line"
 _STRAYS = {"`": "a code fence", "/": "a comment", "#": "a comment", "'": "single quotes"}
 _SURROGATE = re.compile(r"\\u[dD]")
+
+
+class FileStamp(NamedTuple):
+    size: int
+    modified: int
+
+
+Listing = dict[Path, FileStamp]
+
+
+def listing(path: Path) -> Listing:
+    """The files under a folder, by their paths in it. A file lists itself, as `.`."""
+    found = {one: one.stat() for one in sorted([path, *path.rglob("*")]) if one.is_file()}
+    return {k.relative_to(path): FileStamp(v.st_size, v.st_mtime_ns) for k, v in found.items()}
 
 
 def read_text(path: Path) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import ContextVar
+from typing import TypeVar
 
 from diagtree.utils import stopping
-from diagtree.utils.concurrency import Result
+
+Result = TypeVar("Result")
 
 _lender: ContextVar[ExitStack | None] = ContextVar("lender", default=None)
 
