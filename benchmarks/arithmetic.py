@@ -1,7 +1,7 @@
 """Tokens and floating-point operations, and the most that this machine can do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import torch
@@ -9,12 +9,21 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from benchmarks.figures import seconds
-from benchmarks.flat import paths
 from diagtree.models import cpu_operators
 from diagtree.models.attention.runs import plan_runs
 from diagtree.models.loading import head_size
-from diagtree.rl.tree import Tree
+from diagtree.rl.tree import Node, Tree
 from diagtree.trainer.packing import Pack, node_tokens, pack_batches
+
+NodePath = list[Node]
+
+
+def paths(tree: Tree) -> Iterator[NodePath]:
+    path: NodePath = []
+    for node, _, depth in tree.walk():
+        path[depth:] = [node]
+        if node.terminal:
+            yield list(path)
 
 
 def token_counts(trees: Sequence[Tree]) -> dict[str, float]:
@@ -22,7 +31,7 @@ def token_counts(trees: Sequence[Tree]) -> dict[str, float]:
     flat = sum(node_tokens(node) for tree in trees for path in paths(tree) for node in path)
     packed = len(_one_pack(trees).tokens)
     return {
-        "paths": sum(tree.root.visits for tree in trees),
+        "paths": sum(1 for tree in trees for _ in paths(tree)),
         "flat_tokens": flat,
         "packed_tokens": packed,
         "token_ratio": flat / packed,

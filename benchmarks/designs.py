@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks.flat import FlatTrainer, NodePath
+from benchmarks.arithmetic import NodePath
+from benchmarks.flat import FlatTrainer
 from benchmarks.workloads import Workload
 from diagtree.data.case import Case
 from diagtree.inference.prefix_cache import PrefixCache

@@ -9,22 +9,13 @@ from dataclasses import replace
 
 import torch
 
+from benchmarks.arithmetic import NodePath, paths
 from diagtree.models.loading import device
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.credit import LossWeights
-from diagtree.rl.tree import Node, Tree
+from diagtree.rl.tree import Tree
 from diagtree.trainer.packing import Pack, node_tokens
 from diagtree.trainer.policy import PolicyTrainer, Weighting
-
-NodePath = list[Node]
-
-
-def paths(tree: Tree) -> Iterator[NodePath]:
-    path: NodePath = []
-    for node, _, depth in tree.walk():
-        path[depth:] = [node]
-        if node.terminal:
-            yield list(path)
 
 
 class FlatTrainer(PolicyTrainer):

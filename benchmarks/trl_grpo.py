@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 
+from benchmarks.arithmetic import paths
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
-from benchmarks.flat import paths
 from benchmarks.workloads import Workload
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.engines import Request, Sample, Sampler

@@ -1,5 +1,6 @@
 """The benchmarks' baselines do the same work as we do. Nothing here is timed."""
 
+import json
 import subprocess
 import sys
 
@@ -87,16 +88,33 @@ def test_a_figure_is_its_median_with_the_spread_apart():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(torch.cuda.is_available(), reason="run the benchmark itself")
-def test_the_gpu_benchmark_runs_at_toy_size_without_the_pipelines_libraries():
+@pytest.mark.skipif(torch.cuda.is_available(), reason="run the command itself")
+def test_the_gpu_command_runs_at_toy_size_with_only_torch_transformers_and_peft():
     script = """
 import sys
-sys.modules |= dict.fromkeys(["dvc", "hydra", "mlflow", "omegaconf", "prefect", "tenacity", "vllm"])
+from importlib.metadata import distribution, packages_distributions
+from packaging.requirements import Requirement
+
+def with_needs(name):
+    own = distribution(name)
+    needs = map(Requirement, own.requires or [])
+    wanted = [one.name for one in needs if not one.marker or one.marker.evaluate({"extra": ""})]
+    return {own.name}.union(*map(with_needs, wanted))
+
+present = with_needs("peft") - {"pydantic"} | {"diagtree"}  # not every release needs pydantic
+absent = [name for name, owners in packages_distributions().items() if present.isdisjoint(owners)]
+assert {"deepspeed", "pydantic", "pytest"} <= set(absent)
+sys.modules |= {name: None for name in absent if name not in [*sys.modules, "benchmarks"]}
 from benchmarks import gpu
-shape = gpu.Qwen3Config(vocab_size=99, hidden_size=32, intermediate_size=32, num_hidden_layers=1,
-                        num_attention_heads=1, num_key_value_heads=1, head_dim=32)
-print(gpu.update_speedup(shape, 16, 1)["token_ratio"][0])
+gpu.main(gpu.Qwen3Config(vocab_size=999, hidden_size=32, intermediate_size=32, num_hidden_layers=1,
+                         num_attention_heads=1, num_key_value_heads=1, head_dim=32), repeats=1)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert float(done.stdout.split()[-1]) > 1
+    assert done.stdout, done.stderr
+    figures = json.loads(done.stdout)
+    assert [name for name, check in figures["checks"].items() if not check["passed"]] == [
+        "flex_attention_is_used"
+    ]
+    assert done.returncode == 1
+    assert figures["short"]["token_ratio"] > figures["long"]["token_ratio"] > 1
+    assert figures["whole_rounds"].startswith("not run")
