@@ -27,6 +27,8 @@ TARGETS = {
     "matmul_share": (["short-128"], "≥", 0.6),
     "latency_slowdown": (["latency"], "≤", 1.2),
     "latency_slowdown_32": (["latency-32"], "≤", 1.2),
+    "latency_slowdown_overlapped": (["overlap"], "≤", 1.3),
+    "memory_rise": (["moving", "moving-lora", "moving-vllm"], "≤", 0.25),
     "time_growth": (["scaling"], "≤", 11),
     "memory_growth_over_stored": (["scaling"], "≤", 1),
     "overhead_seconds": (["overhead"], "≤", 90),
@@ -72,8 +74,8 @@ def main() -> None:
     results = {}
     with TemporaryDirectory(prefix="diagtree-bench-") as scratch:
         for place, name in enumerate(MEASUREMENTS, start=1):
-            if name == "vllm" and find_spec("vllm") is None:
-                notify("vLLM is not installed, so cache_hit_rate is not measured")
+            if name.endswith("vllm") and find_spec("vllm") is None:
+                notify(f"vLLM is not installed, so {name} is not measured")
                 continue
             notify(f"Measuring {name} ({place} of {len(MEASUREMENTS)})")
             results[name] = in_new_process(measure, name, Path(scratch))
