@@ -28,7 +28,7 @@ TARGETS = {
     "latency_slowdown": (["latency"], "≤", 1.2),
     "latency_slowdown_32": (["latency-32"], "≤", 1.2),
     "latency_slowdown_overlapped": (["overlap"], "≤", 1.3),
-    "memory_rise": (["moving", "moving-lora", "moving-vllm"], "≤", 0.25),
+    "memory_rise": (["moving", "moving-lora", "moving-zero", "moving-vllm"], "≤", 0.25),
     "time_growth": (["scaling"], "≤", 11),
     "memory_growth_over_stored": (["scaling"], "≤", 1),
     "overhead_seconds": (["overhead"], "≤", 90),

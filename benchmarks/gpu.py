@@ -16,7 +16,7 @@ from importlib.util import find_spec
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
-from benchmarks.arithmetic import paths, token_counts, useful_flops
+from benchmarks.arithmetic import paths, token_counts
 from benchmarks.figures import Samples, repeat, seconds, summary
 from diagtree.inference.prefix_cache import PrefixCache
 from diagtree.inference.scorers import ReplyScorer
@@ -156,7 +156,6 @@ def time_update(models: Models, tree: Tree, repeats: int) -> Samples:
         return token_counts([tree]) | {
             "update_seconds": own,
             "update_speedup": flat / own,
-            "useful_tflops": useful_flops(models.reference.model, [tree]) / own / 1e12,
         }
 
     chains = apart(tree)
@@ -164,28 +163,31 @@ def time_update(models: Models, tree: Tree, repeats: int) -> Samples:
     return repeat(measure, repeats)
 
 
-def run_whole_rounds() -> str:
+def whole_rounds_pass() -> bool:
+    """pytest says which it skipped, and why."""
     if not all(map(find_spec, ["deepspeed", "pytest"])):
-        return "not run, as they need diagtree installed with its extra `dev`"
-    tests = [sys.executable, "-m", "pytest", "-m", "gpu", "tests/models/test_gpu.py"]
-    done = subprocess.run(tests, stdout=sys.stderr, check=False)
-    return "failed" if done.returncode else "passed"
+        _report(whole_rounds="not run, as they need diagtree installed with its extra `dev`")
+        return True
+    tests = [sys.executable, "-m", "pytest", "-rs", "tests/models/test_gpu.py"]
+    return subprocess.run(tests, stdout=sys.stderr, check=False).returncode == 0
+
+
+def _report(**figures: object) -> None:
+    print(json.dumps(figures), flush=True)
 
 
 def main(shape: Qwen3Config = QWEN3_8B, repeats: int = 3) -> None:
     loading.prepare_torch(None)
     models = Models(shape)
-    figures: dict[str, object] = {"checks": (checks := check(models, shape.vocab_size))}
+    _report(checks=(checks := check(models, shape.vocab_size)))
     for name, reply in REPLY_TOKENS.items():
-        figures[name] = summary(time_update(models, random_tree(shape.vocab_size, reply), repeats))
+        tree = random_tree(shape.vocab_size, reply)
+        _report(**{name: summary(time_update(models, tree, repeats))})
     del models
     if torch.cuda.is_available():
-        figures["device"] = torch.cuda.get_device_name()
-        figures["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9
+        _report(device=torch.cuda.get_device_name(), peak_bytes=torch.cuda.max_memory_allocated())
         torch.cuda.empty_cache()
-    figures["whole_rounds"] = rounds = run_whole_rounds()
-    print(json.dumps(figures, indent=2))
-    sys.exit(rounds == "failed" or not all(one["passed"] for one in checks.values()))
+    sys.exit(not (whole_rounds_pass() and all(one["passed"] for one in checks.values())))
 
 
 if __name__ == "__main__":

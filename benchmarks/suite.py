@@ -30,6 +30,7 @@ MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "overlap": lambda at: with_overlap(tiny(at)),
     "moving": lambda at: while_moving(smol(at, 30, SHORT, _4)),
     "moving-lora": lambda at: while_moving(smol(at, 30, SHORT, _4, "trainer.lora_rank=16")),
+    "moving-zero": lambda at: while_moving(smol(at, 30, SHORT, _4, "trainer.zero_stage=2")),
     "moving-vllm": lambda at: while_moving(smol(at, 30, SHORT, _4, "engine.kind=vllm")),
     "scaling": at_ten_times,
     "overhead": of_a_run,

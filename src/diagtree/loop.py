@@ -1,6 +1,7 @@
 """The training loop, and the record that it keeps. Everything that trains by RL calls `train`."""
 
 import gc
+import operator
 import random
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -55,7 +56,7 @@ def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str,
             with run.timing(number, "rollout"), run.giving_up_on_a_signal(trainer):
                 batch = rollout.collect(run.cases_for(number), number, run.algorithm)
             run.give_credit(batch.trees)
-            run.finish_saving()  # it reads the weights that the update changes
+            run.finish_saving(rollout.meanwhile)  # it reads the weights that the update changes
             with run.timing(number, "update"):
                 rate = run.actor_rate(number)
                 update = rollout.meanwhile(trainer.update, batch.trees, run.algorithm, rate)
@@ -284,10 +285,10 @@ class Run:
         else:
             self.log(self.history())
 
-    def finish_saving(self) -> None:
+    def finish_saving(self, waiting_in: Callable[..., object] = operator.call) -> None:
         saving, self._saving = self._saving, None
         if saving:
-            saving.result()
+            waiting_in(saving.result)
             self.log(self.history())
 
     def resume(self, trainer: TrainerSide) -> None:

@@ -90,8 +90,8 @@ def algorithm():
 def no_shared_disk(monkeypatch):
     """No actor finds the driver's files where the driver has them."""
 
-    def all_distant(path, actors, wait):
-        assert not any(wait([one.sees.remote(path, None) for one in actors]))
+    def all_distant(path, access, actors, wait):
+        assert not any(wait([one.sees.remote(path, None, access) for one in actors]))
         return actors
 
     monkeypatch.setattr(files, "_distant", all_distant)

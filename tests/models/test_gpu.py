@@ -8,7 +8,7 @@ from diagtree.models.attention.blocks import plan_blocks
 from diagtree.models.attention.choice import fastest_planner
 from diagtree.models.attention.flex import plan_flex
 from diagtree.trainer.networks import Actor
-from helpers import SMALL_RUN, make_config, one_pack, random_tree
+from helpers import SMALL_RUN, make_config, one_pack, random_tree, state_of
 from loops import started
 
 pytestmark = [
@@ -38,11 +38,12 @@ def test_flex_passes_its_check_and_gives_the_plain_gradients(random_folder, dtyp
     "setting", ["trainer.zero_stage=2", "trainer.lora_rank=8 trainer.gradient_checkpointing=true"]
 )
 def test_rounds_train_in_bf16_and_the_sampler_keeps_up(
-    sft_folder, cases, tmp_path, engine, setting
+    sft_folder, cases, tmp_path, engine, setting, small_pieces
 ):
     overrides = ["actions=ask", "algorithm.critic_warmup=0", "train.actor_learning_rate=0.005"]
     config = make_config(*SMALL_RUN, *overrides, f"engine={engine}", *setting.split())
     with started(config, sft_folder, cases[:99], cases[-9:], tmp_path) as run:
         networks = run.train().trainer.networks
+        assert state_of(run.trainer)["actor"]["steps"] > 0
     assert (networks.dtype, networks.actor.model.device.type) == (torch.bfloat16, "cuda")
     assert run.last["kl"] > 0.001

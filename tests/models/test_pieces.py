@@ -10,7 +10,8 @@ from transformers import AutoModelForCausalLM
 
 from diagtree.models import loading, lora
 from diagtree.models.pieces import fill, on_host, sliced
-from diagtree.models.saving import save_model
+from diagtree.models.saving import plain_pieces, save_model
+from diagtree.utils.files import sha256
 from helpers import random_model
 
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
@@ -45,8 +46,23 @@ def test_a_model_that_is_merged_in_pieces_replaces_an_earlier_one_and_loads_whol
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.02)
     save_model(model, tokenizer, tmp_path)
-    assert len(list(tmp_path.glob("*.safetensors"))) > 9
+    assert len(list(plain_pieces(model))) > 9
     saved, report = AutoModelForCausalLM.from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
     torch.testing.assert_close(saved(tokens).logits, model(tokens).logits, atol=1e-4, rtol=0)
     assert not torch.allclose(saved(tokens).logits, base(tokens).logits, atol=0.01)
+
+
+@pytest.mark.parametrize("as_critic", [False, True])
+def test_saving_in_pieces_gives_the_files_that_transformers_writes(
+    as_critic, sft_folder, tmp_path, small_pieces
+):
+    """A checkpoint's origin has their hashes, so they must not change with the way of saving."""
+    model, tokenizer = random_model("qwen3"), loading.load_tokenizer(sft_folder)
+    if as_critic:
+        model = loading.with_value_head(model.bfloat16(), 1.0)
+    save_model(model, tokenizer, tmp_path / "ours")
+    for saved in (model, tokenizer):
+        saved.save_pretrained(tmp_path / "plain")
+    ours, plain = ({f.name: sha256(f) for f in (tmp_path / k).iterdir()} for k in ("ours", "plain"))
+    assert ours == plain

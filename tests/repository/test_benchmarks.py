@@ -111,7 +111,7 @@ gpu.main(gpu.Qwen3Config(vocab_size=999, hidden_size=32, intermediate_size=32, n
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout, done.stderr
-    figures = json.loads(done.stdout)
+    figures = {k: v for line in done.stdout.splitlines() for k, v in json.loads(line).items()}
     assert [name for name, check in figures["checks"].items() if not check["passed"]] == [
         "flex_attention_is_used"
     ]

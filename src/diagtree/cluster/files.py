@@ -4,9 +4,10 @@ An actor that sees the driver's disk reads and writes there. Any other works on 
 of its own, which travels a chunk at a time.
 """
 
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,12 +31,15 @@ class OnNode:
     def here(self, path: Path) -> Path:
         return self._copies.get(path, path)
 
-    def sees(self, path: Path, files: Listing) -> bool:
+    def sees(self, path: Path, files: Listing, access: int) -> bool:
         """If it does not, the path stands for a copy from now on, which has no files yet."""
         self.drop(path)
-        if not (same := listing(path) == files):
-            self._copies[path] = Path(self._scratch.name, uuid4().hex, path.name)
-        return same
+        with suppress(OSError):  # such as another user's home
+            readable = all(os.access(path / name, os.R_OK) for name in files)
+            if readable and os.access(path, access) and listing(path) == files:
+                return True
+        self._copies[path] = Path(self._scratch.name, uuid4().hex, path.name)
+        return False
 
     def append(self, path: Path, name: Path, chunk: bytes) -> None:
         _append(self.here(path) / name, chunk)
@@ -56,7 +60,7 @@ class OnNode:
 
 def lend(path: Path, actors: Sequence[Any], wait: Await = ray.get) -> None:
     """A file or a folder, which need not exist."""
-    distant = _distant(path, actors, wait)
+    distant = _distant(path, os.R_OK, actors, wait)
     for name, span in _chunks_of(listing(path)) if distant else ():
         chunk = ray.put(_chunk(path / name, span))
         wait([one.append.remote(path, name, chunk) for one in distant])
@@ -68,7 +72,7 @@ def collecting(folder: Path, actors: Sequence[Any], wait: Await) -> Iterator[Non
     folder.mkdir(parents=True, exist_ok=True)
     (mark := folder / uuid4().hex).touch()  # or any two empty folders would look the same
     try:
-        distant = _distant(folder, actors, wait)
+        distant = _distant(folder, os.W_OK, actors, wait)
     finally:
         mark.unlink()
     yield
@@ -78,9 +82,9 @@ def collecting(folder: Path, actors: Sequence[Any], wait: Await) -> Iterator[Non
     wait([one.drop.remote(folder) for one in distant])
 
 
-def _distant(path: Path, actors: Sequence[Any], wait: Await) -> list[Any]:
+def _distant(path: Path, access: int, actors: Sequence[Any], wait: Await) -> list[Any]:
     files = listing(path)
-    seen = wait([one.sees.remote(path, files) for one in actors])
+    seen = wait([one.sees.remote(path, files, access) for one in actors])
     return [one for one, sees in zip(actors, seen, strict=True) if not sees]
 
 

@@ -76,9 +76,12 @@ def _send_weights(publishing: Publishing, actors: list[Any]) -> None:
     """A piece goes from the trainer to all the workers before the next is made."""
 
     def to_all(method: str, *arguments: Any) -> None:
-        for call in [getattr(one, method).remote(*arguments) for one in actors]:
-            with suppress(RayActorError), as_if_local():  # its next tree will find it dead
-                ray.get(call)
+        for one, call in [(one, getattr(one, method).remote(*arguments)) for one in actors]:
+            try:
+                with as_if_local():
+                    ray.get(call)
+            except _DEATHS:
+                ray.kill(one)  # it may only have missed a piece. Its next tree has it replaced
 
     with publishing() as (version, pieces):
         to_all("begin_loading", version)

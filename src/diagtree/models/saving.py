@@ -1,20 +1,22 @@
 """Saving a model as a plain Hugging Face folder."""
 
+import json
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from diagtree.models.lora import is_adapted, merged
 from diagtree.models.pieces import grouped
 from diagtree.utils.errors import DiagtreeError
-from diagtree.utils.files import write_json
 
 WEIGHTS = "model.safetensors"
+_CHUNK_BYTES = 2**22
 Gather = Callable[[str], Tensor]
 """For a model that holds only shards: the whole of the weight with that name."""
 
@@ -48,15 +50,14 @@ def save_model(
     gather: Gather | None = None,
 ) -> None:
     """With any adapters merged, the tokenizer and its template."""
-    for earlier in folder.glob("model*.safetensors*"):
-        earlier.unlink()
     try:
-        if gather or is_adapted(model) or model.device.type != "cpu":
-            _save_in_pieces(model, plain_pieces(model, gather), folder)
-        else:
-            model.save_pretrained(folder)  # which copies nothing
+        parts = [
+            write_piece(model, piece, folder).rename(folder / f"{number}.part")
+            for number, piece in enumerate(plain_pieces(model, gather))
+        ]
     except SafetensorError as error:
         raise DiagtreeError(f"{folder}: cannot save the model: {error}") from None
+    _join(parts, folder / WEIGHTS)
     if is_adapted(model):
         config = deepcopy(model.config)
         config.dtype = model.base_model.norm.weight.dtype
@@ -65,20 +66,29 @@ def save_model(
     tokenizer.save_pretrained(folder)
 
 
-def _save_in_pieces(
-    model: PreTrainedModel, pieces: Iterator[dict[str, Tensor]], folder: Path
-) -> None:
-    files = [
-        write_piece(model, piece, folder).rename(folder / f"model-{number:05d}.safetensors")
-        for number, piece in enumerate(pieces, 1)
-    ]
-    if len(files) == 1:
-        files[0].rename(folder / WEIGHTS)
-        return
-    places: dict[str, str] = {}
-    for file in files:
-        with safe_open(file, "pt") as opened:
-            places |= dict.fromkeys(opened.keys(), file.name)
-    size = sum(file.stat().st_size for file in files)
-    index = {"metadata": {"total_size": size}, "weight_map": places}
-    write_json(folder / f"{WEIGHTS}.index.json", index)
+def _join(parts: list[Path], whole: Path) -> None:
+    """Several safetensors files become the one that the library would write. It can write one
+    only from tensors that are all in memory."""
+    tensors: list[tuple[str, dict[str, Any], Path, range]] = []
+    for part in parts:
+        with part.open("rb") as file:
+            listed = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            header: dict[str, Any] = {"__metadata__": listed.pop("__metadata__")}
+            for name, entry in listed.items():
+                span = range(*(file.tell() + offset for offset in entry["data_offsets"]))
+                tensors.append((name, entry, part, span))
+    tensors.sort(key=lambda one: (one[1]["dtype"] != "F32", one[0]))  # wide first, for alignment
+    end = 0
+    for name, entry, _, span in tensors:
+        header[name] = entry | {"data_offsets": [end, end := end + len(span)]}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with whole.open("wb") as joined:
+        joined.write(len(text).to_bytes(8, "little") + text)
+        for _, _, part, span in tensors:
+            with part.open("rb") as file:
+                file.seek(span.start)
+                for start in span[::_CHUNK_BYTES]:
+                    joined.write(file.read(min(_CHUNK_BYTES, span.stop - start)))
+    for part in parts:
+        part.unlink()
