@@ -95,13 +95,11 @@ def test_the_budget_is_a_share_of_the_rounds_states_at_any_depth(where, share):
     assert (belief < 0.25) == (where == "uncertain")
 
 
-def test_a_chain_never_branches_and_a_tree_continues_one_reply_unless_told_otherwise():
+def test_a_chain_never_branches_and_a_tree_continues_one_reply():
     assert not forks(searched("algorithm=belief_chain")[0])
     trees, _ = searched("algorithm.candidates=3")
     assert {(len(node.children), node.decision) for node in forks(trees)} == {(3, Decision.PRUNE)}
     assert {tree.root.visits for tree in trees} == {1}
-    trees, _ = searched("algorithm.continue_all=true", "train.leaf_budget=7")
-    assert 4 <= max(tree.root.visits for tree in trees) <= 7
 
 
 def test_the_bar_survives_a_checkpoint():

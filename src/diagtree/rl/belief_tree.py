@@ -26,11 +26,10 @@ class BeliefTreeConfig(ValueConfig):
     candidates: Annotated[int, Field(ge=2)]
     branching: Share
     where: Literal["uncertain", "random"]
-    continue_all: bool
     later_returns: Share
 
     def build(self, leaf_budget: int) -> Algorithm:
-        return BeliefTree(self, leaf_budget)
+        return BeliefTree(self)
 
 
 @dataclass
@@ -39,7 +38,6 @@ class BeliefTree(Algorithm):
     must pass comes from the round before, so no tree waits for another."""
 
     config: BeliefTreeConfig
-    leaf_budget: int
     bar: float | None = None
 
     def width_at(self, state: Node, level: Level, seed: int) -> int:
@@ -48,18 +46,14 @@ class BeliefTree(Algorithm):
             chosen = random.Random(seed).random() < config.branching
         else:
             chosen = self.bar is not None and known(state.log_belief) <= self.bar
-        if not chosen or level.turns_left == 1:
-            return 1
-        if config.continue_all:
-            return level.width_within(self.leaf_budget, config.candidates)
-        return config.candidates
+        return config.candidates if chosen and level.turns_left > 1 else 1
 
     def select(self, node: Node, depth: int, seed: int) -> None:
         """The candidates are drawn alike, so to keep the first is to keep one at random."""
         if len(node.children) > 1:
-            node.decision = Decision.BRANCH if self.config.continue_all else Decision.PRUNE
+            node.decision = Decision.PRUNE
             for child in node.children[1:]:
-                child.kept = self.config.continue_all
+                child.kept = False
 
     def give_credit(self, trees: Sequence[Tree]) -> None:
         beliefs = []

@@ -3,7 +3,6 @@ kind: belief_tree
 candidates: 4
 branching: 0.15  # the share of a round's states at which several replies are sampled
 where: uncertain  # whether those are the states with the lowest belief, or are drawn at random
-continue_all: false  # whether all of a state's replies are continued, within train.leaf_budget
 later_returns: 0.0
 gamma: 1.0
 value: belief
