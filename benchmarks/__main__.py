@@ -1,5 +1,9 @@
-"""`make bench`: prints each figure beside its target, and writes outputs/bench.json."""
+"""`make bench`: prints each figure beside its target, and writes outputs/bench.json.
 
+With the names of measurements as arguments, it makes only those.
+"""
+
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -16,15 +20,19 @@ from diagtree.utils.terminal import notify
 
 OUTPUT = Path("outputs/bench.json")
 SMOL = ["short-128", "short-32", "long-128", "long-32"]
+_NEED_VLLM = "vllm", "trl-short", "trl-long", "peers"
 # Each headline figure: the measurements of which it is the worst, and its target.
 TARGETS = {
     "update_speedup": (["short-128"], "≥", 6),
     "share_of_token_ratio": (SMOL, "≥", 0.7),
     "critic_speedup": (["short-128"], "≥", 10),
     "round_speedup": (["short-128"], "≥", 5),
-    "trl_speedup": (["trl"], "≥", 3),
+    "round_speedup_long": (["long-128"], "≥", 2.7),
+    "trl_speedup_short": (["trl-short"], "≥", 5),
+    "trl_speedup_long": (["trl-long"], "≥", 3),
+    "sampling_over_best_peer": (["peers"], "≥", 1),
     "cache_hit_rate": (["short-128", "short-32", "vllm"], "≥", 0.9),
-    "matmul_share": (["short-128"], "≥", 0.6),
+    "matmul_share": (["short-128"], "≥", 0.65),
     "latency_slowdown": (["latency"], "≤", 1.2),
     "latency_slowdown_32": (["latency-32"], "≤", 1.2),
     "latency_slowdown_overlapped": (["overlap"], "≤", 1.3),
@@ -62,24 +70,28 @@ def target_table(figures: Samples) -> Table:
 
 
 def round_table(results: dict[str, Samples]) -> Table:
-    names = [*SMOL, "tiny", "30-layers"]
+    names = [name for name in [*SMOL, "tiny", "30-layers"] if name in results]
     table = Table("median", *names, box=box.SIMPLE)
-    for figure in results[names[0]]:
+    for figure in results[names[0]] if names else []:
         cells = (results[name].get(figure) for name in names)
         table.add_row(figure, *(written(median(cell)) if cell else "" for cell in cells))
     return table
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
+    if unknown := [name for name in names if name not in MEASUREMENTS]:
+        sys.exit(f"{unknown[0]} is no measurement. They are: {', '.join(MEASUREMENTS)}")
     results = {}
     with TemporaryDirectory(prefix="diagtree-bench-") as scratch:
-        for place, name in enumerate(MEASUREMENTS, start=1):
-            if name.endswith("vllm") and find_spec("vllm") is None:
+        for place, name in enumerate(names, start=1):
+            if name.endswith(_NEED_VLLM) and find_spec("vllm") is None:
                 notify(f"vLLM is not installed, so {name} is not measured")
                 continue
-            notify(f"Measuring {name} ({place} of {len(MEASUREMENTS)})")
+            notify(f"Measuring {name} ({place} of {len(names)})")
             results[name] = in_new_process(measure, name, Path(scratch))
     figures = headlines(results)
+    if "trl_speedup_short" in figures:
+        figures["trl_speedup"] = figures["trl_speedup_short"]  # its name in the first release
     details = {name: summary(samples) for name, samples in results.items()}
     write_json(OUTPUT, {"version": 1, **summary(figures), "measurements": details})
     Console(width=110).print(
@@ -88,4 +100,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(MEASUREMENTS))

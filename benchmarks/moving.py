@@ -1,4 +1,4 @@
-"""How far memory rises while weights are published or saved, as a share of the model's size."""
+"""How far memory rises while weights are published or saved, and in a round beside its estimate."""
 
 import ctypes
 from collections.abc import Callable
@@ -6,10 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from transformers import AutoConfig
 
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples
 from benchmarks.workloads import Workload
+from diagtree.config import TrainStage
+from diagtree.ops.checkup.memory import empty_model, memory_needed
 from diagtree.trainer.networks import Weights
 from diagtree.utils.concurrency import Runtime
 
@@ -43,3 +46,23 @@ def while_moving(workload: Workload) -> Samples:
         processes = [own, *own.children(recursive=True)]
         rises = {f"{k}_rise": [largest_rise(step, processes) / size] for k, step in steps.items()}
     return rises | {"memory_rise": max(rises.values())}
+
+
+def against_the_estimate(workload: Workload) -> Samples:
+    """From before the models are loaded to the end of round 2, when AdamW has its state."""
+
+    def two_rounds() -> None:
+        with Runtime() as runtime:
+            ours = Ours(workload, runtime)
+            ours.play()
+            ours.play()
+
+    import deepspeed  # noqa: F401  (libraries are no part of the estimate)
+
+    shape = empty_model(AutoConfig.from_pretrained(workload.model))
+    [parts] = memory_needed(workload.config.part(TrainStage), shape, None, 4).values()
+    estimate, peak = sum(parts.values()), largest_rise(two_rounds, [psutil.Process()])
+    figures = {"estimate_gb": estimate / 1e9, "peak_gb": peak / 1e9}
+    return {
+        name: [value] for name, value in (figures | {"estimate_over_peak": estimate / peak}).items()
+    }

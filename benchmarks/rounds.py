@@ -21,7 +21,7 @@ def _play_ours(ours: Ours) -> tuple[Played, dict[str, float]]:
     }
 
 
-def against_the_reference(workload: Workload) -> Samples:
+def against_the_reference(workload: Workload, suffix: str = "") -> Samples:
     def measure() -> dict[str, float]:
         theirs = reference.play().seconds
         played, figures = _play_ours(ours)
@@ -32,6 +32,7 @@ def against_the_reference(workload: Workload) -> Samples:
             "share_of_token_ratio": speedup["update"] / figures["token_ratio"],
             "critic_speedup": speedup["scoring"],
             "round_speedup": speedup["round"],
+            f"round_speedup{suffix}": speedup["round"],
         }
 
     with Runtime() as runtime:

@@ -1,7 +1,7 @@
 """Our GRPO against TRL's `GRPOTrainer`, on the same dialogues.
 
-TRL gets its turns through `rollout_func`. Like its own loop for tools, that makes one `generate`
-call a turn, on all the dialogues still open.
+TRL gets its turns through `rollout_func`, from vLLM with its prefix cache. That is sent the weights
+before each round, as in TRL's colocated mode.
 """
 
 import os
@@ -9,15 +9,14 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-import torch
-from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
+from transformers import PrinterCallback, TrainerCallback
 
 from benchmarks.arithmetic import paths
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
+from benchmarks.peers import engine
 from benchmarks.workloads import Workload
-from diagtree.inference.batcher import Batcher
-from diagtree.inference.engines import Request, Sample, Sampler
+from diagtree.inference.engines import Sampler
 from diagtree.models.cpu_operators import use_onednn
 from diagtree.models.loading import load_tokenizer
 from diagtree.rollout.side import RolloutSide
@@ -26,31 +25,6 @@ from diagtree.utils.concurrency import Runtime
 
 # Dialogues in one of TRL's forward passes. On a CPU, 4 and 8 are as fast, within noise.
 _MICRO_BATCH = 1
-
-
-class GenerateSampler(Sampler):
-    model: PreTrainedModel
-
-    def __init__(self) -> None:
-        self.sample = Batcher(self._generate).submit
-
-    def _generate(self, requests: list[Request]) -> list[Sample]:
-        def padded(rows: list[list[int]]) -> torch.Tensor:
-            return torch.tensor([[0] * (width - len(row)) + row for row in rows])
-
-        width = max(len(request.prompt) for request in requests)
-        longest = max(request.max_tokens for request in requests)
-        replies = self.model.generate(
-            padded([list(request.prompt) for request in requests]),
-            attention_mask=padded([[1] * len(request.prompt) for request in requests]),
-            do_sample=True,
-            top_k=0,
-            use_cache=True,
-            min_new_tokens=longest,
-            max_new_tokens=longest,
-        )[:, width:].tolist()
-        pairs = zip(requests, replies, strict=True)
-        return [Sample(tuple(reply[: request.max_tokens]), (), 0) for request, reply in pairs]
 
 
 class StepTimer(TrainerCallback):
@@ -63,13 +37,13 @@ class StepTimer(TrainerCallback):
         self.seconds = perf_counter() - self._start
 
 
-def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
+def _trainer(workload: Workload, runtime: Runtime, sampler: Sampler, folder: str) -> Any:
     """Each `train()` is one round: its dialogues, then one optimiser step."""
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 
-    config, sampler = workload.config, GenerateSampler()
+    config = workload.config
     worker = workload.start_worker(
         runtime, Networks(workload.model, config, to_train=False), sampler
     )
@@ -77,6 +51,7 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     dialogues = len(workload.cases) * config.algorithm.group
 
     def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
+        runtime.run(sampler.load_weights(trainer.model))
         batch = rollout.collect(workload.cases, 1, config.new_algorithm())
         chains = [path for tree in batch.trees for path in paths(tree)]
         assert len(chains) == len(prompts)
@@ -119,24 +94,26 @@ def _trainer(workload: Workload, runtime: Runtime, folder: str) -> Any:
     trainer.remove_callback(PrinterCallback)
     use_onednn(trainer.model)
     use_onednn(trainer.ref_model)
-    sampler.model = trainer.model
     return trainer
 
 
-def against_trl(workload: Workload) -> Samples:
+def against_trl(workload: Workload, suffix: str) -> Samples:
     def measure() -> dict[str, float]:
         trainer.train()
         theirs, own = timer.seconds, ours.play().seconds["round"]
         return {
             "dialogues_per_second": dialogues / own,
             "trl_dialogues_per_second": dialogues / theirs,
-            "trl_speedup": theirs / own,
+            f"trl_speedup{suffix}": theirs / own,
         }
 
     dialogues = len(workload.cases) * workload.config.algorithm.group
-    with Runtime() as runtime, TemporaryDirectory() as folder:
+    with (
+        Runtime() as runtime,
+        TemporaryDirectory() as folder,
+        engine("vllm", workload, runtime) as sampler,
+    ):
         # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
-        trainer, ours = _trainer(workload, runtime, folder), Ours(workload, runtime)
+        trainer, ours = _trainer(workload, runtime, sampler, folder), Ours(workload, runtime)
         trainer.add_callback(timer := StepTimer())
-        measure()  # to warm up
-        return repeat(measure)
+        return repeat(measure, 1)  # a round takes minutes

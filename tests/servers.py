@@ -1,6 +1,5 @@
-"""Real servers on loopback, for one test module: PostgreSQL, an S3 store, MLflow and llama.cpp."""
+"""Real servers on loopback, for one test module: PostgreSQL, an S3 store and MLflow."""
 
-import json
 import os
 import shutil
 import signal
@@ -11,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import boto3
-import gguf
 import psycopg2
 from botocore.config import Config
 from tenacity import retry, stop_after_delay, wait_fixed
@@ -88,52 +86,3 @@ def mlflow_server(store, artifacts, environment, port=None):
     environment = environment | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command += ["--artifacts-destination", artifacts]
     return serving(command, "health", port=port, env=environment)
-
-
-def write_gguf(folder, path):
-    """A SmolLM2 folder in llama.cpp's format, at 8 bits. conda-forge's build has no converter."""
-    from safetensors.torch import load_file
-
-    config = json.loads((folder / "config.json").read_text())
-    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(layers)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    special = {token["content"] for token in tokenizer["added_tokens"]}
-    tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
-    kinds = {True: gguf.TokenType.CONTROL, False: gguf.TokenType.NORMAL}
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types([kinds[token in special] for token in tokens])
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
-
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
-    half_head, q8 = config["hidden_size"] // heads // 2, gguf.GGMLQuantizationType.Q8_0
-    for name, tensor in load_file(folder / "model.safetensors").items():
-        values = tensor.float().numpy()
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves
-            halves = values.reshape(-1, 2, half_head, values.shape[1])
-            values = halves.swapaxes(1, 2).reshape(values.shape)
-        new_name = names.get_name(name, try_suffixes=[".weight"])
-        if values.ndim == 1:
-            writer.add_tensor(new_name, values)
-        else:
-            writer.add_tensor(new_name, gguf.quantize(values, q8), raw_dtype=q8)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def llama_server(model, context):
-    command = [program("llama-server"), "-m", model, "-c", str(context), "-np", "1", "-t", "1"]
-    return serving(command, "health")

@@ -18,6 +18,7 @@ from diagtree.inference.embedded import EmbeddedSampler
 from diagtree.inference.engines import EngineConfig, Request
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
 from diagtree.inference.scorers import CriticScorer
+from diagtree.models.attention.cached import CachedPlan
 from diagtree.models.loading import load_language_model
 from diagtree.utils.errors import InputError, SyncError
 from helpers import (
@@ -193,6 +194,32 @@ def test_the_cache_is_right_and_within_its_limit_whatever_it_evicts(both_models,
                 expected = plain(torch.tensor([cursor.tokens])).last_hidden_state[0]
                 torch.testing.assert_close(cache.hidden(cursor.slots), expected, atol=1e-4, rtol=0)
     assert sum(s.nbytes for s in (cache._keys, cache._values, cache._hidden)) <= gigabytes * 2**30
+
+
+@pytest.mark.parametrize("seed", range(3))
+@torch.no_grad()
+def test_siblings_that_share_a_block_see_their_dialogue_and_not_each_other(
+    both_models, seed, monkeypatch
+):
+    """The second turn's dialogues are scattered in the cache, and some replies begin alike."""
+    (model, plain), rng, shared = both_models, random.Random(seed), []
+    cache, laying_out = PrefixCache(model, 0.1, torch.float32), CachedPlan._sibling_blocks
+    monkeypatch.setattr(
+        CachedPlan, "_sibling_blocks", lambda *given: shared.append(1) or laying_out(*given)
+    )
+    dialogues = [PROMPT]
+    for counts in ([5], [4, 9, 2]):
+        pairs = zip(rng.sample(dialogues, len(counts)), counts, strict=True)
+        cursors = [Cursor(list(tokens), 200) for tokens, count in pairs for _ in range(count)]
+        for _ in range(6):
+            for cursor in cursors:
+                cursor.tokens.append(rng.randrange(4))
+            assert cache.advance(cursors) == len(cursors)
+        for cursor in cursors:
+            expected = plain(torch.tensor([cursor.tokens])).last_hidden_state[0]
+            torch.testing.assert_close(cache.hidden(cursor.slots), expected, atol=1e-4, rtol=0)
+        dialogues = [cursor.tokens for cursor in cursors]
+    assert len(shared) >= 6
 
 
 def test_eviction_drops_branches_that_have_ended_and_keeps_the_trunk(both_models):

@@ -6,9 +6,10 @@ import pytest
 from huggingface_hub import snapshot_download
 
 import diagtree
+from benchmarks.llama_cpp import llama_server, write_gguf
 from diagtree.utils.store import Store
 from helpers import make_config, read_lines, unavailable
-from servers import llama_server, program, write_gguf
+from servers import program
 
 CASES = [
     diagtree.Case(id=name, opening=opening, facts=["I have a fever."], answer="Pneumonia")
@@ -26,8 +27,8 @@ def url(tmp_path):
         )
     except OSError:
         unavailable("SmolLM2 cannot be downloaded")
-    write_gguf(Path(folder), tmp_path / "smol.gguf")
-    with llama_server(tmp_path / "smol.gguf", context=1024) as address:
+    write_gguf(Path(folder), tmp_path / "smol.gguf", "Q8_0")
+    with llama_server(tmp_path / "smol.gguf", "-c", "1024", "-np", "1", "-t", "1") as address:
         yield f"{address}/v1"
 
 

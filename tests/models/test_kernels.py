@@ -134,3 +134,5 @@ def test_a_onednn_layer_gives_torchs_outputs_and_gradients(shape, bias, frozen):
     linear.use_onednn(layer)
     assert type(layer) is not torch.nn.Linear
     torch.testing.assert_close(results(), plain, atol=1e-4, rtol=1e-4)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(rows), plain[0], atol=1e-4, rtol=1e-4)

@@ -4,6 +4,8 @@ import json
 import os
 import resource
 import shutil
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -12,14 +14,17 @@ from threading import Event
 
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 from diagtree.models.loading import load_language_model
 from diagtree.ops.resume import checkpoints_for, upload_checkpoints
 from diagtree.rl.algorithm import Algorithm
+from diagtree.trainer.policy import PolicyTrainer
 from diagtree.trainer.shards import Shards, write_shards
 from diagtree.utils.errors import DiagtreeError, InputError, OutageError
 from helpers import SMALL_RUN, documented, fitted, make_config, random_tree, state_of, weights
 from loops import started
+from release import extract_release
 
 CASES = Path("outputs/prepare/train.jsonl")
 
@@ -270,6 +275,31 @@ def test_of_the_first_releases_runs_the_latest_with_the_users_own_code_is_contin
     Path("own_reward.py").write_text(source)
     with opened(*own) as checkpoints:
         assert checkpoints.start.manifest.run == "run2"
+
+
+@pytest.mark.slow
+def test_the_first_releases_adapters_and_their_optimiser_are_restored(random_folder, tmp_path):
+    script = """
+import sys
+from pathlib import Path
+from safetensors.numpy import save_file
+from diagtree.training.update import Updater
+from helpers import make_config
+
+trainer = Updater(Path(sys.argv[1]), make_config("trainer.lora_rank=4"))
+for name, learner in trainer._learners.items():
+    learner.step([None], lambda *_: sum(p.exp().sum() for p in learner._trained.values()), 0.1)
+    save_file(learner.state(), f"{name}.safetensors")
+"""
+    release = extract_release(tmp_path / "release")
+    paths = {"PYTHONPATH": f"{release}/src:{release}/tests"}
+    command = [sys.executable, "-c", script, random_folder]
+    subprocess.run(command, cwd=release, env=os.environ | paths, check=True)
+    trainer = PolicyTrainer(random_folder, make_config("trainer.lora_rank=4"))
+    trainer.restore(release)
+    saved = {name: load_file(release / f"{name}.safetensors") for name in ("actor", "critic")}
+    assert any("lora_B" in name and array.any() for name, array in saved["actor"].items())
+    torch.testing.assert_close(state_of(trainer), saved, atol=0, rtol=0)
 
 
 def test_fewer_rounds_use_a_checkpoint_that_is_early_enough_and_prune_no_later_one(capsys):

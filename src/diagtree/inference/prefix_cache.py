@@ -28,6 +28,11 @@ class Cursor:
     generation: int = -1
     computed: int = 0
     """How many tokens went through the model on this sequence's account."""
+    given: int = field(init=False)
+    """Its length at first."""
+
+    def __post_init__(self) -> None:
+        self.given = len(self.tokens)
 
 
 class PrefixCache:
@@ -157,7 +162,8 @@ class PrefixCache:
             cursor.slots.append(slot)
         cursor.computed += end - start
         step = SPAN_WIDTHS[-1]
-        return [Span(cursor.slots, at, min(at + step, end)) for at in range(start, end, step)]
+        starts = range(start, end, step)
+        return [Span(cursor.slots, at, min(at + step, end), cursor.given) for at in starts]
 
     def _compute(self, spans: list[tuple[Cursor, Span]]) -> None:
         """One forward pass."""

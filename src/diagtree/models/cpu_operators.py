@@ -11,6 +11,9 @@ from torch import Tensor, nn
 
 # Below these, setting up a call costs more than it saves.
 _LEAST_WEIGHTS, _LEAST_ROWS = 100_000, 4
+# oneDNN lays its second operand out anew at each call. For this many rows, as in a step of
+# sampling, it is quicker to give it the rows there, and not the weights.
+_FEW_ROWS = range(12, 65)
 AVAILABLE = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 
 # scaled_dot_product_attention's own kernels. The public function hides the log-sum-exp.
@@ -47,7 +50,13 @@ class _Linear(nn.Linear):
         fp32 = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if not (input.is_cpu and fp32 and input.numel() >= _LEAST_ROWS * self.in_features):
             return super().forward(input)
-        output: Tensor = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
+        if torch.is_grad_enabled():
+            output: Tensor = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
+        elif input.numel() // self.in_features in _FEW_ROWS:
+            output = product(self.weight, input.flatten(0, -2).contiguous()).T.contiguous()
+            output = output.view(*input.shape[:-1], -1)
+        else:
+            output = product(input, self.weight)
         return output if self.bias is None else output + self.bias
 
 
