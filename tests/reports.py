@@ -1,6 +1,7 @@
 """Small runs for the report to read, written by the library's own code, and a browser."""
 
 import asyncio
+import html
 import json
 import random
 import re
@@ -124,12 +125,17 @@ def build(folder, out=None, *, trees=100, cases=100, training=True):
     return out
 
 
+def text_of(path):
+    body = path.read_text("utf-8").partition("<main>")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
 def embedded(path):
     return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text("utf-8"))[1])
 
 
 @contextmanager
-def browsing(path):
+def browsing(path, fragment="", size=(1300, 900)):
     """Fails on any error in the page, and on any request for something else.
 
     Playwright runs an event loop in this thread until it stops, so it lasts for one test only.
@@ -140,13 +146,13 @@ def browsing(path):
     problems, requests = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1300, "height": 900})
+        page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         page.set_default_timeout(15_000)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error.message))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
+        page.on("request", lambda request: requests.append(request.url.partition("#")[0]))
+        page.goto(path.as_uri() + fragment)
         yield page
         browser.close()
     assert not problems
-    assert {url for url in requests if not url.startswith("data:")} == {path.as_uri()}
+    assert {url for url in requests if not url.startswith(("data:", "blob:"))} == {path.as_uri()}

@@ -20,6 +20,7 @@ from reports import (
     embedded,
     grown,
     outcome,
+    text_of,
     write_curves,
     write_evaluation,
     write_trees,
@@ -57,11 +58,6 @@ def saved(tree):
     return SavedTree.model_validate(tree.record(1))
 
 
-def text_of(path):
-    body = path.read_text("utf-8").partition("<main>")[2].partition("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
-
-
 @pytest.fixture(scope="module")
 def trees():
     return {n: [searched(f"t{n}{x}", 10 * n + ord(x)) for x in "abc"] for n in range(1, 10)}
@@ -76,12 +72,6 @@ def run(tmp_path_factory, trees):
         write_trees(folder, number, own)
     build(folder)
     return folder
-
-
-@pytest.fixture
-def no_plots(monkeypatch):
-    """For tests that do not look at them: they take most of the time."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, f, **__: f.write("<svg/>"))
 
 
 @pytest.mark.slow
@@ -101,7 +91,8 @@ def test_the_explorer_shows_each_decision_and_dialogue(run, trees):
                 if node.decision is decision
             )
             page.locator("#round").fill(str(number - 1))
-            page.locator("#case").select_option(label=f"{tree.case} · Flu")
+            entry = page.locator("#case option", has_text=f"{tree.case} · Flu")
+            page.locator("#case").select_option(entry.get_attribute("value"))
             expect(page.locator(".node.kept")).to_have_count(len(tree.nodes()))
             page.locator(".node", has_text=node.reply.removeprefix("Question: ")).click()
             expect(page.locator(".decision")).to_contain_text(words)

@@ -19,7 +19,8 @@ from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_text, replace_text
 
 _STYLES = ["page.css", "explorer.css", "transcripts.css"]
-_SCRIPTS = ["page.js", "colours.js", "tree.js", "details.js", "explorer.js", "transcripts.js"]
+_SCRIPTS = ["page.js", "colours.js", "tree.js", "details.js", "explorer.js"]
+_SCRIPTS += ["search.js", "reading.js", "transcripts.js", "address.js"]
 _TEMPLATES = Environment(
     loader=PackageLoader("diagtree.report", "assets"),
     autoescape=True,

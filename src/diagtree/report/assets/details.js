@@ -39,6 +39,8 @@ function decisionBox(node) {
     ? `${weight(node.alpha)} U₁ + ${weight(1 - node.alpha)} U₂`
     : "a mix of U₁ and U₂";
   const variance = known(node.q_variance) ? ` (${fixed(node.q_variance, 3)})` : "";
+  // Until a round has ended there is nothing to compare the variance with.
+  const scaled = node.u2 === node.q_variance ? "" : " as a z-score: below 0 is less than usual";
   return element(
     "div",
     `decision ${node.decision}`,
@@ -51,7 +53,7 @@ function decisionBox(node) {
     element("p", "", reasonFor(node)),
     numberTable([
       ["U₁", node.u1, "the value's gap from the replies' mean Q (reward + value)"],
-      ["U₂", node.u2, `the variance of Q${variance}, scaled by any earlier rounds`],
+      ["U₂", node.u2, `the variance of Q${variance}${scaled}`],
       ["U", node.uncertainty, `the uncertainty: ${mix}`],
     ]),
   );
@@ -63,7 +65,12 @@ function fateBox(node) {
     element("div", "decision", element("h4", "", title), element("p", "", text));
   if (!node.kept) {
     const trained = known(node.advantage) ? "It was still trained on." : "It was not trained on.";
-    return box("A pruned reply", `The search went on with another reply. ${trained}`);
+    const why =
+      node.above.decision === "prune"
+        ? `It was dropped by chance, not for its quality. At node ${node.above.id}: ` +
+          reasonFor(node.above)
+        : "The search went on with another reply.";
+    return box("A pruned reply", `${why} ${trained}`);
   }
   if (node.terminal) {
     const earned = pathTo(node).reduce((sum, step) => sum + step.reward, 0);
@@ -76,6 +83,13 @@ function fateBox(node) {
   return box("The next turn", `Replies sampled from here: ${node.children.length}. Kept: ${kept}.`);
 }
 
+function effectOf(advantage) {
+  if (Math.abs(advantage) < 0.005) return "about 0, so training hardly moves this reply";
+  return advantage > 0
+    ? "above 0, so training makes this reply likelier"
+    : "below 0, so training makes this reply less likely";
+}
+
 function nodeNumbers(node) {
   const differs = known(node.target) && !(Math.abs(node.target - node.found) < 0.001);
   return numberTable([
@@ -84,7 +98,7 @@ function nodeNumbers(node) {
     ["Return", node.found, `the mean reward then found, on ${plural(node.visits ?? 1, "path")}`],
     ["Target", differs ? node.target : null, "the algorithm's estimate of the return"],
     ["Reward", node.above && node.reward, "paid for this reply"],
-    ["Advantage", node.advantage, "above 0, training favours this reply", signed],
+    ["Advantage", node.advantage, effectOf(node.advantage), signed],
     [
       "Price",
       node.price,
@@ -109,7 +123,7 @@ function describeNode(node, figures, dialogue) {
     node.decision ? decisionBox(node) : fateBox(node),
     nodeNumbers(node) ?? "",
   );
-  const title = node.above ? `Dialogue to turn ${node.depth}` : "Before the first turn";
+  const title = `Node ${node.id}: ${node.above ? `dialogue to turn ${node.depth}` : "the opening"}`;
   dialogue.replaceChildren(
     element("h3", "", title, known(node.correct) && verdict(node.correct)),
     element("div", "dialogue", ...dialogueTo(node)),

@@ -12,23 +12,27 @@ function startExplorer(trees) {
   };
   const [slider, menu, viewport] = ["round", "case", "viewport"].map(byId);
   const [showPruned, showLabels] = ["show-pruned", "show-labels"].map(byId);
+  const colour = () => byId("colour").querySelector(":checked").value;
+  const twinsOf = (one) => trees.filter((t) => t.round === one.round && t.case === one.case);
   let tree, chosen, drawn, drawnWidth;
 
   function showRound() {
     const round = rounds[slider.value];
     byId("round-number").value = round;
     slider.setAttribute("aria-valuetext", round);
-    const name = (one) => (one.truth ? `${one.case} · ${one.truth}` : one.case);
+    byId("earlier").disabled = round === rounds[0];
+    byId("later").disabled = round === rounds.at(-1);
     fillMenu(
       menu,
-      trees.flatMap((one, place) => (one.round === round ? [[place, name(one)]] : [])),
+      trees.flatMap((one, place) => (one.round === round ? [[place, menuEntry(one)]] : [])),
     );
   }
 
-  function showTree() {
+  function showTree(node) {
     tree = trees[menu.value];
-    const replies = tree.nodes.filter((node) => node.above && node.kept);
-    chosen = replies.find((node) => node.decision === "branch") ?? replies[0] ?? tree.nodes[0];
+    const replies = tree.nodes.filter((one) => one.above && one.kept);
+    chosen =
+      node ?? replies.find((one) => one.decision === "branch") ?? replies[0] ?? tree.nodes[0];
     const truth = tree.truth && element("span", "truth", "Truth: ", element("b", "", tree.truth));
     const opening = element("span", "", treeText(tree.nodes[0].observation).split("\n")[0]);
     byId("opening").replaceChildren(opening, truth || "");
@@ -37,12 +41,12 @@ function startExplorer(trees) {
   }
 
   function draw() {
-    const scale = scales[byId("colour").querySelector(":checked").value];
+    const scale = scales[colour()];
     const isShown = (node) => node.kept || showPruned.checked;
     drawnWidth = viewport.offsetWidth;
     const view = { isShown, labelled: showLabels.checked, scale, room: viewport.clientWidth };
     drawn = drawTree(byId("tree"), tree.nodes[0], view);
-    for (const [node, { button }] of drawn) button.addEventListener("click", () => choose(node));
+    for (const [node, { button }] of drawn) onMove(button, "click", () => choose(node));
     byId("scale").replaceChildren(...scale.legend());
     choose(pathTo(chosen).findLast((node) => drawn.has(node)));
     reveal();
@@ -57,6 +61,7 @@ function startExplorer(trees) {
       edge?.classList.toggle("followed", path.has(one));
     }
     describeNode(node, byId("figures"), byId("dialogue"));
+    byId("to-details").firstChild.textContent = nameOf(node);
   }
 
   /** Scrolls the tree, and not the page, to the chosen node. */
@@ -76,42 +81,92 @@ function startExplorer(trees) {
     }[key];
   }
 
+  function where() {
+    const copy = twinsOf(tree).indexOf(tree) + 1;
+    return {
+      round: String(tree.round),
+      case: tree.case,
+      copy: copy > 1 ? String(copy) : undefined,
+      node: String(chosen.id),
+      colour: hasValues && colour() === "advantage" ? "advantage" : undefined,
+      pruned: showPruned.checked ? undefined : "off",
+      labels: showLabels.checked === labelled ? undefined : showLabels.checked ? "on" : "off",
+    };
+  }
+
+  function open(place) {
+    const fits = (one, name) => !known(place[name]) || String(one[name]) === place[name];
+    const named = trees.filter((one) => fits(one, "round") && fits(one, "case"));
+    const found = known(place.round ?? place.case) ? named[(place.copy ?? 1) - 1] : first;
+    const node = found?.nodes.find(({ id }) => String(id) === place.node);
+    (hasValues && place.colour !== "advantage" ? byValue : byAdvantage).checked = true;
+    showPruned.checked = place.pruned !== "off";
+    showLabels.checked = known(place.labels) ? place.labels === "on" : labelled;
+    slider.value = rounds.indexOf((found ?? first).round);
+    showRound();
+    menu.value = trees.indexOf(found ?? first);
+    showTree(node);
+    return known(known(place.node) ? node : found);
+  }
+
+  function onMove(control, event, move, gesture) {
+    control.addEventListener(event, () => {
+      move();
+      remember("explorer", gesture);
+    });
+  }
+
+  function stepRound(by) {
+    slider.value = +slider.value + by;
+    showRound();
+    showTree();
+  }
+
   byId("tree").addEventListener("keydown", (event) => {
     if (!event.key.startsWith("Arrow") || event.altKey) return;
     event.preventDefault();
     choose(neighbour(event.key) ?? chosen);
     drawn.get(chosen).button.focus();
+    remember("explorer", "arrows");
   });
-  slider.addEventListener("input", () => {
-    showRound();
-    showTree();
-  });
-  menu.addEventListener("change", showTree);
-  for (const control of [byId("colour"), showPruned, showLabels])
-    control.addEventListener("change", draw);
+  onMove(slider, "input", () => stepRound(0), "round");
+  onMove(byId("earlier"), "click", () => stepRound(-1), "round");
+  onMove(byId("later"), "click", () => stepRound(1), "round");
+  onMove(menu, "change", showTree);
+  for (const control of [byId("colour"), showPruned, showLabels]) onMove(control, "change", draw);
+  byId("to-details").addEventListener("click", () => byId("figures").scrollIntoView());
   addEventListener("resize", () => viewport.offsetWidth !== drawnWidth && draw());
 
   const hasValues = nodes.some((node) => known(node.value));
   const hasPruned = nodes.some((node) => !node.kept);
   const [byValue, byAdvantage] = byId("colour").elements;
   byValue.disabled = !hasValues;
-  (hasValues ? byValue : byAdvantage).checked = true;
   showPruned.parentElement.hidden = !hasPruned;
   byId("key").append(...keyTo(nodes, hasPruned));
 
   const first = mostVaried(trees);
-  showLabels.checked = first.nodes.length <= MOST_LABELLED;
+  const labelled = first.nodes.length <= MOST_LABELLED;
   slider.max = rounds.length - 1;
-  slider.value = rounds.indexOf(first.round);
-  showRound();
-  menu.value = trees.indexOf(first);
-  showTree();
+  open({});
+  views.set("explorer", { where, open });
 }
 
-/** The latest tree that both branched and pruned, as it has the most to show. */
+/** A tree that branches has a mark at the front, where a narrow menu still shows it. */
+function menuEntry({ case: id, truth, nodes }) {
+  const paths = nodes.filter((node) => node.kept && !node.children.length).length;
+  const pruned = nodes.filter((node) => !node.kept).length;
+  const shape = plural(paths, "path") + (pruned ? `, ${pruned} pruned` : "");
+  return (paths > 1 ? "◆ " : "") + [id, truth, shape].filter(Boolean).join(" · ");
+}
+
+/** The latest tree that both branched and pruned, or else did either: it has most to show. */
 function mostVaried(trees) {
   const has = (tree, decision) => tree.nodes.some((node) => node.decision === decision);
-  return trees.findLast((tree) => has(tree, "branch") && has(tree, "prune")) ?? trees.at(-1);
+  return (
+    trees.findLast((tree) => has(tree, "branch") && has(tree, "prune")) ??
+    trees.findLast((tree) => tree.nodes.some((node) => node.children.length > 1)) ??
+    trees.at(-1)
+  );
 }
 
 function keyTo(nodes, hasPruned) {

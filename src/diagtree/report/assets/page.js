@@ -12,6 +12,10 @@ const fixed = (number, digits = 2) =>
     .replace("-", "−");
 const signed = (number, digits = 2) => fixed(number, digits).replace(/^(?=[\d.]*[1-9])/, "+");
 
+/** The parts that have a place. `where()` gives it as named strings, without those that are as the
+ * page began. `open(place)` goes there, and says whether the report holds it. */
+const views = new Map();
+
 /** Strings among the children become text nodes, and nothing here ever parses HTML. */
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -27,8 +31,7 @@ const reader =
     known(id) ? texts[id].map((line) => lines[line]).join("\n") : "";
 
 /** `choices` are pairs of a value and its label. The choice stands if it is still among them. */
-function fillMenu(menu, choices) {
-  const chosen = menu.value;
+function fillMenu(menu, choices, chosen = menu.value) {
   menu.replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
   if (choices.some(([value]) => String(value) === chosen)) menu.value = chosen;
 }
@@ -41,10 +44,9 @@ function verdict(correct, words = correct ? "right" : "wrong") {
   );
 }
 
-/** A paragraph, with the words that were searched for marked. */
-function paragraph(text, words = []) {
-  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pieces = words.length ? text.split(new RegExp(`(${escaped.join("|")})`, "i")) : [text];
+/** A paragraph, with what was searched for marked. */
+function paragraph(text, splitter) {
+  const pieces = splitter ? text.split(splitter) : [text];
   const made = element(
     "p",
     "",
@@ -61,35 +63,45 @@ function folded(title, content) {
 }
 
 /** A thinking block can be far longer than what follows it, so it is folded away. */
-function message(speaker, className, text, words) {
+function message(speaker, className, text, splitter) {
   const [, thinking, said] = text.match(/^\s*<think>(.*)<\/think>\s*(.*)$/s) ?? [null, "", text];
   return element(
     "div",
     `message ${className}`,
     element("span", "speaker", speaker),
-    thinking.trim() && folded("Thinking", paragraph(thinking.trim(), words)),
-    paragraph(said, words),
+    thinking.trim() && folded("Thinking", paragraph(thinking.trim(), splitter)),
+    paragraph(said, splitter),
   );
 }
+
+/** Scrolls a pane, and not the page, if `inside` is not in full view there. */
+function scrollPaneTo(pane, inside) {
+  const [outer, inner] = [pane, inside].map((one) => one.getBoundingClientRect());
+  if (inner.top < outer.top || inner.bottom > outer.bottom)
+    pane.scrollTop += inner.top - outer.top - pane.clientHeight / 3;
+}
+
+const setMenus = [...document.querySelectorAll(".set-menu select")];
+const setNames = [...setMenus[0].options].map((option) => option.value);
 
 function showSet(place) {
   for (const part of document.querySelectorAll("[data-set]"))
     part.hidden = +part.dataset.set !== place;
-  for (const menu of document.querySelectorAll(".set-menu select")) menu.selectedIndex = place;
+  for (const menu of setMenus) menu.selectedIndex = place;
   document.dispatchEvent(new CustomEvent("set", { detail: place }));
 }
 
-for (const menu of document.querySelectorAll(".set-menu select")) {
-  menu.addEventListener("change", () => showSet(menu.selectedIndex));
-}
-
-// In a frame that has no address of its own, a link to a fragment would load the page around it.
-for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    const section = byId(link.getAttribute("href").slice(1));
-    section.tabIndex = -1;
-    section.focus({ preventScroll: true });
-    section.scrollIntoView();
+for (const menu of setMenus) {
+  menu.addEventListener("change", () => {
+    showSet(menu.selectedIndex);
+    remember(menu.closest("section").id);
   });
 }
+
+views.set("set", {
+  where: () => (setNames.length > 1 ? { set: setMenus[0].value } : {}),
+  open({ set }) {
+    if (setNames.includes(set)) showSet(setNames.indexOf(set));
+    return !known(set) || setNames.includes(set);
+  },
+});

@@ -1,4 +1,4 @@
-// Finding a case among the transcripts, and reading two models' attempts at it side by side.
+// Finding a case among the transcripts.
 
 const PAGE_OF_ROWS = 100;
 const KINDS = {
@@ -6,15 +6,6 @@ const KINDS = {
   order: "Single turn: order",
   answer: "Single turn: diagnosis",
 };
-const ENDINGS = new Map([
-  ["invalid_answer", "named no single answer"],
-  ["turn_limit", "ran out of turns"],
-  ["token_limit", "ran out of tokens"],
-  ["context_overflow", "overflowed the server's context"],
-  ["only_reasoning", "replied with reasoning alone"],
-  ["only_tool_calls", "replied with tool calls alone"],
-]);
-const transcriptText = reader(data.transcripts);
 
 /** Each outcome's label, and its test of the left and the right attempt. */
 function outcomesFor(left, right) {
@@ -35,90 +26,53 @@ function outcomesFor(left, right) {
   };
 }
 
-/** A test of whether a row has the word. The instructions are the same in all, and do not count. */
-function searchFor(word, lowerLines) {
-  const inLine = lowerLines.map((line) => line.includes(word));
-  const inText = (id) => known(id) && data.transcripts.texts[id].some((line) => inLine[line]);
-  const inAttempt = (attempt) =>
-    attempt?.texts.some((id, i) => attempt.roles[i] !== "s" && inText(id));
-  return (row, attempts) =>
-    row.case.toLowerCase().includes(word) || inText(row.truth) || attempts.some(inAttempt);
-}
-
-function attemptMessages(row, attempt, words) {
-  const replies = attempt.roles.split("a").length - 1;
-  let turn = 0;
-  return attempt.texts.map((id, place) => {
-    const [role, text] = [attempt.roles[place], transcriptText(id)];
-    if (role === "s") return folded("Instructions", paragraph(text));
-    if (role !== "a") return message(turn ? RESPONDERS[role] : "Opening", "", text, words);
-    const given = ++turn < replies && row.kind !== "whole";
-    const speaker = `${given ? "The reference" : "Doctor"}, turn ${turn}`;
-    return message(speaker, given ? "doctor given" : "doctor", text, words);
-  });
-}
-
-function attemptColumn(model, row, attempt, words) {
-  if (!attempt) {
-    return element(
-      "article",
-      "",
-      element("h4", "", model),
-      element("p", "note", "No transcript of this."),
-    );
+/** The same for each bad ending of either model that `rows` have, or that is `chosen`. */
+function endingsFor(names, compared, rows, chosen) {
+  const outcomes = {};
+  for (const [side, model] of compared.entries()) {
+    for (const [ending, words] of ENDINGS) {
+      const name = `${ending}:${names[model]}`;
+      if (name === chosen || rows.some((row) => row.by[model]?.ended === ending))
+        outcomes[name] = [`${names[model]} ${words}`, (...both) => both[side]?.ended === ending];
+    }
   }
-  const facts = [
-    known(attempt.ended) && (ENDINGS.get(attempt.ended) ?? attempt.ended),
-    row.kind === "whole" && plural(attempt.roles.split("a").length - 1, "turn"),
-    known(attempt.cost) && `cost ${attempt.cost}`,
-    attempt.unsafe && "an unsafe exam",
-    attempt.leaked && "was told the answer",
-    attempt.omitted && `${plural(attempt.omitted, "earlier message")} left out`,
-  ];
-  const hit = row.kind === "order" ? (attempt.correct ? "hit" : "miss") : undefined;
-  const answer = element("b", "", transcriptText(attempt.answer) || "No answer");
-  return element(
-    "article",
-    "",
-    element("h4", "", model, verdict(attempt.correct, hit)),
-    element("p", "facts", answer, ["", ...facts.filter(Boolean)].join(" · ")),
-    element("div", "dialogue", ...attemptMessages(row, attempt, words)),
-  );
+  return outcomes;
 }
 
-function startTranscripts({ models, sets, lines }) {
-  const [search, protocol, outcome, left, right] = [
-    "search",
-    "protocol",
-    "outcome",
-    "left",
-    "right",
-  ].map(byId);
-  const lowerLines = lines.map((line) => line.toLowerCase());
+function rowButton(row, compared) {
+  const marks = compared.map((model) =>
+    row.by[model] ? verdict(row.by[model].correct, "") : "–",
+  );
+  const truth = element("small", "", transcriptText(row.truth));
+  const button = element("button", "", element("span", "name", titleOf(row), truth), ...marks);
+  button.tabIndex = -1;
+  return button;
+}
+
+function startTranscripts({ models, sets }) {
+  const [search, protocol, outcome] = ["search", "protocol", "outcome"].map(byId);
+  const [left, right, list] = ["left", "right", "rows"].map(byId);
+  const usual = { left: 0, right: Math.max(models.indexOf("trained"), 0) };
   const compared = () => [...new Set([+left.value, +right.value])];
-  const title = (row) => {
-    if (row.kind === "order") return `${row.case}, order ${row.step}`;
-    return row.step > 1 ? `${row.case}, sample ${row.step}` : row.case;
-  };
   let set = sets[0];
   let confusion = null;
-  let [matches, words] = [[], []];
+  let [matches, splitter] = [[], null];
+  // The row on show, and the one to go back to as soon as the filters allow it.
+  let shown, wanted;
 
-  function filter() {
-    const kinds = new Set(set.rows.map((row) => row.kind));
-    const outcomes = outcomesFor(models[left.value], models[right.value]);
-    fillMenu(
-      protocol,
-      Object.entries(KINDS).filter(([kind]) => kinds.has(kind)),
-    );
-    fillMenu(
-      outcome,
-      Object.entries(outcomes).map(([name, [label]]) => [name, label]),
-    );
-    words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const searches = words.map((word) => searchFor(word, lowerLines));
-    const [, wentSo] = outcomes[outcome.value];
+  function filter({ kind = protocol.value, went = outcome.value, keepsWanted = false } = {}) {
+    const kinds = Object.entries(KINDS).filter(([one]) => set.rows.some((row) => row.kind === one));
+    fillMenu(protocol, kinds, kind);
     const rows = set.rows.filter((row) => row.kind === protocol.value);
+    const outcomes = {
+      ...outcomesFor(models[left.value], models[right.value]),
+      ...endingsFor(models, compared(), rows, went),
+    };
+    const labels = Object.entries(outcomes).map(([name, [label]]) => [name, label]);
+    fillMenu(outcome, labels, went);
+    const terms = termsOf(search.value);
+    const [searches, [, wentSo]] = [terms.map(searchFor), outcomes[outcome.value]];
+    splitter = splitterOf(terms);
     matches = rows.filter((row) => {
       const attempts = [row.by[left.value], row.by[right.value]];
       const confused = !confusion || row.by[confusion.model]?.confusion === confusion.place;
@@ -128,12 +82,9 @@ function startTranscripts({ models, sets, lines }) {
     byId("matches").textContent =
       `${matches.length.toLocaleString("en")} of ${plural(rows.length, noun)}`;
     showConfusion();
-    byId("rows").replaceChildren();
-    byId("rows").parentElement.scrollTop = 0;
-    listMore();
-    if (matches.length) read(0);
-    else
-      byId("reading").replaceChildren(element("p", "note", "No transcript in this file matches."));
+    const ofCase = matches.filter((row) => row.case === wanted?.case);
+    showMatches(ofCase.includes(wanted) ? wanted : (ofCase[0] ?? matches[0]));
+    if (shown && !keepsWanted) wanted = shown;
   }
 
   function showConfusion() {
@@ -145,81 +96,121 @@ function startTranscripts({ models, sets, lines }) {
     chip.title = "Remove this filter";
   }
 
+  function showMatches(row) {
+    const place = matches.indexOf(row);
+    list.replaceChildren();
+    list.parentElement.scrollTop = 0;
+    do listMore();
+    while (list.children.length <= place);
+    read(row);
+    if (row) scrollPaneTo(list.parentElement, list.children[place]);
+  }
+
   function listMore() {
-    const start = byId("rows").children.length;
-    matches.slice(start, start + PAGE_OF_ROWS).forEach((row, offset) => {
-      const marks = compared().map((model) =>
-        row.by[model] ? verdict(row.by[model].correct, "") : "–",
-      );
-      const name = element(
-        "span",
-        "name",
-        title(row),
-        element("small", "", transcriptText(row.truth)),
-      );
-      const button = element("button", "", name, ...marks);
-      button.tabIndex = -1;
-      button.addEventListener("click", () => read(start + offset));
-      byId("rows").append(element("li", "", button));
+    const start = list.children.length;
+    for (const row of matches.slice(start, start + PAGE_OF_ROWS)) {
+      const button = rowButton(row, compared());
+      button.addEventListener("click", () => pick(row));
+      list.append(element("li", "", button));
+    }
+    byId("more").hidden = list.children.length === matches.length;
+  }
+
+  function read(row) {
+    shown = row;
+    list.querySelectorAll("button").forEach((button, place) => {
+      button.tabIndex = matches[place] === row ? 0 : -1;
+      button.setAttribute("aria-current", matches[place] === row);
     });
-    byId("more").hidden = byId("rows").children.length === matches.length;
+    if (row) showAttempts(byId("reading"), row, compared(), splitter);
+    else
+      byId("reading").replaceChildren(element("p", "note", "No transcript in this file matches."));
   }
 
-  function read(place) {
-    const row = matches[place];
-    byId("rows")
-      .querySelectorAll("button")
-      .forEach((button, own) => {
-        button.tabIndex = own === place ? 0 : -1;
-        button.setAttribute("aria-current", own === place);
-      });
-    const truth =
-      known(row.truth) &&
-      element("span", "truth", "Truth: ", element("b", "", transcriptText(row.truth)));
-    const columns = compared().map((model) =>
-      attemptColumn(models[model], row, row.by[model], words),
-    );
-    byId("reading").replaceChildren(
-      element("h3", "", title(row), truth),
-      element("div", "pair", ...columns),
-    );
-    byId("reading").scrollTop = 0;
+  function pick(row, gesture) {
+    read((wanted = row));
+    remember("transcripts", gesture);
   }
 
-  function filterByConfusion(next) {
-    confusion = next;
-    filter();
+  function where() {
+    return {
+      case: shown?.case,
+      protocol: protocol.value === "whole" ? undefined : protocol.value,
+      step: shown?.step > 1 ? String(shown.step) : undefined,
+      left: +left.value === usual.left ? undefined : models[left.value],
+      right: +right.value === usual.right ? undefined : models[right.value],
+      outcome: outcome.value === "any" ? undefined : outcome.value,
+      search: search.value || undefined,
+      confusion: confusion ? `${confusion.place}:${models[confusion.model]}` : undefined,
+    };
   }
 
-  for (const menu of [left, right]) fillMenu(menu, [...models.entries()]);
-  right.value = Math.max(models.indexOf("trained"), 0);
-  for (const control of [search, protocol, outcome, left, right])
-    control.addEventListener("input", filter);
+  function open(place) {
+    const [kind, step] = [place.protocol ?? "whole", +(place.step ?? 1)];
+    const row = set.rows.find((r) => r.case === place.case && r.kind === kind && r.step === step);
+    for (const menu of [left, right]) {
+      const named = models.indexOf(place[menu.id]);
+      menu.value = named < 0 ? usual[menu.id] : named;
+    }
+    const [, number, name] = place.confusion?.match(/^(\d+):(.*)$/s) ?? [];
+    const isListed = set.confusions[number] && models.includes(name);
+    confusion = isListed ? { model: models.indexOf(name), place: +number } : null;
+    [search.value, wanted] = [place.search ?? "", row];
+    filter({ kind, went: place.outcome ?? "any" });
+    // In a report written since, the link's filters may no longer let its case through.
+    if (row && shown !== row) {
+      [search.value, confusion, wanted] = ["", null, row];
+      filter({ went: "any" });
+    }
+    const hasModels = [place.left, place.right].every((one) => !known(one) || models.includes(one));
+    return hasModels && (known(row) || !known(place.case));
+  }
+
+  /** From a count elsewhere on the page to the transcripts that it counts. */
+  function openCount({ model, confusion: place, ending, kind = "whole" }) {
+    if (!compared().includes(+model)) right.value = model;
+    confusion = known(place) ? { model: +model, place: +place } : null;
+    [search.value, wanted] = ["", undefined];
+    filter({ kind, went: ending ? `${ending}:${models[model]}` : "any" });
+    remember("transcripts");
+    (confusion ? byId("confusion") : outcome).focus({ preventScroll: true });
+    byId("transcripts").scrollIntoView();
+  }
+
+  for (const menu of [left, right]) fillMenu(menu, [...models.entries()], String(usual[menu.id]));
+  for (const menu of [protocol, outcome, left, right]) {
+    menu.addEventListener("input", () => {
+      filter();
+      remember("transcripts");
+    });
+  }
+  search.addEventListener("input", (event) => {
+    // What is left of a word while it is being deleted must not lose the case.
+    filter({ keepsWanted: event.inputType?.startsWith("delete") });
+    remember("transcripts", "search");
+  });
   byId("more").addEventListener("click", listMore);
-  byId("confusion").addEventListener("click", () => filterByConfusion(null));
-  byId("rows").addEventListener("keydown", (event) => {
-    const item = event.target.parentElement;
-    const next = { ArrowUp: item.previousSibling, ArrowDown: item.nextSibling }[event.key];
-    if (!next) return;
+  byId("confusion").addEventListener("click", () => {
+    confusion = null;
+    filter();
+    remember("transcripts");
+  });
+  list.addEventListener("keydown", (event) => {
+    const items = [...list.querySelectorAll("button")];
+    const next = items.indexOf(event.target) + { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!items[next]) return;
     event.preventDefault();
-    next.firstChild.click();
-    next.firstChild.focus();
+    pick(matches[next], "rows");
+    items[next].focus();
   });
   document.addEventListener("set", (event) => {
-    set = sets[event.detail];
-    filterByConfusion(null);
+    [set, confusion, wanted] = [sets[event.detail], null, undefined];
+    filter();
   });
-  for (const count of document.querySelectorAll("[data-confusion]")) {
-    count.addEventListener("click", () => {
-      const model = +count.dataset.model;
-      if (!compared().includes(model)) right.value = model;
-      [search.value, protocol.value, outcome.value] = ["", "whole", "any"];
-      filterByConfusion({ model, place: +count.dataset.confusion });
-      byId("confusion").focus({ preventScroll: true });
-      byId("transcripts").scrollIntoView();
-    });
-  }
+  for (const count of document.querySelectorAll("button[data-model]"))
+    count.addEventListener("click", () => openCount(count.dataset));
   filter();
+  views.set("transcripts", { where, open });
 }
 
 if (byId("rows")) startTranscripts(data.transcripts);

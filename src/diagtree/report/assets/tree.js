@@ -8,9 +8,12 @@ const ACTIONS = {
   answer: "Answer",
   unread: "No action",
 };
+const BY_THRESHOLD = data.explorer.trees.some((tree) =>
+  tree.nodes.some((node) => known(node.uncertainty)),
+);
 const DECISIONS = {
-  branch: { done: "Branched", meaning: "U > τ: all kept" },
-  prune: { done: "Pruned", meaning: "U ≤ τ: one kept" },
+  branch: { done: "Branched", meaning: `${BY_THRESHOLD ? "U > τ: " : ""}all kept` },
+  prune: { done: "Pruned", meaning: `${BY_THRESHOLD ? "U ≤ τ: " : ""}one kept at random` },
   bypass: { done: "Bypassed", meaning: "all kept by chance" },
   budget: { done: "One reply", meaning: "leaf budget spent" },
   last_turn: { done: "Last turn", meaning: "one reply" },
@@ -22,9 +25,10 @@ const SIZES = {
 };
 const MARGIN = { top: 34, side: 16 };
 
-/** Gives each node its `above`, `children` and `depth`. */
+/** Gives each node its `id`, `above`, `children` and `depth`. */
 function linkNodes(tree) {
-  for (const node of tree.nodes) {
+  for (const [id, node] of tree.nodes.entries()) {
+    node.id = id;
     node.above = tree.nodes[node.parent];
     node.children = [];
     node.depth = node.above ? node.above.depth + 1 : 0;
@@ -32,6 +36,7 @@ function linkNodes(tree) {
   }
 }
 
+const nameOf = (node) => `Node ${node.id}, ${ACTIONS[node.action]}: ${treeText(node.label)}`;
 const pathTo = (node) => (node ? [...pathTo(node.above), node] : []);
 
 /** Packs subtrees as closely as their outlines allow, and gives the top of each shown node. */
@@ -86,9 +91,9 @@ function nodeButton(node, scale) {
     `node ${node.kept ? "kept" : "pruned"} ${node.action} ${ending}`,
     element("span", "action", action),
     element("span", "number", written),
-    node.above && element("span", "label", label),
+    node.above && element("span", "label", element("span", "id", `#${node.id} `), label),
   );
-  const about = [`${ACTIONS[node.action]}: ${label}`, ending, !node.kept && "pruned", written];
+  const about = [nameOf(node), ending, !node.kept && "pruned", written];
   button.title = about.filter(Boolean).join(", ");
   button.setAttribute("aria-label", button.title);
   if (known(number)) {
