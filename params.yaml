@@ -19,6 +19,7 @@ data:
   rubric_field: rubrics
   index_from: null
   language: null
+  atomize: false
   fields:
     id: null
     opening: null
@@ -27,6 +28,11 @@ data:
     answer: null
     facts: null
     exams: null
+    history: null
+    findings: null
+    group: null
+    split: null
+    ignore: null
 validation:
   allow_overlap: false
 consult:

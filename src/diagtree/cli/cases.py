@@ -1,6 +1,7 @@
 """The commands that read files of cases."""
 
 import json
+import re
 import shutil
 import sys
 from collections import defaultdict
@@ -15,14 +16,19 @@ if TYPE_CHECKING:
     from diagtree.data.case import Case
     from diagtree.data.config import Reading
 
+_OVERRIDE = re.compile(r"data\.[\w.]+=")
+
 Files = Annotated[
-    list[Path],
+    list[str],
     typer.Argument(
-        help="CSV, Excel, JSON, JSON Lines, Parquet, zip, or hf://datasets/OWNER/NAME/PART.",
+        help="CSV, Excel, JSON, JSON Lines, Parquet, zip, or hf://datasets/OWNER/NAME/PART. "
+        "Overrides such as data.fields.answer=Dx may follow.",
         metavar="FILE",
     ),
 ]
-RubricField = Annotated[str, typer.Option(help="Where a DiagBench record has its rubrics.")]
+RubricField = Annotated[
+    str | None, typer.Option(help="Where a DiagBench record has its rubrics, if not under rubrics.")
+]
 Fields = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,10 +43,22 @@ IndexFrom = Annotated[
 Language = Annotated[str | None, typer.Option(help="Of DDXPlus's patients.", metavar="en|fr")]
 
 
-def _reading(fields: list[str] | None, **settings: object) -> "Reading":
+def _files_and_reading(
+    arguments: list[str], fields: list[str] | None, **flags: object
+) -> tuple[list[Path], "Reading"]:
+    """Overrides apply to the project's settings, as in `diagtree run`, and flags win over them."""
     from diagtree.data.config import Reading
     from diagtree.utils.errors import explain
 
+    overrides = [one for one in arguments if _OVERRIDE.match(one) and not Path(one).is_file()]
+    if not (files := [Path(one) for one in arguments if one not in overrides]):
+        raise typer.BadParameter("name a file, besides the overrides")
+    settings = Reading().model_dump()
+    if overrides:
+        from diagtree.ops.compose import settings_here
+
+        settings = settings_here(overrides).data.part(Reading).model_dump()
+    settings |= {name: value for name, value in flags.items() if value is not None}
     names = defaultdict(list)
     for ours, _, yours in (field.partition("=") for field in fields or ()):
         if not yours:
@@ -48,13 +66,13 @@ def _reading(fields: list[str] | None, **settings: object) -> "Reading":
         names[ours].append(yours)
     mapped = {ours: some[0] if len(some) == 1 else some for ours, some in names.items()}
     try:
-        return Reading.model_validate({"fields": mapped, **settings})
+        return files, Reading.model_validate(settings | {"fields": settings["fields"] | mapped})
     except ValueError as error:
         raise typer.BadParameter(explain(error)) from None
 
 
 def cases(
-    files: Files,
+    arguments: Files,
     atomize: Annotated[
         bool,
         typer.Option(
@@ -69,15 +87,20 @@ def cases(
     fields: Fields = None,
     index_from: IndexFrom = None,
     language: Language = None,
-    rubric_field: RubricField = "rubrics",
+    rubric_field: RubricField = None,
 ) -> None:
-    """Print the cases of each file in our format, as JSON Lines."""
+    """Print the cases of each file as JSON Lines, or propose the settings that would read it."""
     from diagtree.data.readers import stream_cases
-    from diagtree.data.vignettes import by_sentence
+    from diagtree.data.vignettes import untold_warning
+    from diagtree.utils.terminal import notify
 
     if (url, model) != (None, None) and not (url and model and atomize):
         raise typer.BadParameter("--url and --model go together, and with --atomize")
-    reading = _reading(fields, index_from=index_from, language=language, rubric_field=rubric_field)
+    files, reading = _files_and_reading(
+        arguments, fields, index_from=index_from, language=language, rubric_field=rubric_field
+    )
+    if atomize:
+        reading = reading.changed(atomize=not url)
     found: Iterable[Case] = (case for path in files for case in stream_cases(path, reading))
     if url and model:
         import asyncio
@@ -85,30 +108,34 @@ def cases(
         from diagtree.env.atomize import by_llm
 
         found = asyncio.run(by_llm(list(found), url, model))
-    elif atomize:
-        found = map(by_sentence, found)
+    untold = 0
     with TemporaryFile() as lines:  # nothing is printed unless every case can be
         for case in found:
+            untold += bool(case.vignette)
             lines.write(f"{json.dumps(case.record(), ensure_ascii=False)}\n".encode())
         lines.seek(0)
         shutil.copyfileobj(lines, sys.stdout.buffer)
+    if untold:
+        notify(untold_warning(", ".join(map(str, files)), untold))
 
 
 def validate(
-    files: Files,
+    arguments: Files,
     allow_overlap: Annotated[
         bool, typer.Option("--allow-overlap", help="Only report a case that is in two files.")
     ] = False,
     fields: Fields = None,
     index_from: IndexFrom = None,
     language: Language = None,
-    rubric_field: RubricField = "rubrics",
+    rubric_field: RubricField = None,
 ) -> None:
     """Run the data suite, with each file as a split. Exit 1 if it fails."""
     from diagtree.data import validation
     from diagtree.data.readers import read_drafts, set_name
 
-    reading = _reading(fields, index_from=index_from, language=language, rubric_field=rubric_field)
+    files, reading = _files_and_reading(
+        arguments, fields, index_from=index_from, language=language, rubric_field=rubric_field
+    )
     splits = [[(set_name(path), str(path), read_drafts(path, None, reading))] for path in files]
     findings = validation.validate(splits, allow_overlap=allow_overlap)
     findings.report()

@@ -37,14 +37,20 @@ data:  # where the cases come from, and how they are split
   rubric_field: rubrics  # the field in which a DiagBench record has its rubrics
   index_from: null  # 0 or 1, if the answers are indexes of options; null lets each file show which
   language: null  # en or fr, for DDXPlus's patients; null is the language of their release
+  atomize: false  # whether to divide each vignette into an opening and facts, by sentence
   fields:  # for a layout of your own, what it calls our fields; `a.b` is the key b inside a
     id: null  # the key or column with the case's id; without one, the cases are numbered
-    opening: null  # the one with what the doctor is told first, or with the whole vignette
+    opening: null  # the one with what the doctor is told first, or a list of several, each told with its title
     question: null  # the one with what the doctor is asked
     options: null  # the one with all the options, or a list of those with one each
     answer: null  # the one with the right option's key, text or index, or with the diagnosis
     facts: null  # the one with all the facts, or a list of several
-    exams: null  # the one with the exams and their results
+    exams: null  # the one with the exams and their results, or a list of those with one exam each
+    history: null  # the one or several with free text, each sentence of which becomes a fact
+    findings: null  # the one or several that each give a fact with its title, as in `Smoker: yes`
+    group: null  # the one with the patient, whose rows then stay in one split; it is never stored
+    split: null  # the one that pins a row to train, valid or test; a blank row draws as usual
+    ignore: null  # the one or several that are never read, whatever their titles
 
 validation:  # the data suite, which checks the cases before any training
   allow_overlap: false  # whether a case in two splits is only reported, and the run goes on

@@ -166,6 +166,10 @@ class Draft(Fields):
     version: Literal[1] = 1
     read_from: str = Field(default="", exclude=True)
     """The file and line that the record came from, for messages."""
+    kept_with: str | None = Field(default=None, exclude=True)
+    """Its patient, if its file has the column `data.fields.group`. It is never stored."""
+    kept_in: str | None = Field(default=None, exclude=True)
+    """Its split or a blank, if its file has the column `data.fields.split`."""
 
     def record(self) -> dict[str, Any]:
         """The case as it is stored."""

@@ -11,17 +11,33 @@ class FieldMap(Settings):
     """What a layout of the user's own calls each of our fields."""
 
     id: Text | None = None
-    opening: Text | None = None
+    opening: Text | list[Text] | None = None
     question: Text | None = None
     options: Text | list[Text] | None = None
     answer: Text | None = None
     facts: Text | list[Text] | None = None
-    exams: Text | None = None
+    exams: Text | list[Text] | None = None
+    history: Text | list[Text] | None = None
+    findings: Text | list[Text] | None = None
+    group: Text | None = None
+    split: Text | None = None
+    ignore: Text | list[Text] | None = None
 
     def named(self) -> dict[str, list[str]]:
         return {
             field: [names] if isinstance(names, str) else names for field, names in self if names
         }
+
+    def needed(self) -> list[str]:
+        """The names that a file must have for the mapping to apply. A test file needs no split."""
+        named = self.named()
+        return [n for f in named if f not in ("group", "split", "ignore") for n in named[f]]
+
+    def is_whole(self, field: str) -> bool:
+        """Whether its columns hold that field as our own would, and so stand in for them."""
+        if field in ("opening", "exams"):
+            return isinstance(getattr(self, field), str)
+        return field in ("id", "question", "options", "answer", "facts")
 
     @model_validator(mode="after")
     def _each_name_once(self) -> Self:
@@ -37,6 +53,7 @@ class Reading(Settings):
     rubric_field: Text = "rubrics"
     index_from: Literal[0, 1] | None = None
     language: Literal["en", "fr"] | None = None
+    atomize: bool = False
     fields: FieldMap = FieldMap()
 
 

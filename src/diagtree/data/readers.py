@@ -1,5 +1,6 @@
 """Reading a set of cases. Each record's format is recognised by its fields."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache, partial
@@ -26,9 +27,14 @@ from diagtree.data.formats.ours import own_draft
 from diagtree.data.formats.record import PublicRecord, Question, Source, spelt_as
 from diagtree.data.hub import HubSet, is_on_hub
 from diagtree.data.indexes import Indexes, Numbering, is_numbered, is_unlike_options
-from diagtree.data.mapping import lacking, mapped_header, mapped_record
+from diagtree.data.mapping import lacking, mapped_header, mapped_record, own_cells, without_private
+from diagtree.data.names import built_in_names
+from diagtree.data.proposal import proposal
+from diagtree.data.sheet import Cell, placed, sheet_draft
 from diagtree.data.spool import Spool
-from diagtree.data.tables.header import Header, Row, as_header, foreign_header
+from diagtree.data.tables.header import Header, NoHeaderError, Row, as_header, foreign_header
+from diagtree.data.tables.records import OWN_CELLS
+from diagtree.data.vignettes import by_sentence
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.terminal import notify, printable
 from diagtree.utils.text import squeeze
@@ -54,6 +60,7 @@ _FORMATS: tuple[type[PublicRecord], ...] = (
 BESIDE = [name for one in _FORMATS for name in one.beside]
 _MAX_CAUSE_CHARACTERS = 500
 _RECORDS_SEARCHED = 20
+_BARE = re.compile(r"[\d.,]+|y(?:es)?|no?|true|false", re.IGNORECASE)
 _HINT = f"For a layout of your own, map its fields with {setting_or_flag('fields', '--field')}"
 
 
@@ -89,14 +96,29 @@ def read_drafts(
         name, files = str(hub := HubSet.named(path)), hub.fetch(BESIDE)
     layouts = Layouts(partial(_header_of, reading.fields), partial(_is_one_record, reading.fields))
     records = chain.from_iterable(file_records(*file, layouts) for file in files)
-    reader = _Reader(name, Source(set_name(Path(name)), files[0][0].parent, reading), records)
+    try:
+        reader = _Reader(name, Source(set_name(Path(name)), files[0][0].parent, reading), records)
+    except NoHeaderError as error:
+        rows = [list(row.cells.values()) for row in error.rows]
+        raise _unknown_layout(name, reading.fields, rows) or error from None
     count = 0
     for draft in reader.drafts():
         count += 1
-        yield draft
+        yield by_sentence(draft) if reading.atomize and not reader.is_a_sheet else draft
     reader.report(count)
     if set_aside is not None:
         set_aside += reader.flawed
+
+
+def _unknown_layout(name: str, fields: FieldMap, rows: list[list[str]]) -> InputError | None:
+    """The mapped name that the likeliest header lacks, and the settings that would read it."""
+    cause = "found no header with diagtree's titles, so settings must say what its columns hold"
+    missing = min((lacking(fields, [dict.fromkeys(row, "")]) for row in rows), key=len)
+    if missing:
+        cause = f"it has no column {missing[0]!r}, which data.fields names"
+    if proposed := proposal(name, rows):
+        return InputError(f"{name}: {cause}.\n{proposed}")
+    return InputError(f"{name}: {cause}") if 0 < len(missing) < len(fields.needed()) else None
 
 
 class _Read(NamedTuple):
@@ -110,7 +132,10 @@ class _Reader:
 
     def __init__(self, name: str, source: Source, records: Iterator[Record]) -> None:
         self.flawed: list[dict[str, str]] = []
+        self.is_a_sheet = False
         self._name, self._source = name, source
+        self._telling: list[str] = []
+        self._has_bare_facts = False
         self._unread: dict[str, None] = {}
         self._has_rubrics: set[bool] = set()
         self._ids: set[str] = set()
@@ -124,7 +149,7 @@ class _Reader:
     def _recognise(self, values: list[dict[str, Any]], origin: str) -> None:
         fields = self._source.reading.fields
         missing = lacking(fields, values)
-        self._is_mapped = bool(fields.named()) and not missing
+        self._is_mapped = bool(fields.needed()) and not missing
         if self._is_mapped:
             return
         if not (is_ours := any(map(_is_ours, values))):
@@ -133,7 +158,9 @@ class _Reader:
         if not (is_ours or self._format):
             keys = flaws.listed([repr(key[:30]) for key in values[0]])
             cause = cause or f"opening is missing. {_HINT}"
-            raise InputError(f"{origin}: {cause}. Its fields are: {keys}")
+            proposed = proposal(self._name, [list(values[0])])
+            more = f"\n{proposed}" if proposed else ""
+            raise InputError(f"{origin}: {cause}. Its fields are: {keys}{more}")
         if cause:
             notify(f"{self._name}: {cause}, so it is read without that mapping")
 
@@ -182,14 +209,35 @@ class _Reader:
         return read
 
     def _own(self, record: Record, place: int) -> _Read:
-        value, key = record.value, record.key
-        if self._is_mapped:
-            value, unread = mapped_record(self._source.reading.fields, value)
+        value, key, reading = record.value, record.key, self._source.reading
+        if record.is_ours:
+            cells = list(starmap(Cell, value.pop(OWN_CELLS, ())))
+        elif self._is_mapped:
+            cells = own_cells(reading.fields, value)
+            value, unread = mapped_record(reading.fields, value)
             self._unread |= dict.fromkeys(unread)
+        else:
+            cells, value = self._placing(value), without_private(reading.fields, value)
         if record.is_row or self._is_mapped:
             key = key or f"{self._source.name}-{place + 1}"
-        draft = _settled(own_draft(value, key), record.origin)
+        if is_a_row := any(cell.field not in ("group", "split") for cell in cells):
+            self.is_a_sheet = True
+            draft = sheet_draft(value, cells, key, record.origin, atomize=reading.atomize)
+        else:
+            draft = own_draft(value, key)
+        draft = _settled(placed(draft, cells), record.origin)
+        if is_a_row and draft.is_given_away_by("\n".join(draft.facts), built_in_names()):
+            self._telling.append(draft.id)
+        if reading.fields.facts:
+            self._has_bare_facts |= any(map(_BARE.fullmatch, draft.facts))
         return _Read(draft, Numbering(unlike_options=is_unlike_options(draft, value)), False)
+
+    def _placing(self, value: dict[str, Any]) -> list[Cell]:
+        """The columns of the patient and of the split serve any layout."""
+        fields = self._source.reading.fields
+        if not (fields.group or fields.split):
+            return []
+        return own_cells(FieldMap(group=fields.group, split=fields.split), value)
 
     def _public(self, kind: type[PublicRecord], record: Record, place: int) -> _Read | None:
         value = record.value
@@ -198,6 +246,7 @@ class _Reader:
             value = value | {"rubrics": spelt_as([field], value).get(field)}
         public = kind.model_validate(value)
         draft = _settled(public.draft(self._source, record.key or place), record.origin)
+        draft = placed(draft, self._placing(value))
         self._unread |= dict.fromkeys(public.unread())
         if has_rubrics:
             self._has_rubrics.add(bool(draft.rubrics))
@@ -231,6 +280,15 @@ class _Reader:
             notices.append(f"no case has rubrics under {self._source.reading.rubric_field!r}")
         for notice in notices:
             notify(printable(f"{self._name}: {notice}"))
+        if self._telling:
+            cases = f"{len(self._telling):,} cases: {flaws.listed(self._telling)}"
+            notify(printable(f"warning: {self._name}: a fact names the diagnosis in {cases}"))
+        if self._has_bare_facts:
+            notify(
+                f"warning: {printable(self._name)}: a fact is only a number, a yes or a no. To "
+                "tell it with its title, move its column from data.fields.facts to "
+                "data.fields.findings"
+            )
 
 
 @lru_cache(maxsize=256)
@@ -260,13 +318,20 @@ def _is_ours(value: Any) -> bool:
 
 
 def _is_one_record(fields: FieldMap, document: dict[str, Any]) -> bool:
-    is_mapped = bool(fields.named()) and not lacking(fields, [document])
+    is_mapped = bool(fields.needed()) and not lacking(fields, [document])
     return is_mapped or _is_ours(document) or bool(_format_of(document))
 
 
 def _header_of(fields: FieldMap, row: Row) -> Header | None:
-    if header := mapped_header(fields, row) or as_header(row):
+    if header := mapped_header(fields, row):
         return header
+    if header := as_header(row):
+        if not (missing := lacking(fields, [dict.fromkeys(row.cells.values(), "")])):
+            return header
+        # What keeps a patient's rows together, or a column unread, holds all the same.
+        rest = FieldMap(group=fields.group, split=fields.split, ignore=fields.ignore)
+        notice = f"it has no column {missing[0]!r}, so it is read without data.fields' mapping"
+        return (mapped_header(rest, row) or header)._replace(notice=notice)
     keys = _squeezed(tuple(row.cells.values()))
     if (kind := _format_with(keys)) and kind.has_all_it_needs(keys):
         return foreign_header(row)

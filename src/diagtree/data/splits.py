@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.config import DataConfig
+from diagtree.data.groups import Member, units_of
 from diagtree.data.part import with_answers
 from diagtree.data.readers import read_drafts, set_name
 from diagtree.data.recipes import CaseGenerator, Downloads, OnHub, fetch, is_recipe, read_recipe
@@ -130,6 +131,15 @@ class _Entry(NamedTuple):
     id: str
     fingerprint: str
     truth: str
+    patient: str | None
+    split: str | None
+    where: str
+    """Only of a row that is pinned."""
+
+
+def _entry(offset: int, draft: Draft) -> _Entry:
+    placing = draft.kept_with, draft.kept_in, draft.read_from if draft.kept_in else ""
+    return _Entry(offset, draft.id, draft.fingerprint(), fold(draft.truth), *placing)
 
 
 def prepare(config: DataConfig, folder: Path) -> dict[str, Any]:
@@ -175,31 +185,68 @@ def _read_splits(
 ) -> tuple[list[_Entry], list[_Entry], list[tuple[CaseSet, list[_Entry]]]]:
     def sets(split: str) -> Iterator[tuple[CaseSet, list[_Entry]]]:
         for one, drafts in reader.stream(getattr(config, split), split):
-            yield one, [_Entry(spool.add(d), d.id, d.fingerprint(), fold(d.truth)) for d in drafts]
+            yield one, [_entry(spool.add(draft), draft) for draft in drafts]
 
     def joined(split: str) -> list[_Entry]:
         return [e for one, entries in sets(split) for e in sample_of(entries, one.sample, one.name)]
 
     train = joined("train")
     valid = [] if "valid" in held else joined("valid")
-    sides = _hold_out(train, valid, held, config) if held else defaultdict(list, train=train)
+    _check_placing(train, config)
+    if held or config.fields.split:
+        sides = _hold_out(train, valid, held, config)
+    else:
+        sides = defaultdict(list, train=train)
     name = "held_out" if "train" in (stem := Path(config.train).stem).lower() else stem
     tests = [(CaseSet(name, config.train, []), sides["test"])] if "test" in held else sets("test")
-    return sides["train"], valid + sides["valid"], list(tests)
+    tests, valid = list(tests), valid + sides["valid"]
+    trained = {entry.patient for entry in sides["train"] if entry.patient}
+    for source, entries in [(config.valid, valid), *((one.source, e) for one, e in tests)]:
+        if shared := len(trained & {entry.patient for entry in entries}):
+            notify(f"warning: {source}: {shared:,} of its patients are also in {config.train}")
+    return sides["train"], valid, tests
+
+
+def _check_placing(pool: list[_Entry], config: DataConfig) -> None:
+    """A misspelt title would otherwise let a patient be both trained and tested on."""
+    for key, cells in (("group", (e.patient for e in pool)), ("split", (e.split for e in pool))):
+        if (title := getattr(config.fields, key)) and all(cell is None for cell in cells):
+            raise InputError(
+                f"{config.train}: it has no column {title!r}, which data.fields.{key} names"
+            )
 
 
 def _hold_out(
     pool: list[_Entry], valid: list[_Entry], held: list[str], config: DataConfig
 ) -> dict[str, list[_Entry]]:
-    """Splits by fingerprint, so that copies of a case stay on one side."""
+    """Splits by unit, so that copies of a case, and a patient's rows, stay on one side."""
     # A case of the validation file is not tested on. Those that share an id stay together, or the
     # data suite would not see them.
     ids = Counter(entry.id for entry in pool)
     kept = {e.fingerprint for e in [*valid, *(e for e in pool if e.id and ids[e.id] > 1)]}
-    sides = _draw_sides([entry.fingerprint for entry in pool], kept, held, config)
+    units, by_column = units_of([Member(e.fingerprint, e.patient, e.split, e.where) for e in pool])
+    unit_of = list(zip((entry.fingerprint for entry in pool), units, strict=True))
+    stored, pinned = _read_pins() if held else {}, dict[str, str]()
+    for side in ("test", "valid", "train"):
+        pinned |= {unit: side for case, unit in unit_of if stored.get(case) == side}
+    kept = {unit for case, unit in unit_of if case in kept and unit not in by_column}
+    if "valid" in held and by_column.keys() == set(units) and "valid" not in by_column.values():
+        notify(f"{config.train}: no row is pinned to valid, so some pinned to train are held out")
+        by_column = {unit: side for unit, side in by_column.items() if side != "train"}
+        drawn = ["valid"]
+    else:
+        drawn = held
+    left_out = {unit for unit, side in by_column.items() if side not in ("train", *held)}
+    used = [unit for unit in units if unit not in left_out]
+    sides = _draw_sides(used, kept, pinned | by_column, held, drawn, config)
     splits = defaultdict(list)
-    for entry in pool:
-        splits[sides[entry.fingerprint]].append(entry)
+    for entry, unit in zip(pool, units, strict=True):
+        splits[sides.get(unit) or f"unused {by_column[unit]}"].append(entry)
+    for split in sorted({by_column[unit] for unit in left_out}):
+        notify(
+            f"warning: {config.train}: {len(splits[f'unused {split}']):,} rows that are pinned to "
+            f"{split} are not used, as data.{split} is another file"
+        )
     for split in held:
         if unused := len(splits[f"unused {split}"]):
             notify(
@@ -210,39 +257,53 @@ def _hold_out(
 
 
 def _draw_sides(
-    fingerprints: list[str], kept: set[str], held: list[str], config: DataConfig
+    units: list[str],
+    kept: set[str],
+    pins: dict[str, str],
+    held: list[str],
+    drawn: list[str],
+    config: DataConfig,
 ) -> dict[str, str]:
-    """Each case draws a lot in [0, 1) from its content, so no other case can move it.
+    """Each case draws a lot in [0, 1) from its content or its patient, so no other can move it.
+    Of the splits that are `held` out, those not `drawn` have only what is pinned to them.
 
     The test band starts at 0 and the validation band at 1. Each counts its lots from its own end,
     so a narrower band gives up the cases past its cap before any that are in use.
     """
-    lots = {case: derive_seed(config.seed, "lot", case) / 2**63 for case in fingerprints}
-    if "test" in held and len(lots) < MIN_CASES_TO_SPLIT:
+    lots = {case: derive_seed(config.seed, "lot", case) / 2**63 for case in units}
+    if "test" in held and len(lots) < MIN_CASES_TO_SPLIT and not config.fields.split:
+        counted = "patients" if config.fields.group else "cases"
         raise InputError(
             f"{config.train}: holding out test cases takes at least {MIN_CASES_TO_SPLIT} different "
-            f"cases, and it has {len(lots)}; add more, or name another file as data.test"
+            f"{counted}, and it has {len(lots)}; add more, or name another file as data.test"
         )
 
     def depth(split: str, case: str) -> float:
         return abs(lots[case] - {"test": 0, "train": 0.5, "valid": 1}[split])
 
-    pinned = {case: split for case, split in _read_pins().items() if case in lots}
+    pinned = {case: split for case, split in pins.items() if case in lots}
     free = [case for case in lots if case not in pinned and case not in kept]
     sides = dict.fromkeys(lots, "train")
     for split in held:
-        share = getattr(config, f"{split}_share")
+        share = getattr(config, f"{split}_share") if split in drawn else 0
         sides |= {case: split for case in free if depth(split, case) < share}
         sides |= {case: split for case in pinned.keys() - kept if pinned[case] == split}
     for split in [*held, "train"]:
         sizes = Counter(sides.values())
-        if not sizes[split] and (spare := [case for case in free if sizes[sides[case]] > 1]):
+        if sizes[split]:
+            continue
+        if split in (*drawn, "train") and (spare := [c for c in free if sizes[sides[c]] > 1]):
             sides[min(spare, key=partial(depth, split))] = split
             notify(
                 f"{config.train}: no case drew a lot for {split!r}, so one was moved there; it "
                 "may move back as the file grows"
             )
-        elif not sizes[split] and pinned:
+        elif title := config.fields.split:
+            raise InputError(
+                f"{config.train}: the column {title!r} leaves no case for {split!r}; pin some rows "
+                "to it, or leave some blank"
+            )
+        elif pinned:
             raise InputError(f"{PINNED} leaves no case for {split!r}; add cases, or delete it")
     for split in held:
         band = [case for case in sides if sides[case] == split]

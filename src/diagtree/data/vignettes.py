@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
-from diagtree.data.case import Case
+from diagtree.data.case import Draft
 from diagtree.data.names import built_in_names
 from diagtree.utils.errors import InputError
 from diagtree.utils.terminal import notify
 from diagtree.utils.text import fold, without_bullets
+
+AnyCase = TypeVar("AnyCase", bound=Draft)
 
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f", ":", "\uff1a")  # `The diagnosis is:` asks too
 _CLOSERS = re.escape("\"')]\u00bb\u2019\u201d\u300d\u300f\uff09")
@@ -36,7 +39,7 @@ _WRAPPED_CHARACTERS = 50
 _NEAR_CHARACTERS = 40
 
 
-def story_of(case: Case) -> tuple[list[str], str]:
+def story_of(case: Draft) -> tuple[list[str], str]:
     """The vignette's sentences, and the case's question: its own, or else the vignette's."""
     sentences = split_sentences(case.vignette or case.opening)
     start = _question_start(sentences, has_options=bool(case.options))
@@ -66,7 +69,7 @@ def _asks(sentence: str) -> bool:
     return bool(_ASKS.search(_QUOTED.sub("", sentence)))
 
 
-def atomized(case: Case, opening: str, facts: Sequence[str], atomized_by: str = "") -> Case:
+def atomized(case: AnyCase, opening: str, facts: Sequence[str], atomized_by: str = "") -> AnyCase:
     """A case that has an opening besides its vignette keeps it."""
     opening = case.opening if case.vignette else opening
     told = {fold(sentence) for sentence in (opening, *split_sentences(opening))}
@@ -84,16 +87,23 @@ def atomized(case: Case, opening: str, facts: Sequence[str], atomized_by: str = 
     except ValueError as error:
         raise InputError(f"{case.where()}: {error}") from None
     if any(changed.is_given_away_by(fact, built_in_names()) for fact in changed.facts):
-        notify(f"{case.where()}: a fact names its diagnosis")
+        notify(f"warning: {case.where()}: a fact names its diagnosis")
     return changed
 
 
-def by_sentence(case: Case) -> Case:
+def by_sentence(case: AnyCase) -> AnyCase:
     """The first sentence is the opening. A case that has facts stays as it is."""
     sentences = [] if case.facts else story_of(case)[0]
     if not sentences:
         return case
     return atomized(case, sentences[0], sentences if case.vignette else sentences[1:])
+
+
+def untold_warning(name: str, count: int) -> str:
+    return (
+        f"warning: {name}: {count:,} cases have a vignette besides their opening, and nobody is "
+        "told it. To make it into facts, set data.fields.history=vignette"
+    )
 
 
 def split_sentences(text: str) -> list[str]:

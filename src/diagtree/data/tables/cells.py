@@ -129,7 +129,10 @@ def _exam(line: str) -> dict[str, Any]:
         parts[:1] = _COLON.split(parts[0], maxsplit=1)
     name, result, cost, *_ = *map(str.strip, parts), "", ""
     if not (name and result) or len(parts) > 3:
-        raise ValueError(f"expected 'name: result' or 'name: result | cost', not {line[:60]!r}")
+        raise ValueError(
+            f"expected 'name: result' or 'name: result | cost', not {line[:60]!r}. A column that "
+            "is one exam goes in a list, as in data.fields.exams=[CRP]"
+        )
     return {"name": name, "result": result, "cost": number(cost) if cost else None}
 
 

@@ -34,7 +34,8 @@ def delimited_table(path: Path, name: str, header_of: HeaderFinder) -> Table:
         separator = max(_SEPARATORS, key=lambda one: _fit(head, one, header_of))
     if table := find_table(name, _rows(name, chain(head, lines), separator), header_of):
         return table
-    raise no_header(name, _glance(head, separator))
+    others = (row for one in _SEPARATORS if one != separator for row in _glance(head, one))
+    raise no_header(name, list(_glance(head, separator)), others)
 
 
 def _fit(head: list[str], separator: str, header_of: HeaderFinder) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """A table's rows, its header among them, and what each of its columns holds."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from diagtree.utils.text import fold, squeeze
 ROWS_SEARCHED = 100
 MAX_COLUMNS = 5_000
 _TITLE_SHOWN = 100
-_FIELDS = {squeeze(name): name for name in Draft.model_fields if name != "read_from"}
+_FIELDS = {squeeze(name): name for name, field in Draft.model_fields.items() if not field.exclude}
 _FIELDS.pop("version")  # in a sheet, it is the user's own
 _OTHER_NAMES = {
     "id": ("caseid", "caseno", "casenumber"),
@@ -39,6 +39,9 @@ _PARTS = {name: name for name in ("fact", "exam", "result", "cost", "rubric")} |
 }
 _BELONGS_TO = {"result": "exam", "cost": "exam", "points": "rubric"}
 _FOREIGN = "foreign"
+OWN = "own "
+"""Before a key of `data.fields`, for a column that is read as a sheet's own."""
+_OPENINGS = ("opening", f"{OWN}opening")
 _LIST_OF = {part: f"{part}s" for part in ("option", "fact", "key_exam", "unsafe_exam", "rubric")}
 _LIST_OF |= dict.fromkeys(["exam", "result", "cost", "named_result", "named_cost"], "exams")
 _LIST_OF["points"] = "rubrics"
@@ -70,6 +73,7 @@ class Header(NamedTuple):
     row: Row
     columns: dict[int, Column]
     """Those that are read, by their place."""
+    notice: str = ""
 
     def title(self, place: int) -> str:
         return self.row.cells[place].strip()[:_TITLE_SHOWN]
@@ -79,7 +83,7 @@ class Header(NamedTuple):
 
     def is_complete(self) -> bool:
         held = {column.holds for column in self.columns.values()}
-        return "answer" in held and bool(held & {"opening", "vignette"})
+        return "answer" in held and bool(held & {*_OPENINGS, "vignette"})
 
     def is_foreign(self) -> bool:
         return all(column.holds == _FOREIGN for column in self.columns.values())
@@ -94,6 +98,11 @@ class Table(NamedTuple):
     header: Header
     rows: Iterator[Row]
     """Those below the header."""
+
+
+class NoHeaderError(InputError):
+    rows: Sequence[Row] = ()
+    """The first rows, under each way to read them."""
 
 
 def field_of(column: Column) -> str:
@@ -173,16 +182,18 @@ def find_table(name: str, rows: Iterator[Row], header_of: HeaderFinder) -> Table
     return None
 
 
-def no_header(name: str, rows: Iterable[Row]) -> InputError:
+def no_header(name: str, rows: Sequence[Row], otherwise: Iterable[Row] = ()) -> InputError:
     nearest = max(rows, key=lambda row: (len(columns_of(row)), len(row.cells)), default=None)
     if nearest is None:
         return InputError(f"{name}: there are no cases")
     titles = ", ".join(repr(title[:30]) for title in islice(nearest.cells.values(), 12))
-    return InputError(
+    error = NoHeaderError(
         f"{name}: found no header, which is a row that names an 'opening' (or 'vignette') and "
         f"an 'answer' column; row {nearest.number} has {titles}. For other titles, map them with "
         f"{setting_or_flag('fields', '--field')}, which must all be found"
     )
+    error.rows = [*rows, *otherwise]
+    return error
 
 
 def _check_columns(where: str, header: Header) -> None:
@@ -209,7 +220,7 @@ def _check_above(name: str, header: Header, above: list[Row]) -> None:
     needed = {
         place
         for place, column in header.columns.items()
-        if column.holds in ("id", "opening", "answer", _FOREIGN)
+        if column.holds in ("id", *_OPENINGS, "answer", _FOREIGN)
     }
     for row in above:
         if len(row.cells) > 2 and needed <= row.cells.keys():

@@ -11,6 +11,7 @@ from diagtree.data.case import MAX_NAME_CHARACTERS, MAX_RECORD_CHARACTERS, key_m
 from diagtree.data.tables import cells
 from diagtree.data.tables.header import (
     LISTS,
+    OWN,
     Column,
     Header,
     Row,
@@ -28,6 +29,9 @@ from diagtree.utils.text import fold, squeeze
 Parts = dict[str, dict[str, Any]]
 """A row's values, by what their columns hold and by those columns' keys."""
 
+OWN_CELLS = "_own_cells"
+"""The key under which a row's record has the field, title and text of each of its own columns."""
+_IGNORED = f"{OWN}ignore"
 _ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)")
 _ABSENT = ("", "NA", "N/A", "n/a")  # as R and people write a gap
 _WHOLE = re.compile(r"\A(\d+)\.0\Z")
@@ -45,15 +49,27 @@ _READERS: dict[str, Callable[[str], Any]] = {
 def table_records(table: Table) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each record, with where it is."""
     header = table.header
+    if header.notice:
+        notify(f"warning: {table.name}: {header.notice}")
     if unread := header.unread():
         notify(f"{table.name}: these columns are not read: {', '.join(map(repr, unread))}")
     columns = set(header.columns.values())
+    own = {
+        column: header.title(place)
+        for place, column in header.columns.items()
+        if column.holds.startswith(OWN) and column.holds != _IGNORED
+    }
     for row in _case_rows(table):
         origin = f"{table.name}, row {row.number}"
         try:
-            record = _record(_parts(row, header), columns)
+            record = _record(parts := _parts(row, header), columns)
         except ValueError as error:
             raise InputError(f"{origin}: {error}") from None
+        if own:
+            record[OWN_CELLS] = [
+                (holds.removeprefix(OWN), title, parts[holds].get(key, ""))
+                for (holds, key), title in sorted(own.items())
+            ]
         yield origin, record
 
 
@@ -154,7 +170,13 @@ def _parts(row: Row, header: Header) -> Parts:
     return parts
 
 
+def plain_text(cell: str) -> str:
+    return str(_value(cell, Column(OWN)))
+
+
 def _value(cell: str, column: Column) -> Any:
+    if column.holds == _IGNORED:
+        return ""
     if isinstance(cell, Unreadable):
         raise ValueError(cell)
     if isinstance(cell, cells.Merged) and column.holds in ("id", "opening", "vignette"):

@@ -45,7 +45,7 @@ def workbook_table(path: Path, name: str, header_of: HeaderFinder) -> Table:
         if (table := find_table(f"{name}, sheet {title!r}", iter(rows), header_of))
     }
     if not tables:
-        raise no_header(name, (row for rows in sheets.values() for row in rows[:ROWS_SEARCHED]))
+        raise no_header(name, [row for rows in sheets.values() for row in rows[:ROWS_SEARCHED]])
     filled = [title for title in tables if sheets[title][-1] is not tables[title].header.row]
     if len(filled) > 1:
         raise InputError(
