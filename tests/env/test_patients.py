@@ -59,8 +59,27 @@ def test_the_answer_and_the_patients_thoughts_stay_private(server):
         ("I have a fever.", "Do you have a fever?"),
         ("I do not have a fever.", "Do you have a fever?"),
         ("The patient denies having chills.", "Do you have chills?"),
-        ("Her blood pressure is 120/80 mm Hg.", "What about blood pressure mm?"),
+        ("Her blood pressure is 120/80 mm Hg.", "What is your blood pressure?"),
+        ("She uses salbutamol more than usual.", "Do you use salbutamol more than usual?"),
+        ("Smokes a pipe; drinks little.", "Do you smoke a pipe?"),
+        ("He has lost his appetite.", "Have you lost your appetite?"),
+        ("He has increased thirst.", "Do you have increased thirst?"),
+        ("She has a cough and takes codeine.", "Do you have a cough?"),
+        ("She has never smoked.", "Have you ever smoked?"),
+        ("He isn't short of breath.", "Are you short of breath?"),
+        ("She took aspirin.", "Did you take aspirin?"),
+        ("It hurts when he breathes in.", "Does it hurt when you breathe in?"),
+        ("The cough is worse at night.", "Is the cough worse at night?"),
+        ("There is no rash.", "Is there any rash?"),
+        ("Patient's pulse is 90/min.", "What is your pulse?"),
+        ("An ECG shows a short QT interval.", "What did an ECG show?"),
+        ("He stopped his tablets.", "Is it true that you stopped your tablets?"),
+        ("No recent travel.", "Any recent travel?"),
+        ("Family history: Asthma", "What about family history?"),
+        ("Antacids relieve it.", 'What about "Antacids relieve it"?'),
+        ("Characterize your pain: sharp.", "What about characterize pain sharp?"),
     ],
 )
 def test_a_fact_becomes_a_question(fact, question):
     assert question_for(fact) == question
+    assert look_up(Chart("", ("He keeps pigeons.", fact)), question) == fact

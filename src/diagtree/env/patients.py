@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from diagtree.env.config import LlmPatientConfig
 from diagtree.env.keywords import content_words, keywords
+from diagtree.env.questions import label_of, question_about
 from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.utils.concurrency import Resource
 from diagtree.utils.seeds import derive_seed
@@ -33,6 +34,8 @@ _HAS = re.compile(
     re.IGNORECASE,
 )
 _QUESTION_AND_RESPONSE = re.compile(r"(.+[?\uff1f])[^?\uff1f]*\w[^?\uff1f]*")
+# DDXPlus's one prompt that is no question. Saved models know it by its first words.
+_PROMPT = re.compile("Characterize your pain|Caractérisez votre douleur")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -121,7 +124,9 @@ def plain_question(fact: str) -> str | None:
     """For a finding or its denial in English, or a questionnaire's question with its response."""
     if asked := _QUESTION_AND_RESPONSE.fullmatch(fact):
         return asked[1]
-    return f"Do you have {finding[1]}?" if (finding := _HAS.fullmatch(fact)) else None
+    if not (finding := _HAS.fullmatch(fact)):
+        return None
+    return f"Do you have {finding[1]}?" if fact[0] in "Ii" else question_about(fact)
 
 
 @lru_cache(maxsize=65536)
@@ -129,5 +134,8 @@ def question_for(fact: str) -> str:
     """The question that a fact answers."""
     if plain := plain_question(fact):
         return plain
-    topic = [] if _UNSPACED.search(fact) else [w for w in content_words(fact) if w.isalpha()][:3]
-    return f"What about {' '.join(topic or fact.rstrip('.。').split())}?"
+    if _UNSPACED.search(fact):
+        return f"What about {' '.join(fact.rstrip('.。').split())}?"
+    if _PROMPT.search(label_of(fact) or ""):
+        return f"What about {' '.join([w for w in content_words(fact) if w.isalpha()][:3])}?"
+    return question_about(fact)
