@@ -25,12 +25,13 @@ stages:
   validate:
     desc: Run the data suite, and stop the pipeline if it fails.
     cmd: PATH="$PATH:.venv/bin" diagtree stage validate
-    params: [validation]
+    params: [validation, watch]
     deps:
       - outputs/prepare/train.jsonl
       - outputs/prepare/valid.jsonl
       - outputs/prepare/test
       - outputs/prepare/summary.json
+      - ${watch.model}
       - flows/validate.py
       - src/diagtree/data
       - src/diagtree/utils
@@ -192,6 +193,9 @@ stages:
       - outputs/train/validation.csv
       - outputs/evaluate/metrics.json
       - outputs/evaluate/transcripts.jsonl
+      - outputs/evaluate/format.json
+      - outputs/validate/metrics.json
+      - outputs/world_model/metrics.json
       - flows/report.py
       - src/diagtree/data
       - src/diagtree/env

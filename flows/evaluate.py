@@ -18,4 +18,4 @@ def evaluate(config: EvaluationConfig, tracker: Tracker) -> None:
         test_references(evaluation)
     if config.evaluate.naive_bayes:
         test_naive_bayes(evaluation, CASES / "train.jsonl")
-    save_results(evaluation, tracker)
+    save_results(evaluation, config, tracker)

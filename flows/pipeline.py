@@ -4,7 +4,7 @@ from prefect import State, flow
 from prefect.states import Crashed, Failed
 
 from diagtree.config import STAGES
-from diagtree.ops.flow_runs import take_over
+from diagtree.ops.flow_runs import logging_to_prefect, take_over
 from diagtree.ops.pipeline import in_project
 from diagtree.ops.stage import quieten
 from diagtree.tasks.pipeline import (
@@ -24,7 +24,7 @@ from diagtree.utils.terminal import notify
 def pipeline(overrides: list[str] | None = None) -> State[None] | None:
     quieten()
     try:
-        with in_project():
+        with in_project(), logging_to_prefect():
             take_over("pipeline")
             pull(overrides or [])
             config = choose(overrides or [])

@@ -1,5 +1,7 @@
 """Stops the pipeline unless the cases pass the data suite."""
 
+from pathlib import Path
+
 from diagtree.config import ValidateStage
 from diagtree.data.validation import validate_prepared
 from diagtree.ops.flow_runs import stage_flow
@@ -10,9 +12,8 @@ from diagtree.tasks import task
 
 @stage_flow
 def validate(config: ValidateStage, tracker: Tracker) -> None:
-    findings = task(validate_prepared)(
-        CASES, VALIDATE, allow_overlap=config.validation.allow_overlap
-    )
+    allowed, parent = config.validation.allow_overlap, Path(config.watch.model)
+    findings = task(validate_prepared)(CASES, VALIDATE, allow_overlap=allowed, parent=parent)
     tracker.log_metrics(findings.counts())
     tracker.log_file(VALIDATE / "data_docs")
     findings.report()

@@ -1,12 +1,18 @@
 """Tasks of the `evaluate` stage."""
 
+from diagtree.env.exported import read_about
+from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.evaluation import Evaluation
-from diagtree.ops.layout import EVALUATE
+from diagtree.eval.health import of_evaluation
+from diagtree.ops.layout import EVALUATE, TRAIN
+from diagtree.ops.tracking.results import show_results
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.plots import plot_accuracy_against_cost
-from diagtree.report.table import results_as_markdown
 from diagtree.tasks import task
 from diagtree.utils.files import write_csv
+from diagtree.utils.fingerprint import fingerprint
+from diagtree.utils.provenance import Provenance
+from diagtree.utils.terminal import warn
 
 test_model = task(Evaluation.add_model, task_run_name="evaluate-{name}")
 test_naive_bayes = task(Evaluation.add_naive_bayes)
@@ -14,8 +20,11 @@ test_references = task(Evaluation.add_reference_doctors)
 
 
 @task
-def save_results(evaluation: Evaluation, tracker: Tracker) -> None:
-    metrics = evaluation.save()
+def save_results(evaluation: Evaluation, config: EvaluationConfig, tracker: Tracker) -> None:
+    trained = about.made_by if (about := read_about(TRAIN / "model")) else {}
+    made = Provenance.of(fingerprint("evaluate", config), "dvc repro evaluate")
+    metrics = evaluation.save(trained | {"evaluate": made})
+    warn(of_evaluation(metrics, ["sft", "trained"]))
     accuracies = [
         {"line": f"{model} on {name}", "accuracy": scores["accuracy"]}
         for model, sets in metrics.items()
@@ -24,7 +33,6 @@ def save_results(evaluation: Evaluation, tracker: Tracker) -> None:
     write_csv(EVALUATE / "accuracy.csv", accuracies)
     plot_accuracy_against_cost(metrics, EVALUATE / "accuracy_cost.png")
     tracker.log_metrics(metrics)
-    tracker.parent.log_metrics({model: metrics[model] for model in ("sft", "trained")})
-    tracker.parent.describe(results_as_markdown(metrics))
+    show_results(tracker.parent)
     tracker.log_file(EVALUATE / "metrics.json")
     tracker.log_file(EVALUATE / "accuracy_cost.png")

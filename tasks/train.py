@@ -9,8 +9,9 @@ from diagtree.config import TrainStage
 from diagtree.loop import Run
 from diagtree.ops.layout import CASES, SFT, TRAIN
 from diagtree.ops.tracking.runs import Tracker
-from diagtree.report.card import CARD, write_card
+from diagtree.report.card import without_front_matter, write_card
 from diagtree.tasks import call, task
+from diagtree.utils.fingerprint import ABOUT, CARD
 
 Side = TypeVar("Side")
 
@@ -29,7 +30,8 @@ class _InTasks:
         found = getattr(self._side, name)
         if name not in _STEPS:
             return found
-        label = f"{name}-{self._run.done + (name != 'validate')}"
+        digits = len(str(self._run.config.train.rounds))  # so that the names sort as rounds do
+        label = f"{name}-{self._run.done + (name != 'validate'):0{digits}}"
         return lambda *arguments: _STEPS[name](partial(found, *arguments), label)
 
 
@@ -42,5 +44,7 @@ def in_tasks(side: Side, run: Run) -> Side:
 def describe_model(config: TrainStage, summary: dict[str, Any], tracker: Tracker) -> None:
     algorithm = getattr(config.algorithm, "kind", "a custom algorithm")
     origin = metadata_load(SFT / "model" / CARD) or {}
-    write_card(TRAIN / "model", CASES, config, origin, rl={"algorithm": algorithm, **summary})
-    tracker.log_file(TRAIN / "model" / CARD)
+    model, figures = TRAIN / "model", {"algorithm": algorithm, **summary}
+    write_card(model, SFT / "model", CASES, config, origin, rl=figures)
+    tracker.log_text(CARD, without_front_matter(model))  # which MLflow would show as text
+    tracker.log_file(model / ABOUT)

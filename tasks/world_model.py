@@ -7,6 +7,7 @@ from diagtree.env.codec import WorldCodec
 from diagtree.env.environment import make_judge
 from diagtree.env.simulators import start_simulator
 from diagtree.eval.fidelity import Fidelity, score_fidelity
+from diagtree.eval.health import of_world_model
 from diagtree.models import loading
 from diagtree.models.config import NewModel
 from diagtree.models.saving import save_model
@@ -19,6 +20,7 @@ from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.trainer.supervised import load_for_fitting
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import note_absence, write_json, write_jsonl
+from diagtree.utils.terminal import warn
 
 FORMAT_VERSION = 1
 _MODEL = WORLD_MODEL / "model"
@@ -71,3 +73,4 @@ def score_lab(config: WorldModelStage, training: dict[str, float] | None, tracke
     write_jsonl(WORLD_MODEL / "samples.jsonl", fidelity.samples)
     write_json(WORLD_MODEL / "metrics.json", metrics)
     tracker.log_metrics(metrics)
+    warn(of_world_model(metrics))

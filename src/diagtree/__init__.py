@@ -5,9 +5,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from diagtree.api import Case, DiagtreeError, evaluate, grow_tree, read_cases
+    from diagtree.api import (
+        Case,
+        DiagtreeError,
+        Doctor,
+        Environment,
+        evaluate,
+        grow_tree,
+        read_cases,
+    )
 
-__all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
+__all__ = ["Case", "DiagtreeError", "Doctor", "Environment", "evaluate", "grow_tree", "read_cases"]
 
 # Cases may be patient data, so no library reports home unless the user sets its variable. They
 # read these when they are imported, which is why this cannot wait for a command to start.

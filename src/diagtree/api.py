@@ -14,12 +14,13 @@ from diagtree.eval.folder import read_entries
 from diagtree.ops.compose import settings_here
 from diagtree.ops.entrants import entrants
 from diagtree.ops.standalone import Standalone, find_model
+from diagtree.ops.stepping import Doctor, Environment
 from diagtree.rl.tree import Tree
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.guest import in_callers_process
 
-__all__ = ["Case", "DiagtreeError", "evaluate", "grow_tree", "read_cases"]
+__all__ = ["Case", "DiagtreeError", "Doctor", "Environment", "evaluate", "grow_tree", "read_cases"]
 
 AnyPath = str | PathLike[str]
 

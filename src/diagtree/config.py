@@ -12,7 +12,7 @@ from diagtree.cluster.config import ClusterConfig
 from diagtree.data.config import DataConfig, ValidationConfig
 from diagtree.env.config import JudgeConfig, LabConfig
 from diagtree.eval.config import EvaluationConfig, FidelityConfig
-from diagtree.models.config import ModelConfig
+from diagtree.models.config import ModelConfig, NewModel
 from diagtree.report.config import ReportConfig
 from diagtree.rollout.config import RolloutConfig
 from diagtree.sft.config import TeachingConfig, WorldModelConfig
@@ -43,6 +43,7 @@ class PrepareStage(Settings):
 
 class ValidateStage(Settings):
     validation: ValidationConfig
+    watch: Watched
 
 
 class WorldModelStage(TrainerSetup):
@@ -82,7 +83,6 @@ class Config(
     profile: Text
     checkpoints: CheckpointsConfig
     schedule: ScheduleConfig
-    watch: Watched
     memory_gb: Positive | None = None
 
     @model_validator(mode="after")
@@ -97,6 +97,11 @@ class Config(
         if built_in and train.leaf_budget < getattr(self.algorithm, "candidates", 1):
             raise ValueError(
                 "train.leaf_budget must be at least algorithm.candidates, or no tree can branch"
+            )
+        if self.sft.is_skipped and isinstance(self.model, NewModel):
+            raise ValueError(
+                "without SFT, RL needs a model to start from: add model=hub model.name=NAME, or "
+                "model=local model.path=FOLDER"
             )
         paths = self.users_paths()
         for key, (watched, path) in zip(USERS_PATHS, self.watch, strict=True):

@@ -22,6 +22,7 @@ from diagtree.env.lookalikes import Lookalikes
 from diagtree.models.loading import prepare_torch
 from diagtree.rl.algorithm import Algorithm
 from diagtree.rl.belief_gain import credit_belief_gain
+from diagtree.rl.health import WINDOW, Vitals, ailments
 from diagtree.rl.lag import limit_lag
 from diagtree.rl.summary import summarise
 from diagtree.rl.tree import Tree
@@ -37,7 +38,7 @@ from diagtree.utils import stopping
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.files import write_csv, write_json, write_jsonl
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.terminal import notify, progress_bar
+from diagtree.utils.terminal import notify, progress_bar, warn
 
 FORMAT_VERSION = 1
 _LEAST_SHARE_OF_RATE = 0.001
@@ -139,6 +140,8 @@ class Progress(BaseModel):
     """The round whose model is kept."""
     algorithm: dict[str, Any] = {}
     backlog: Backlog = Backlog()
+    vitals: list[Vitals] = []
+    warnings: dict[str, str] = {}
 
 
 @dataclass
@@ -237,9 +240,23 @@ class Run:
         sampling = {"cache_hit_rate": batch.cache_hit_rate, "failed": batch.failed} | self._lag
         self.progress.backlog = batch.backlog
         self.progress.metrics[number] = asdict(summarise(batch.trees)) | sampling | asdict(update)
+        self._watch_health(number, batch, update)
         sample = batch.trees[: self.config.train.saved_trees]
         saved = ({"truth": self._truths[tree.case], **tree.record(number)} for tree in sample)
         write_jsonl(self.folder / "trees" / f"round-{number:04d}.jsonl", saved)
+
+    def _watch_health(self, number: int, batch: Batch, update: UpdateSummary) -> None:
+        """Each warning is given once, and kept for the summary."""
+        progress, replies = self.progress, batch.replies
+        shares = (replies[state] / max(replies.total(), 1) for state in ("cut_short", "unread"))
+        progress.vitals.append(
+            Vitals(progress.metrics[number]["accuracy"], update.entropy, *shares)
+        )
+        if len(progress.vitals) >= min(WINDOW, self.config.train.rounds):
+            for name, warning in ailments(progress.vitals):
+                if name not in progress.warnings:
+                    progress.warnings[name] = f"by round {number} of RL, {warning}"
+                    warn([progress.warnings[name]])
 
     def keep_if_best(self, validation: Validation, trainer: TrainerSide) -> None:
         """Exports the model, if none has earned more on the validation cases. A model that only
@@ -311,6 +328,7 @@ class Run:
             "total_actor_steps": sum(row["actor_steps"] for row in rounds),
             "largest_logprob_gap": max(row["logprob_gap"] for row in rounds),
             **names,
+            **{f"warning_{name}": warning for name, warning in progress.warnings.items()},
         }
         if not progress.best:
             notify(

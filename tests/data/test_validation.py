@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from test_splits import settings
 
+from diagtree.data.lineage import note_training
 from diagtree.data.readers import read_drafts
 from diagtree.data.splits import prepare
 from diagtree.data.validation import validate, validate_prepared
@@ -70,6 +71,17 @@ def test_a_case_in_two_splits_stops_the_run_unless_that_is_allowed(tmp_path):
     assert not validate([[train, test]], allow_overlap=False).problems
 
 
+def test_a_file_that_hides_nothing_and_an_untold_vignette_get_warnings(tmp_path, capsys):
+    bare = case_set(tmp_path, "bare", [without("facts") | {"vignette": "It is dry."}])
+    mixed = case_set(tmp_path, "mixed", [RECORD, without("facts")])
+    (findings := validate([[bare, mixed]], allow_overlap=False)).report()
+    assert findings.counts()["nothing_to_learn"] == 2
+    nothing, untold = capsys.readouterr().err.splitlines()
+    assert nothing.startswith("warning: bare.jsonl: no case has a fact or an exam")
+    assert "data.atomize=true" in nothing
+    assert untold.startswith("warning: bare.jsonl: 1 cases have a vignette")
+
+
 def test_data_docs_show_a_users_text_as_text(tmp_path):
     marked = RECORD | {"id": "<img src=x onerror=alert(1)>"}
     validate(
@@ -89,6 +101,7 @@ def test_the_stage_writes_what_it_found_and_passes_only_without_a_problem(tmp_pa
     prepare(settings(**files), tmp_path / "cases")
     validate_prepared(tmp_path / "cases", out := tmp_path / "out", allow_overlap=allowed)
     counts = {"problems": 1 - allowed, "overlap_allowed": allowed, "give_diagnosis_away": 1}
+    counts["nothing_to_learn"] = 0
     assert json.loads((out / "metrics.json").read_text()) == counts
     where, cause = f"{files['valid']}:1 (case c2)", "it is named in the result of Q&A <b>"
     assert read_lines(out / "leaks.jsonl") == [{"check": "leak", "where": where, "cause": cause}]
@@ -127,3 +140,12 @@ def test_a_case_that_gives_its_diagnosis_away_is_reported_and_passes(tmp_path):
     assert (done.returncode, "2 cases give their diagnosis away" in done.stderr) == (0, True)
     assert "mine.jsonl:2 (case c2): it is named in the opening\n" in done.stderr
     assert "mine.jsonl:3 (case c3): it is named in the result of ECG\n" in done.stderr
+
+
+def test_no_case_is_held_out_that_the_starting_model_or_its_ancestors_were_trained_on(tmp_path):
+    train, test = case_set(tmp_path, "train", [OTHER]), case_set(tmp_path, "test", [RECORD])
+    note_training(tmp_path / "first", None, test[2])
+    note_training(parent := tmp_path / "second", tmp_path / "first", train[2])
+    [problem] = validate([[train], [test]], allow_overlap=False, parent=parent).problems
+    cause = f"the same case is in what the model in {parent} was trained on"
+    assert str(problem) == f"test.jsonl:1 (case c1): {cause}"

@@ -63,7 +63,9 @@ def test_prefect_has_a_flow_for_each_stage_and_hashed_no_argument(first):
         "order by start_time"
     )
     tasks = dict(first.query_prefect("select name, cache_key from task_run"))
-    warnings = first.query_prefect("select message from log where level >= 30")
+    warnings = first.query_prefect(
+        "select message from log where level >= 30 and message not like 'warning: %'"
+    )
     assert flows[: len(STAGES)] == [(stage, "COMPLETED") for stage in STAGES]
     assert {"collect-5", "update-5", "evaluate-trained"} <= tasks.keys()
     assert set(tasks.values()) == {None}
@@ -76,6 +78,7 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage(first):
     assert list(children) == STAGES
     for run in (parent, *children.values()):
         assert run.info.status == "FINISHED"
+        assert run.data.tags["mlflow.source.git.dirty"] == "False"
         assert run.data.tags["mlflow.source.git.commit"] == commit
         assert run.data.tags["data.train.sha256"] == sha256(
             first.folder / "outputs/prepare/train.jsonl"
@@ -208,7 +211,7 @@ def test_a_project_from_the_wheel_on_the_users_servers_gives_the_same_outputs(
     assert httpx.post(f"{users_prefect}/flow_runs/count").json() >= 5
     assert not (project.folder / ".diagtree/mlflow.db").exists()
     assert project.read("outputs/evaluate/metrics.json") == first.metrics
-    for stage in set(STAGES) - {"validate"}:
+    for stage in STAGES:
         assert project.read("dvc.lock")["stages"][stage]["outs"] == first.lock[stage]["outs"]
 
     with (site / "diagtree/report/assets/page.css").open("a") as upgraded:

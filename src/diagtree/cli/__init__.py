@@ -1,5 +1,8 @@
 """The `diagtree` command. Each subcommand imports what it needs, as imports take seconds."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from diagtree.cli import audit, cases, models, projects
@@ -30,6 +33,21 @@ for _command in (
     app.command()(_command)
 app.command(hidden=True)(projects.stage)
 app.command(hidden=True)(projects.fingerprint)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"diagtree {version('diagtree')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -90,15 +90,19 @@ def serve(
 def report(
     overrides: Overrides = None,
     results: Annotated[
-        Path | None,
-        typer.Option("--from", help="A folder that `diagtree evaluate` wrote.", metavar="DIR"),
+        list[str] | None,
+        typer.Option(
+            "--from",
+            help="An evaluation's folder, a project, or a DVC experiment. Repeat it to compare.",
+            metavar="RUN",
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The page to write.", metavar="FILE")] = None,
 ) -> None:
     """Write the report, as one HTML file. It works in the middle of a run too."""
     from diagtree.ops.reporting import report_on
 
-    print(report_on(results, out, overrides or []))
+    print(report_on(results or [], out, overrides or []))
 
 
 def ui(

@@ -109,9 +109,9 @@ fidelity:  # scoring made-up exam results against real ones
   max_failed_share: ${consult.max_failed_share}  # the share of cases that outages may cost
 
 sft:  # supervised fine-tuning on a teacher's dialogues
-  dialogues: 24000  # how many dialogues the teacher is asked for; the most, with teacher=file
+  dialogues: 24000  # how many the teacher is asked for, or the most with teacher=file; 0 is no SFT
   notes: 10000  # extra examples, with findings shown and the answer given at once
-  epochs: 1  # passes over the dialogues and notes
+  epochs: 1  # passes over the dialogues and notes; at 0, RL starts from `model` with no SFT
   batch_size: 32  # dialogues in an optimiser step
   learning_rate: 0.003  # the peak learning rate
   warmup: 0.05  # the share of the steps over which the rate rises

@@ -1,6 +1,8 @@
 """The data suite, in Great Expectations, which is imported only once the cases have been read."""
 
 import re
+import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape, unescape
@@ -8,8 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from diagtree.data.case import Draft
+from diagtree.data.lineage import trained_on
 from diagtree.data.names import built_in_names
 from diagtree.data.splits import Split, stored_splits
+from diagtree.data.suite_page import write_suite_page
+from diagtree.data.vignettes import untold_warning
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import write_json, write_jsonl
 from diagtree.utils.terminal import notify
@@ -35,16 +40,22 @@ class Findings:
     tolerated: list[Problem] = field(default_factory=list)
     leaks: list[Problem] = field(default_factory=list)
     """Cases that give their diagnosis away. Real results often do, so they stop nothing."""
+    nothing_to_learn: int = 0
+    """How many cases have neither a fact nor an exam."""
+    warnings: list[str] = field(default_factory=list)
 
     def counts(self) -> dict[str, int]:
         return {
             "problems": len(self.problems),
             "overlap_allowed": len(self.tolerated),
             "give_diagnosis_away": len(self.leaks),
+            "nothing_to_learn": self.nothing_to_learn,
         }
 
     def report(self) -> None:
         """Tells the user of what was tolerated, and raises the problems."""
+        for warning in self.warnings:
+            notify(warning)
         if self.tolerated:
             notify(f"{len(self.tolerated)} cases are in two splits:\n{_listing(self.tolerated)}")
         if self.leaks:
@@ -60,27 +71,41 @@ def _listing(problems: Sequence[Problem]) -> str:
     return "\n".join(lines)
 
 
-def validate_prepared(cases: Path, folder: Path, *, allow_overlap: bool) -> Findings:
-    """Writes the counts, the leaks and the Data Docs, whether the cases pass or not."""
-    findings = validate(
-        stored_splits(cases), allow_overlap=allow_overlap, docs=folder / "data_docs"
-    )
+def validate_prepared(
+    cases: Path, folder: Path, *, allow_overlap: bool, parent: Path | None = None
+) -> Findings:
+    """Writes the counts, the leaks and the pages, whether the cases pass or not."""
+    shutil.rmtree(docs := folder / "great_expectations", ignore_errors=True)
+    splits = stored_splits(cases)
+    findings = validate(splits, allow_overlap=allow_overlap, docs=docs, parent=parent)
+    sizes = list(zip((name for split in splits for name, *_ in split), findings.sizes, strict=True))
+    found = {"Problems": findings.problems, "Allowed": findings.tolerated, "Leaks": findings.leaks}
+    write_suite_page(folder / "data_docs/index.html", sizes, found, failed=bool(findings.problems))
     write_jsonl(folder / "leaks.jsonl", (problem._asdict() for problem in findings.leaks))
-    write_json(folder / "metrics.json", findings.counts())
+    warnings = {"warnings": findings.warnings} if findings.warnings else {}
+    write_json(folder / "metrics.json", {**findings.counts(), **warnings})
     if not findings.problems:
         # Later stages depend on this file. It never differs, so a new test set retrains nothing.
         write_json(folder / "passed.json", {"passed": True})
     return findings
 
 
-def validate(splits: Sequence[Split], *, allow_overlap: bool, docs: Path | None = None) -> Findings:
-    """Checks each set, and writes Data Docs into `docs`."""
-    sets = _tabulate(splits)
+def validate(
+    splits: Sequence[Split],
+    *,
+    allow_overlap: bool,
+    docs: Path | None = None,
+    parent: Path | None = None,
+) -> Findings:
+    """Checks each set, and writes Data Docs into `docs`. `parent` is the model to start from."""
+    sets = _tabulate(splits, parent)
 
     import great_expectations as gx
     import pandas as pd
 
     findings = Findings([len(rows) for *_, rows in sets])
+    findings.nothing_to_learn = sum(row.hides_nothing for *_, rows in sets for row in rows)
+    findings.warnings += _warnings(sets)
     allowed = {"leak": findings.leaks} | ({"overlap": findings.tolerated} if allow_overlap else {})
     context = gx.get_context(project_config=_project(docs), mode="ephemeral")
     frames = context.data_sources.add_pandas("cases")
@@ -118,6 +143,24 @@ class _Row(NamedTuple):
     options_differ: bool
     also_in: str | None
     named_in: str | None
+    hides_nothing: bool
+    has_vignette: bool
+
+
+def _warnings(sets: list[tuple[str, str, list[_Row]]]) -> Iterator[str]:
+    """Of each file as a whole, which may have been split into several sets."""
+    files: dict[str, list[_Row]] = defaultdict(list)
+    for _, source, rows in sets:
+        files[source] += rows
+    for source, rows in files.items():
+        if rows and all(row.hides_nothing for row in rows):
+            yield (
+                f"warning: {source}: no case has a fact or an exam, so the doctor has nothing to "
+                "ask or order. Name their columns in data.fields.history, data.fields.facts or "
+                "data.fields.exams, or divide each vignette with data.atomize=true"
+            )
+        if untold := sum(row.has_vignette for row in rows):
+            yield untold_warning(source, untold)
 
 
 def _problems(result: Any, name: str, source: str, rows: list[_Row]) -> Iterator[Problem]:
@@ -131,10 +174,11 @@ def _problems(result: Any, name: str, source: str, rows: list[_Row]) -> Iterator
         yield Problem(meta["check"], row.where, cause)
 
 
-def _tabulate(splits: Sequence[Split]) -> list[tuple[str, str, list[_Row]]]:
+def _tabulate(splits: Sequence[Split], parent: Path | None) -> list[tuple[str, str, list[_Row]]]:
     """A case may not be in two splits. It may be in two sets of one split, as in public sets."""
     tables = []
     earlier: dict[str, str] = {}
+    learnt = dict.fromkeys(trained_on(parent), f"what the model in {parent} was trained on")
     for split in splits:
         seen = {}
         for name, source, drafts in split:
@@ -144,7 +188,7 @@ def _tabulate(splits: Sequence[Split]) -> list[tuple[str, str, list[_Row]]]:
                 rows.append(_row(draft, earlier.get(fingerprint, "")))
                 seen[fingerprint] = rows[-1].where
             tables.append((name, source, rows))
-        earlier = seen | earlier
+        earlier = learnt | seen | earlier
     return tables
 
 
@@ -159,6 +203,8 @@ def _row(draft: Draft, also_in: str) -> _Row:
         options_differ=draft.options_differ(),
         also_in=escape(also_in) or None,
         named_in=escape(leak(draft)) or None,
+        hides_nothing=not (draft.facts or draft.exams),
+        has_vignette=bool(draft.vignette),
     )
 
 

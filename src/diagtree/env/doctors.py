@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from diagtree.env import tools, usage
-from diagtree.env.actions import Order
+from diagtree.env.actions import Order, Responders
 from diagtree.env.codec import ChatCodec
 from diagtree.env.config import ConsultConfig
 from diagtree.env.consultation import Consultation, Ending
@@ -161,17 +161,20 @@ class LocalDoctor(Doctor):
 
     async def take_turn(self, state: State, visit: Visit, seed: int) -> Transition:
         """Samples a reply, and gets the response to it."""
+        with visit.turn(state.consultation, derive_seed(seed, "patient")) as responders:
+            return await self.follow(state, await self.sample(state.context, seed), responders)
+
+    async def follow(self, state: State, sample: Sample, responders: Responders) -> Transition:
+        """What comes of a reply that has been sampled."""
         before = state.consultation
-        with visit.turn(before, derive_seed(seed, "patient")) as responders:
-            sample = await self.sample(state.context, seed)
-            context, reply = state.context + sample.tokens, self.codec.decode_reply(sample.tokens)
-            if sample.tokens[-1] in self.codec.stop_tokens:
-                after = await before.step(reply, responders)
-                if after.ended:
-                    return Transition(State(after, context), sample)
-                response = self.codec.encode_observation(after.turns[-1].observation, sample.tokens)
-                if len(context) + len(response) < self.limits.context_tokens:
-                    return Transition(State(after, context + response), sample, response)
+        context, reply = state.context + sample.tokens, self.codec.decode_reply(sample.tokens)
+        if sample.tokens[-1] in self.codec.stop_tokens:
+            after = await before.step(reply, responders)
+            if after.ended:
+                return Transition(State(after, context), sample)
+            response = self.codec.encode_observation(after.turns[-1].observation, sample.tokens)
+            if len(context) + len(response) < self.limits.context_tokens:
+                return Transition(State(after, context + response), sample, response)
         return Transition(State(before.cut_short(reply), context), sample)
 
     async def consult(self, start: Consultation, visit: Visit, seed: int) -> Consultation:

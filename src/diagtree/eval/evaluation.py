@@ -25,6 +25,7 @@ from diagtree.inference.config import EndpointConfig
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import InputError
 from diagtree.utils.fingerprint import Fingerprint, fingerprint
+from diagtree.utils.provenance import Provenance
 from diagtree.utils.store import key_for
 from diagtree.utils.terminal import notify, printable
 
@@ -166,8 +167,8 @@ class Evaluation:
                         **number,
                     }
 
-    def save(self) -> Metrics:
-        write_results(self._folder, metrics := self.metrics(), self.transcripts())
+    def save(self, made_by: dict[str, Provenance] | None = None) -> Metrics:
+        write_results(self._folder, metrics := self.metrics(), self.transcripts(), made_by)
         self.forget_progress()
         return metrics
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from diagtree.eval.metrics import Metrics, difference
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json, read_jsonl, write_json, write_jsonl
+from diagtree.utils.provenance import Provenance
 from diagtree.utils.terminal import notify, printable
 
 FORMAT_VERSION = 1
@@ -32,6 +33,17 @@ class Entry(BaseModel):
     refused: list[str]
     seconds: dict[str, dict[str, float]]
     """By each of its lines of `metrics.json`, and by set."""
+    provenance: Provenance | None = None
+    made_by: dict[str, Provenance] = {}
+    """The stages that trained the model, if its folder says."""
+
+
+class Format(BaseModel):
+    """`format.json`."""
+
+    version: int = FORMAT_VERSION
+    made_by: dict[str, Provenance] = {}
+    """In a project: the stages that trained the models, and `evaluate`."""
 
 
 _ENTRIES = TypeAdapter(dict[str, Entry])
@@ -43,6 +55,21 @@ def read_entries(folder: Path) -> dict[str, Entry]:
         return _ENTRIES.validate_python(read_json(path) if path.exists() else {})
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
+
+
+def read_provenance(folder: Path) -> dict[str, Provenance]:
+    """Of each step that led to the folder's results, by a title. Version 1 kept none."""
+    path = folder / "format.json"
+    try:
+        found = Format.model_validate(read_json(path) if path.exists() else {}).made_by
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+    entries = read_entries(folder)
+    for model, entry in entries.items():
+        steps = entry.made_by | ({"evaluate": entry.provenance} if entry.provenance else {})
+        owner = f" of {model}" if len(entries) > 1 else ""
+        found |= {stage + owner: made for stage, made in steps.items()}
+    return found
 
 
 def with_seconds(metrics: Metrics, folder: Path) -> Metrics:
@@ -59,10 +86,15 @@ def with_seconds(metrics: Metrics, folder: Path) -> Metrics:
     }
 
 
-def write_results(folder: Path, metrics: Metrics, transcripts: Iterable[Record]) -> None:
+def write_results(
+    folder: Path,
+    metrics: Metrics,
+    transcripts: Iterable[Record],
+    made_by: dict[str, Provenance] | None = None,
+) -> None:
     write_json(folder / "metrics.json", metrics)
     write_jsonl(folder / "transcripts.jsonl", transcripts)
-    write_json(folder / "format.json", {"version": FORMAT_VERSION})
+    write_json(folder / "format.json", Format(made_by=made_by or {}).model_dump())
 
 
 def join(

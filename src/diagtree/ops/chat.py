@@ -19,7 +19,7 @@ from diagtree.env.keywords import keywords
 from diagtree.env.lab import UNAVAILABLE, Simulator
 from diagtree.env.patients import CANNOT_ANSWER, Chart, FactsPatient, Patient, question_for
 from diagtree.inference.engines import Sample, Tokens
-from diagtree.ops.compose import settings_here
+from diagtree.ops.compose import settings_here, with_protocol_of
 from diagtree.ops.layout import CASES, TRAIN
 from diagtree.ops.standalone import find_model, read_tests
 from diagtree.report.card import is_from_scratch
@@ -50,6 +50,7 @@ def talk(
     cases = _cases(file, config)
     case = _pick(cases, case_id) if cases or watch or case_id else None
     folder, _ = find_model(model or str(TRAIN / "model"), "main")
+    config = with_protocol_of(folder, config, overrides)
     typer.secho("Research software, not medical advice.", bold=True)
     with suppress(typer.Abort):  # the end of the input, or Ctrl-C
         if not watch:

@@ -23,17 +23,20 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from diagtree.config import Config, load_config, parse_config
+from diagtree.env.exported import read_about
 from diagtree.ops.layout import CHOSEN, CONF, LAYERS, OWN, PARAMS, is_project, new_file
 from diagtree.ops.upgrade import upgrade_conf
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_text, read_yaml
-from diagtree.utils.fingerprint import PACKAGE
+from diagtree.utils.fingerprint import ABOUT, PACKAGE
 from diagtree.utils.settings import flatten, nested
-from diagtree.utils.terminal import printable
+from diagtree.utils.terminal import notify, printable
 
 _DEFAULTS = PACKAGE / CONF
 _read_default = cache(read_yaml)
 _WITH_A_PAPERS_TESTS = ("atpo_paper", "atpo_one_gpu", "diaggym_paper")
+Overrides = Sequence[str] | Mapping[str, Any]
+"""As they are typed, or as values by their keys."""
 
 
 class MissingSettingsError(InputError):
@@ -56,7 +59,7 @@ class Composition:
     """What to write into the project, to put it in force."""
 
 
-def compose_settings(conf: Path | None, overrides: Sequence[str]) -> Composition:
+def compose_settings(conf: Path | None, overrides: Overrides) -> Composition:
     """Adds `overrides` to those in force in a project's `conf`, and checks the result.
 
     It writes nothing there. Without a `conf`, it starts from the defaults.
@@ -82,6 +85,23 @@ def settings_here(overrides: Sequence[str]) -> Config:
     return compose_settings(CONF if is_project() else None, overrides).config
 
 
+def with_protocol_of(model: Path, config: Config, overrides: Sequence[str]) -> Config:
+    """The settings that the model was trained with take the place of those not overridden."""
+    if not (about := read_about(model)):
+        return config
+    values, given = flatten(config.model_dump()), _parse(overrides)
+    own = {
+        key: value
+        for key, value in about.protocol.settings().items()
+        if value != values.get(key) and not any(f"{key}.".startswith(f"{one}.") for one in given)
+    }
+    if not own:
+        return config
+    notify(f"{model} brings its own {', '.join(own)}")
+    sections = nested({k: v for k, v in values.items() if k.startswith("consult.")} | own)
+    return parse_config(config.model_dump() | sections, str(model / ABOUT))
+
+
 def describe_settings(overrides: Sequence[str]) -> Iterator[str]:
     composition = compose_settings(CONF if is_project() else None, overrides)
     values = flatten(composition.config.model_dump(exclude={"watch"}))
@@ -92,8 +112,8 @@ def describe_settings(overrides: Sequence[str]) -> Iterator[str]:
         yield f"{setting if len(setting) <= 64 else f'{setting:.61}...':64}  {source}"
 
 
-def _compose(conf: Path, overrides: Sequence[str]) -> Composition:
-    groups = _groups(conf)
+def _compose(conf: Path, overrides: Overrides) -> Composition:
+    groups = groups_in(conf)
     chosen = _in_force(conf, groups, overrides)
     document = OmegaConf.create()
     if choices := [{f"override /{key}": chosen[key]} for key in chosen if key in groups]:
@@ -120,7 +140,7 @@ def _compose(conf: Path, overrides: Sequence[str]) -> Composition:
     return Composition(config, chosen, sources, written)
 
 
-def _groups(conf: Path) -> dict[str, list[str]]:
+def groups_in(conf: Path) -> dict[str, list[str]]:
     """The options of each choice, ours and the project's."""
     groups = defaultdict(set)
     for path in [*_DEFAULTS.glob("*/*.yaml"), *conf.glob("*/*.yaml")]:
@@ -128,13 +148,13 @@ def _groups(conf: Path) -> dict[str, list[str]]:
     return {name: sorted(groups[name]) for name in groups.keys() - {"sets", "tuned"}}
 
 
-def _in_force(conf: Path, groups: dict[str, list[str]], overrides: Sequence[str]) -> dict[str, Any]:
+def _in_force(conf: Path, groups: dict[str, list[str]], overrides: Overrides) -> dict[str, Any]:
     """Choosing a profile drops the earlier overrides, and any other choice those under it.
 
     Giving a `_target_` chooses its group's `custom`. Giving only `data.train` holds the test cases
     out from it.
     """
-    new = _parse(overrides)
+    new = dict(overrides) if isinstance(overrides, Mapping) else _parse(overrides)
     new = {key.split(".")[0]: "custom" for key in new if key.endswith("._target_")} | new
     earlier = {} if "profile" in new else _read_chosen(conf / CHOSEN)
     chosen = {key: value for key, value in earlier.items() if key.split(".")[0] not in new} | new

@@ -84,20 +84,21 @@ def _lock_is_whole() -> bool:
     return listed.returncode == 0 or LOCK.name.encode() not in listed.stderr
 
 
-def locked_params(stage: str) -> dict[str, Any]:
-    """Those that its outputs were made with."""
-    stages = read_yaml(LOCK)["stages"] if LOCK.exists() else {}
-    return dict(stages.get(stage, {}).get("params", {}).get(str(PARAMS), {}))
+def locked_params(*stages: str) -> dict[str, Any]:
+    """Those that these stages' outputs were made with, or else any stage's."""
+    locked = (read_yaml(LOCK) or {}).get("stages", {}) if LOCK.exists() else {}
+    sections = (locked.get(one, {}).get("params", {}) for one in stages or locked)
+    return {key: value for one in sections for key, value in one.get(str(PARAMS), {}).items()}
 
 
 @contextmanager
-def as_locked(folder: Path) -> Iterator[Path]:
-    """A stage's outputs, as `dvc.lock` has them. DVC removes them before it runs the stage, and a
-    fresh clone has none, so they may come from its cache or its remote."""
+def as_locked(folder: Path, revision: str | None = None) -> Iterator[Path]:
+    """A stage's outputs, as `dvc.lock` has them now or at a revision. DVC removes them before it
+    runs the stage, and a fresh clone has none, so they may come from its cache or its remote."""
     from dvc.api import DVCFileSystem
 
     with TemporaryDirectory() as copy:
-        with reaching_remote(), closing(DVCFileSystem()) as files:
+        with reaching_remote(), closing(DVCFileSystem(rev=revision)) as files:
             files.get(folder.as_posix(), f"{copy}/outputs", recursive=True)
         yield Path(copy, "outputs")
 

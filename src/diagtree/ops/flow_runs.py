@@ -3,8 +3,9 @@
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import wraps
+from logging import INFO, WARNING
 from math import inf
 from typing import Any, TypeVar, cast
 
@@ -18,9 +19,10 @@ from prefect.states import Crashed
 
 from diagtree.ops.ownership import folder_name
 from diagtree.utils import stopping
-from diagtree.utils.terminal import notify
+from diagtree.utils.terminal import notify, overheard_by
 
 Body = TypeVar("Body", bound=Callable[..., None])
+_MLFLOW = "mlflow:"
 _UNENDED = {"type": {"any_": ["PENDING", "RUNNING"]}, "name": None}
 
 
@@ -40,9 +42,13 @@ class Server:
         cls._failed_at = time.monotonic()
 
     @classmethod
+    def is_down(cls) -> bool:
+        return time.monotonic() < cls._failed_at + cls._RETRY_SECONDS
+
+    @classmethod
     def is_watching(cls) -> bool:
         context = FlowRunContext.get()
-        if not context or time.monotonic() < cls._failed_at + cls._RETRY_SECONDS:
+        if not context or cls.is_down():
             return False
         # A busy server keeps a health check waiting, but takes a connection at once.
         if time.monotonic() < cls._answered_at + cls._TRUSTED_SECONDS:
@@ -60,12 +66,32 @@ def _port_of(url: httpx.URL) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
+def labelled(profile: str, mlflow_run: str) -> AbstractContextManager[object]:
+    """Inside, a flow run is tagged with these, and named after the MLflow run."""
+    return prefect.tags(f"profile:{profile}", _MLFLOW + mlflow_run)
+
+
+def logging_to_prefect() -> AbstractContextManager[None]:
+    """For a flow. Inside, what it tells the terminal goes to its log too."""
+    logger = prefect.get_run_logger()
+
+    def log(message: str) -> None:
+        if not Server.is_down():
+            logger.log(WARNING if message.startswith("warning: ") else INFO, "%s", message)
+
+    return overheard_by(log)
+
+
 def stage_flow(body: Body) -> Body:
     """A Prefect flow whose outcome is its body's. Without the server, the body still runs."""
     begun: list[bool] = []
     ended: list[BaseException | None] = []
 
-    @prefect.flow(name=body.__name__, validate_parameters=False)
+    def run_name() -> str:
+        labels = [tag.removeprefix(_MLFLOW) for tag in flow_run.tags if tag.startswith(_MLFLOW)]
+        return " of ".join([body.__name__, *labels])
+
+    @prefect.flow(name=body.__name__, flow_run_name=run_name, validate_parameters=False)
     @wraps(body)
     def watched(*arguments: Any, **named: Any) -> None:
         stopping.listen()  # Prefect has just put in a handler of its own
@@ -73,7 +99,8 @@ def stage_flow(body: Body) -> Body:
         take_over("folder")
         begun.append(True)
         try:
-            body(*arguments, **named)
+            with logging_to_prefect():
+                body(*arguments, **named)
         except BaseException as failure:
             ended.append(failure)
             raise

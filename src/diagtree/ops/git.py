@@ -38,14 +38,14 @@ def committer() -> list[str]:
     return _UNNAMED if attempt("var", "GIT_COMMITTER_IDENT").returncode else []
 
 
-def _commit_at(name: str) -> str:
+def commit_at(name: str) -> str:
     return attempt("rev-parse", "--verify", "--quiet", name).stdout.strip()
 
 
 def _tips(config: ScheduleConfig) -> list[str]:
     """The remote's, and then our own."""
     names = [f"refs/remotes/{config.git_remote}/{config.branch}"] if config.git_remote else []
-    return list(filter(None, map(_commit_at, [*names, f"refs/heads/{config.branch}"])))
+    return list(filter(None, map(commit_at, [*names, f"refs/heads/{config.branch}"])))
 
 
 def data_pointers() -> list[str]:
@@ -54,7 +54,7 @@ def data_pointers() -> list[str]:
 
 def fetch_results(config: ScheduleConfig) -> None:
     """Refuses now what would stop publishing. A clone with no `dvc.lock` gets the branch's."""
-    if not _commit_at("HEAD"):
+    if not commit_at("HEAD"):
         raise InputError("results are committed on top of the project, so commit that to git first")
     if git("branch", "--show-current") == config.branch:
         raise InputError(f"schedule.branch={config.branch} is checked out; run from another branch")
@@ -78,9 +78,9 @@ def publish_results(config: ScheduleConfig) -> str:
         tree = git("write-tree", GIT_INDEX_FILE=index)
     tips = _tips(config)
     commit, *others = (
-        git("merge-base", "--independent", *tips, "HEAD").split() if tips else [_commit_at("HEAD")]
+        git("merge-base", "--independent", *tips, "HEAD").split() if tips else [commit_at("HEAD")]
     )
-    if others or _commit_at(f"{commit}^{{tree}}") != tree:
+    if others or commit_at(f"{commit}^{{tree}}") != tree:
         parents = [word for parent in (commit, *others) for word in ("-p", parent)]
         message = f"Record the results of {git('rev-parse', '--short', 'HEAD')}"
         commit = git(*committer(), "commit-tree", tree, *parents, "-m", message)

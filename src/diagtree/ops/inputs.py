@@ -2,24 +2,30 @@
 
 import json
 import re
+import shutil
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from diagtree.config import Config
+from diagtree.config import STAGES, Config
 from diagtree.data.hub import HubSet, is_on_hub
 from diagtree.data.names import load_names
 from diagtree.env.patients import Patient
 from diagtree.env.reward import Reward
 from diagtree.models.config import HubModel
-from diagtree.ops.layout import CONF
+from diagtree.ops.dvc_commands import dvc
+from diagtree.ops.layout import CONF, OUTPUTS
 from diagtree.rl.algorithm import Algorithm
-from diagtree.utils.errors import InputError
+from diagtree.utils.errors import DiagtreeError, InputError
 from diagtree.utils.files import replace_text
+from diagtree.utils.provenance import weights_hash
 from diagtree.utils.settings import Custom, build
+from diagtree.utils.terminal import notify
 
 _INTERFACES = {"algorithm": Algorithm, "reward": Reward, "patient": Patient}
 _SPLITS = ("train", "valid", "test")
+_MODEL_PATHS = ("model.path", "lab.path")
+_EARLIER = Path("models")
 _NAMES_HUB_SET = re.compile(r"""(data\.(?:train|valid|test))=['"]?(hf:[^'"]*)['"]?""")
 
 
@@ -37,7 +43,33 @@ def pin_hub_sets(overrides: Sequence[str]) -> list[str]:
     return pinned
 
 
+def keep_earlier_models(overrides: Sequence[str]) -> list[str]:
+    """A model among this project's outputs would be written over by the run that starts from it.
+    The override is given a copy, which DVC tracks."""
+    kept = []
+    for override in overrides:
+        key, _, value = override.partition("=")
+        model = Path(value.strip("'\""))
+        if key in _MODEL_PATHS and _is_an_output(model) and (model / "config.json").is_file():
+            copy = _EARLIER / f"{model.resolve().parent.name}-{weights_hash(model)[:12]}"
+            shutil.copytree(model, copy, dirs_exist_ok=True)
+            if not dvc("add", "--quiet", str(copy)):
+                raise DiagtreeError("`dvc add` failed; the cause is above")
+            notify(f"{key}: a run writes over {model}, so it starts from a copy, {copy}")
+            override = f"{key}={copy}"
+        kept.append(override)
+    return kept
+
+
+def _is_an_output(path: Path) -> bool:
+    return any(path.resolve().is_relative_to((OUTPUTS / stage).resolve()) for stage in STAGES)
+
+
 def check_inputs(config: Config) -> None:
+    data = {f"data.{split}": getattr(config.data, split) for split in _SPLITS}
+    for key, path in (data | config.users_paths()).items():
+        if _is_an_output(Path(path)) and Path(path).exists():
+            raise InputError(f"{key}: a run writes over {path}; copy it out of {OUTPUTS} first")
     for split in _SPLITS:
         if is_on_hub(name := getattr(config.data, split)):
             raise InputError(
@@ -59,7 +91,7 @@ def check_data_files(config: Config) -> None:
 def check_own_parts(config: Config) -> None:
     """The user's folders, files and classes."""
     for key, path in config.users_paths().items():
-        is_model = key in ("model.path", "lab.path")
+        is_model = key in _MODEL_PATHS
         if not (Path(path).is_dir() if is_model else Path(path).is_file()):
             raise InputError(f"{key}: there is no {'folder' if is_model else 'file'} {path}")
     load_names(config.judge.synonyms)

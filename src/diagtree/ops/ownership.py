@@ -50,6 +50,14 @@ def owning_folder() -> Iterator[None]:
             del os.environ[_OWNER]
 
 
+def is_running() -> bool:
+    try:
+        with locked(STATE / "run.lock", 0):
+            return False
+    except DiagtreeError:
+        return True
+
+
 def wait_for_stage(seconds: float = -1) -> None:
     with locked(STATE / "stage.lock", seconds):
         pass

@@ -7,7 +7,8 @@ from diagtree.config import STAGES, TRAINING_STAGES, Config, load_config
 from diagtree.models.config import NewModel
 from diagtree.ops.compose import Composition, compose_settings
 from diagtree.ops.dvc_commands import clear_leftovers, stale_stages
-from diagtree.ops.inputs import check_inputs, pin_hub_sets
+from diagtree.ops.experiments import keep_applied_experiment
+from diagtree.ops.inputs import check_inputs, keep_earlier_models, pin_hub_sets
 from diagtree.ops.layout import (
     CONF,
     EVALUATE,
@@ -55,7 +56,9 @@ def in_project() -> Iterator[None]:
 
 def choose_settings(overrides: Sequence[str]) -> Composition:
     """Puts the overrides in force, if the settings that they give can be used."""
-    composition = compose_settings(CONF, pin_hub_sets(overrides))
+    if not any(one.startswith("profile=") for one in overrides):
+        keep_applied_experiment()
+    composition = compose_settings(CONF, keep_earlier_models(pin_hub_sets(overrides)))
     check_inputs(composition.config)
     for path, text in composition.files.items():
         replace_text(path, text)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from diagtree.ops.layout import STATE
+from diagtree.ops.layout import records_folder
 from diagtree.ops.ownership import creating
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.terminal import notify
@@ -26,7 +26,7 @@ uvicorn.main()
 
 
 def _home() -> Path:
-    return (STATE / "prefect").resolve()
+    return (records_folder() / "prefect").resolve()
 
 
 def users_server() -> str | None:

@@ -21,7 +21,7 @@ from diagtree.utils.errors import InputError, ending_the_process
 from diagtree.utils.files import files_under, read_yaml, sha256
 from diagtree.utils.fingerprint import PACKAGE, shipped_stages
 from diagtree.utils.settings import Custom
-from diagtree.utils.terminal import notify
+from diagtree.utils.terminal import forget_notices, notify
 
 # Failures reach the user once, from the command. Prefect's own log of them goes to its server.
 _QUIET = {
@@ -38,6 +38,7 @@ def quieten() -> None:
 
 
 def run_stage(name: str) -> None:
+    forget_notices()  # a forked stage has the command's
     if name not in STAGES:
         raise InputError(f"there is no stage {name!r}; choose from {', '.join(STAGES)}")
     config = load_config(PARAMS)
@@ -47,12 +48,16 @@ def run_stage(name: str) -> None:
         flow = load_flow(name)
         upgrade_project()
         refresh_fingerprints()  # under plain `dvc repro`, so that it records the code that ran
+        from diagtree.ops.flow_runs import labelled
         from diagtree.ops.resume import checkpoints_for
-        from diagtree.ops.tracking.runs import tracked_stage
+        from diagtree.ops.tracking.runs import name_of_pass, tracked_stage
 
         with checkpoints_for(name, config) as checkpoints:
             training = checkpoints.run if checkpoints else None
-            with tracked_stage(name, settings, config, training) as tracker:
+            with (
+                tracked_stage(name, settings, config, training) as tracker,
+                labelled(config.profile, name_of_pass(config)),
+            ):
                 flow(settings, tracker, *filter(None, [checkpoints]))
 
 

@@ -1,23 +1,27 @@
 """`diagtree evaluate`: any models on any cases, with no project, DVC, Prefect or MLflow."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from diagtree.config import Config
 from diagtree.data.splits import CaseSet, SetReader
 from diagtree.env.config import TrainedLabConfig
+from diagtree.env.exported import About, read_about
 from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.costs import Forecast, forecast, spent
 from diagtree.eval.evaluation import Evaluation, fingerprint_of, starts_of
 from diagtree.eval.folder import Entry, join, with_seconds
+from diagtree.eval.health import of_evaluation
 from diagtree.eval.journal import folder_lock
 from diagtree.eval.metrics import Metrics
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel
-from diagtree.ops.compose import compose_settings
+from diagtree.ops.compose import compose_settings, with_protocol_of
 from diagtree.ops.entrants import Entrant
 from diagtree.ops.layout import REPORT, WORLD_MODEL
 from diagtree.report.page import write_report
@@ -25,8 +29,10 @@ from diagtree.report.plots import plot_accuracy_against_cost
 from diagtree.report.table import results_as_rows
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import write_csv, write_jsonl
+from diagtree.utils.fingerprint import Fingerprint
+from diagtree.utils.provenance import Provenance, weights_hash
 from diagtree.utils.store import key_for
-from diagtree.utils.terminal import notify
+from diagtree.utils.terminal import notify, warn
 
 # Models that differ in these settings may still be compared.
 _DOCTORS_OWN = re.compile(
@@ -36,9 +42,10 @@ _DOCTORS_OWN = re.compile(
 
 class Standalone:
     def __init__(self, cases: Sequence[Path | CaseSet], overrides: Sequence[str]) -> None:
-        self._overrides = ["profile=standalone", *overrides]
-        self.config = config = compose_settings(None, self._overrides).config
+        self._overrides = overrides
+        self.config = config = settings_to_evaluate(overrides)
         self._tests = read_tests(cases, config)
+        self._sources = [str(one) if isinstance(one, Path) else "FILE" for one in cases]
         needs_ours = config.evaluate.use_lab and isinstance(config.lab, TrainedLabConfig)
         if needs_ours and not (WORLD_MODEL / "model/config.json").exists():
             raise InputError("lab=world_model needs a project's own; try lab=local lab.path=FOLDER")
@@ -78,12 +85,8 @@ class Standalone:
             notify("evaluate: tools and thinking are an endpoint's, and a local model ignores them")
         config.engine.check_installed()
         folder, limit = find_model(entrant.model, entrant.revision)
-        if config.consult.context_tokens > limit:
-            # The defaults suit a large model. What the user sets comes later, and so stands.
-            replies = min(config.consult.reply_tokens, limit // 4)
-            fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
-            config = compose_settings(None, [*fitting, *self._overrides]).config
-        return folder, config
+        fitting = settings_to_evaluate(self._overrides, limit)
+        return folder, with_protocol_of(folder, fitting, self._overrides)
 
     def _test(
         self,
@@ -92,7 +95,8 @@ class Standalone:
         doctor: Path | EndpointConfig,
         config: EvaluationConfig,
     ) -> tuple[Entry, Metrics]:
-        conditions, settings = self._conditions(config)
+        made = fingerprint_of(config.for_testing(), WORLD_MODEL / "model")
+        conditions, settings = self._conditions(made)
         evaluation.add_model(entrant.name, doctor, references=config.evaluate.references)
         if config.evaluate.references:
             evaluation.add_reference_doctors()
@@ -109,14 +113,37 @@ class Standalone:
             served_by=tested.served_by,
             refused=tested.refused,
             seconds=seconds,
+            provenance=self._provenance(entrant, doctor, made),
+            made_by=about.made_by if (about := _about(doctor)) else {},
         )
+        warn(of_evaluation(metrics, [entrant.name]))
         return entry, metrics
 
-    def _conditions(self, config: EvaluationConfig) -> tuple[str, dict[str, Any]]:
-        """A hash of what compared models share, and the settings that they need not."""
+    def _provenance(
+        self, entrant: Entrant, doctor: Path | EndpointConfig, made: Fingerprint
+    ) -> Provenance:
+        inputs = {
+            test.name: key_for([d.model_dump_json() for d in test.drafts]) for test in self._tests
+        }
+        words = ["diagtree", "evaluate", "--model", entrant.model]
+        if isinstance(doctor, Path):
+            inputs[entrant.model] = weights_hash(doctor)
+            words += [] if doctor == Path(entrant.model) else ["--revision", doctor.name]
+        else:
+            words += ["--url", doctor.url] + (
+                ["--key-env", entrant.key_env] if entrant.key_env else []
+            )
+        words += [word for one in self._sources for word in ("--cases", one)]
+        command = shlex.join([*words, "--out", "DIR", *self._overrides])
+        return Provenance.of(made.model_copy(update={"data": inputs | made.data}), command)
+
+    def _conditions(self, used: Fingerprint) -> tuple[str, dict[str, Any]]:
+        """A hash of what compared models share, and the settings that they need not. Those
+        include any that a model has brought."""
+        config = self.config
         made = fingerprint_of(config.for_testing(), WORLD_MODEL / "model")
-        own = {key: value for key, value in made.settings.items() if _DOCTORS_OWN.fullmatch(key)}
-        shared = {key: value for key, value in made.settings.items() if key not in own}
+        shared = {k: value for k, value in made.settings.items() if not _DOCTORS_OWN.fullmatch(k)}
+        own = {k: value for k, value in used.settings.items() if (k, value) not in shared.items()}
         sets = {
             test.name: [
                 [draft.id for draft in test.chosen(config.evaluate.max_cases)],
@@ -134,6 +161,21 @@ class Standalone:
         write_csv(out / "results.csv", results_as_rows(with_seconds(metrics, out)))
         plot_accuracy_against_cost(metrics, out / "accuracy_cost.png")
         write_report(out, None, out / REPORT.name, self.config.report)
+
+
+def settings_to_evaluate(overrides: Sequence[str], limit: float = inf) -> Config:
+    """The defaults suit a large model, and are lowered for one whose context has that `limit`."""
+    chosen = ["profile=standalone", *overrides]
+    config = compose_settings(None, chosen).config
+    if config.consult.context_tokens <= limit:
+        return config
+    replies = min(config.consult.reply_tokens, limit // 4)
+    fitting = [f"consult.context_tokens={limit}", f"consult.reply_tokens={replies}"]
+    return compose_settings(None, [*fitting, *chosen]).config  # what the user sets stands
+
+
+def _about(doctor: Path | EndpointConfig) -> About | None:
+    return read_about(doctor) if isinstance(doctor, Path) else None
 
 
 def read_tests(sources: Sequence[Path | CaseSet], config: Config) -> list[CaseSet]:

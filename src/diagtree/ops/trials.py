@@ -140,6 +140,10 @@ class BudgetedRun(Run):
 def teach_student(trial: Trial, folder: Path) -> None:
     """As the `sft` stage would at the trial's seed, but an LLM teacher is not paid again."""
     config = trial.config.changed(seed=trial.seed)
+    if config.sft.is_skipped:
+        shutil.copytree(SFT / "model", folder.with_suffix(".partial"), dirs_exist_ok=True)
+        folder.with_suffix(".partial").rename(folder)
+        return
     prepare_torch(config.threads)
     if config.teacher.kind == "llm":
         dialogues = read_dialogues(SFT / "dialogues.jsonl", config.consult.instructions["ask"])

@@ -2,17 +2,21 @@
 
 import json
 from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from diagtree.eval.folder import read_provenance
+from diagtree.eval.health import of_evaluation
 from diagtree.report import plots
 from diagtree.report.calibration import calibrate
 from diagtree.report.config import ReportConfig
-from diagtree.report.records import read_evaluation, read_training
-from diagtree.report.results import by_set, describe_models
+from diagtree.report.records import Metrics, Scores, read_evaluation, read_training
+from diagtree.report.results import Model, by_set, describe_models
+from diagtree.report.runs import Comparison, SavedRun, compare_runs
 from diagtree.report.samples import sample_transcripts, sample_trees
 from diagtree.report.table import ENDINGS
 from diagtree.utils.errors import InputError
@@ -31,10 +35,40 @@ _TEMPLATES = Environment(
 
 
 def write_report(
-    evaluation: Path | None, training: Path | None, out: Path, config: ReportConfig
+    evaluation: Path | None,
+    training: Path | None,
+    out: Path,
+    config: ReportConfig,
+    warnings: Sequence[str] = (),
 ) -> None:
     """Either folder may be absent or unfinished. The page then says what it lacks."""
     metrics, transcripts = read_evaluation(evaluation) if evaluation else ({}, [])
+    run = SavedRun("", metrics, transcripts, read_provenance(evaluation) if evaluation else {})
+    _write(run, None, evaluation, training, out, config, warnings)
+
+
+def write_comparison(folders: Mapping[str, Path], out: Path, config: ReportConfig) -> None:
+    """Of evaluations, by their runs' names. The others are set against the first."""
+    runs = [SavedRun.read(name, folder) for name, folder in folders.items()]
+    joined = SavedRun(
+        "",
+        {model: sets for run in runs for model, sets in run.metrics.items()},
+        [one for run in runs for one in run.transcripts],
+        {f"{run.name} / {step}": made for run in runs for step, made in run.made_by.items()},
+    )
+    _write(joined, compare_runs(runs), None, None, out, config, ())
+
+
+def _write(
+    run: SavedRun,
+    comparison: Comparison | None,
+    evaluation: Path | None,
+    training: Path | None,
+    out: Path,
+    config: ReportConfig,
+    warnings: Sequence[str],
+) -> None:
+    _, metrics, transcripts, made_by = run
     curves, summary = read_training(training) if training else ({}, None)
     trees, states = sample_trees(training, config.trees)
     learning_charts = plots.learning_charts(curves, summary)
@@ -51,6 +85,9 @@ def write_report(
     script = _joined(_SCRIPTS)
     html = _TEMPLATES.get_template("page.html").render(
         models=models,
+        comparison=comparison,
+        made_by=made_by,
+        warnings=[*warnings, *(summary.warnings if summary else []), *_sick(metrics, models)],
         endings=ENDINGS,
         sets=sets,
         has_training=training is not None,
@@ -71,6 +108,14 @@ def write_report(
         replace_text(out, html)
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}") from None
+
+
+def _sick(metrics: Metrics, models: Sequence[Model]) -> Iterator[str]:
+    def plain(scores: Scores) -> dict[str, object]:
+        return {name: one.value for name, one in scores.figures.items()} | {"cases": scores.cases}
+
+    figures = {k: {name: plain(one) for name, one in sets.items()} for k, sets in metrics.items()}
+    return of_evaluation(figures, [model.name for model in models if not model.is_reference])
 
 
 def _joined(assets: list[str]) -> Markup:

@@ -138,11 +138,17 @@ class Scores(BaseModel):
 Metrics = dict[str, dict[str, Scores]]
 
 
-class Summary(BaseModel):
+class Summary(BaseModel, extra="allow"):
     """Of a training run that has finished."""
 
     chosen_round: int
     total_tokens_generated: int | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            text for key, text in (self.model_extra or {}).items() if key.startswith("warning_")
+        ]
 
 
 def read_evaluation(folder: Path) -> tuple[Metrics, list[SavedTranscript]]:

@@ -1,5 +1,6 @@
 """The rollout side of the loop. It gives a round's cases to one worker, or to a pool on Ray."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import partial
@@ -64,11 +65,13 @@ class Batch:
     cache_hit_rate: float
     """The share of the sampler's prompt tokens that it did not compute again."""
     backlog: Backlog = field(default_factory=Backlog)
+    replies: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, grown: Sequence[Rollout], attempted: int, backlog: Backlog) -> Self:
         hits = sum(one.cached_tokens for one in grown) / sum(one.prompt_tokens for one in grown)
-        return cls([one.tree for one in grown], attempted - len(grown), hits, backlog)
+        replies = sum((one.replies for one in grown), Counter[str]())
+        return cls([one.tree for one in grown], attempted - len(grown), hits, backlog, replies)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A rollout worker, which grows one case's tree at a call, and holds validation consultations."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -7,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from diagtree.data.case import Case
-from diagtree.env.actions import Answer, Order, Turn
-from diagtree.env.consultation import Ending
+from diagtree.env.actions import Answer, Order, Turn, Unparsed
+from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.patients import SteadyPatient
@@ -40,6 +41,8 @@ class Rollout:
     tree: Tree
     prompt_tokens: int
     cached_tokens: int
+    replies: Counter[str]
+    """How many were `fine`, `cut_short` and `unread`."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class RolloutWorker:
         await grow(episode.tree, episode.take_turn, algorithm, self.env.config.max_turns, seed)
         if self.tutor:
             self.tutor.add_lessons(episode.tree, episode.states, episode.answer, seed)
-        return Rollout(episode.tree, episode.prompt_tokens, episode.cached_tokens)
+        return Rollout(episode.tree, episode.prompt_tokens, episode.cached_tokens, episode.replies)
 
     async def consult(self, case: Case) -> Validation:
         env, seed = self.env, derive_seed(self.seed, "validate", case.id)
@@ -129,6 +132,13 @@ class RolloutWorker:
         reward = await whole_reward(end, correct, self.reward)
         f1 = (await score_orders(end, env.judge)).f1 if end.allows(Order) else 0.0
         return Validation(reward, correct, f1, end.cost)
+
+
+def _state_of_reply(after: Consultation) -> str:
+    if after.ended is Ending.TOKEN_LIMIT:
+        return "cut_short"
+    is_unread = after.ended is Ending.INVALID_ANSWER or isinstance(after.turns[-1].action, Unparsed)
+    return "unread" if is_unread else "fine"
 
 
 class Episode:
@@ -141,6 +151,7 @@ class Episode:
         root = Node(observation=start.consultation.prompt(), observation_tokens=start.context)
         self.tree, self.states = Tree(case.id, root, worker.version), {root: start}
         self.prompt_tokens = self.cached_tokens = 0
+        self.replies = Counter[str]()
         self.answer = RightAnswer.of(start.consultation, worker.doctor.codec)
 
     async def begin(self) -> Self:
@@ -159,6 +170,7 @@ class Episode:
         self.cached_tokens += step.sample.cached_tokens
         consultation = step.state.consultation
         turn, correct = consultation.turns[-1], await is_correct(consultation, worker.env.judge)
+        self.replies[_state_of_reply(consultation)] += 1
         node = Node(
             reply=turn.reply,
             observation=turn.observation,

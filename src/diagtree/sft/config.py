@@ -40,9 +40,14 @@ class WorldModelConfig(FitConfig):
 
 
 class SftConfig(FitConfig):
-    dialogues: Count
+    epochs: Natural
+    dialogues: Natural
     notes: Natural
     answer_weight: Positive
+
+    @property
+    def is_skipped(self) -> bool:
+        return not (self.epochs and self.dialogues)
 
 
 class TeachingConfig(EnvConfig):

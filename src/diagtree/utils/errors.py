@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from diagtree.utils.terminal import printable
+
 
 class DiagtreeError(Exception):
     """A failure whose message says all that the user needs."""
@@ -50,7 +52,7 @@ def ending_the_process() -> Iterator[None]:
     try:
         yield
     except (DiagtreeError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -25,6 +25,9 @@ CODE_FOLDERS = ("src/diagtree/", "flows/", "tasks/")
 USERS_PATHS = ("model.path", "teacher.path", "lab.path", "judge.synonyms")
 """The settings that name a file or a folder to read."""
 
+CARD, ABOUT, TRAINED_ON = "README.md", "diagtree.json", "trained_on.txt"
+"""In an exported model's folder. They describe the model, and are no part of what it computes."""
+
 # These set the pace of the work, and may be changed to get past an outage.
 _PACING = re.compile(
     r"threads|judge\.cache|.*\.(concurrency|max_failed_share|timeout|retries|api_key_env|cache_gb)"
@@ -62,13 +65,14 @@ def fingerprint(
 ) -> Fingerprint:
     """The inputs are by default the earlier stages' outputs that it depends on.
 
-    The files and the modules that the settings name count too. A model's card does not.
+    The files and the modules that the settings name count too. What describes a model does not.
     """
     values = flatten(settings.model_dump(mode="json"))
     if inputs is None:
         inputs = [Path(dep) for dep in _dependencies(stage) if dep.startswith("outputs/")]
     paths = [*inputs, *(Path(values[key]) for key in USERS_PATHS if values.get(key))]
-    files = [file for path in paths for file in files_under(path) if file.name != "README.md"]
+    files = [file for path in paths for file in files_under(path)]
+    files = [file for file in files if file.name not in (CARD, ABOUT, TRAINED_ON)]
     code = code_of(stage)
     for _, section in settings:
         if isinstance(section, Custom):

@@ -51,12 +51,12 @@ def send_traces(
                 trace_location=TraceLocation.from_experiment_id(experiment),
                 request_time=milliseconds,
                 execution_duration=0,
-                state=TraceState.OK,
-                request_preview=dialogue.messages[1]["content"][:_PREVIEW_LENGTH],
+                state=TraceState.OK if dialogue.correct else TraceState.ERROR,
+                request_preview=dialogue.heading()[:_PREVIEW_LENGTH],
                 response_preview=dialogue.outcome()[:_PREVIEW_LENGTH],
                 trace_metadata={"mlflow.sourceRun": run_id, "mlflow.trace_schema.version": "3"},
                 tags={key: str(value)[:250] for key, value in labels.items()}
-                | {"mlflow.traceName": dialogue.model},
+                | {"mlflow.traceName": dialogue.model, "verdict": dialogue.verdict},
             )
         )
         client.log_spans(experiment, list(_spans(dialogue, trace, milliseconds)))
@@ -86,7 +86,8 @@ def _spans(dialogue: Trace, trace: str, milliseconds: int) -> Iterator[Span]:
         )
 
     messages = dialogue.messages
-    yield span(0, dialogue.model, "AGENT", {"messages": messages[:2]}, {"messages": messages[2:]})
+    given = {"case": dialogue.case, "verdict": dialogue.verdict, "messages": messages[:2]}
+    yield span(0, dialogue.model, "AGENT", given, {"messages": messages[2:]})
     for place in range(2, len(messages)):
         before, message = messages[place - 1], messages[place]
         if message["role"] == "assistant":

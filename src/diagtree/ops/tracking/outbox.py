@@ -14,7 +14,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel, ValidationError
 
-from diagtree.ops.layout import STATE
+from diagtree.ops.layout import records_folder
 from diagtree.ops.ownership import creating
 from diagtree.ops.tracking.internals import follow_move, send_traces
 from diagtree.ops.tracking.traces import Trace
@@ -22,6 +22,7 @@ from diagtree.utils.files import replace_text
 from diagtree.utils.terminal import notify
 
 FOLDER_TAG = "diagtree.folder"
+MADE_TAG, NOTE_TAG = "diagtree.made", "mlflow.note.content"
 RETRY_SECONDS = 30
 _RUN_TAG = "diagtree.run"
 _RECORD = "record.json"
@@ -29,6 +30,15 @@ _ABOUT = {
     "mlflow.experimentKind": "custom_model_development",
     "mlflow.note.content": "A run for each pass over the pipeline, with a child for each stage.",
 }
+
+
+class Link(BaseModel):
+    """To a page of the run that made an output, whichever pass or machine that was."""
+
+    title: str
+    made: str
+    """That run's `MADE_TAG`."""
+    page: str
 
 
 class Record(BaseModel, ser_json_inf_nan="constants"):
@@ -44,6 +54,8 @@ class Record(BaseModel, ser_json_inf_nan="constants"):
     tags: dict[str, str] = {}
     metrics: list[tuple[str, float, int]] = []
     traces: list[Trace] = []
+    links: list[Link] = []
+    """They follow the description, which is among the tags."""
     status: str | None = None
     ends_others: bool = False
     """This folder's runs that are still marked as running were killed."""
@@ -54,7 +66,7 @@ def users_server() -> str | None:
 
 
 def outbox_folder() -> Path:
-    return STATE / "outbox" / ("server" if users_server() else "local")
+    return records_folder() / "outbox" / ("server" if users_server() else "local")
 
 
 class Mlflow:
@@ -64,11 +76,12 @@ class Mlflow:
         # The outbox tries again. MLflow's own retries would hold training up for minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-        name, database = os.environ.get("MLFLOW_EXPERIMENT_NAME", "diagtree"), STATE / "mlflow.db"
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "diagtree")
+        database = records_folder() / "mlflow.db"
         with creating(database):
             self.client = MlflowClient(users_server() or f"sqlite:///{database.resolve()}")
             found = self.client.get_experiment_by_name(name)
-        files = None if users_server() else (STATE / "artifacts").resolve().as_uri()
+        files = None if users_server() else database.with_name("artifacts").resolve().as_uri()
         if found and files and found.artifact_location != files:
             follow_move(database, found.artifact_location, files)
         self.experiment = (
@@ -100,6 +113,8 @@ class Mlflow:
         run_id, tags = self.id_of(record), dict(record.tags)
         if record.parent:
             tags["mlflow.parentRunId"] = self.id_of(Record(run=record.parent))
+        if links := [text for link in record.links for text in self._written(link)]:
+            tags[NOTE_TAG] += f"\n\n{' · '.join(links)}"
         new = [one for one in record.metrics if (run_id, one[0], one[2]) not in self._logged]
         client.log_batch(
             run_id,
@@ -117,6 +132,12 @@ class Mlflow:
             client.update_run(run_id, record.status)
         elif record.status:
             client.set_terminated(run_id, record.status, when)
+
+    def _written(self, link: Link) -> Iterator[str]:
+        wanted = f"tags.`{MADE_TAG}` = '{link.made}'"
+        for run in self.client.search_runs([self.experiment], wanted, max_results=1):
+            address = f"#/experiments/{self.experiment}/runs/{run.info.run_id}/{link.page}"
+            yield f"[{link.title}]({address})"
 
 
 class Outbox:

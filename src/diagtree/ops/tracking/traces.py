@@ -22,6 +22,13 @@ class Trace(BaseModel):
     truth: str
     diagnosis: str | None = None
 
+    @property
+    def verdict(self) -> str:
+        return "right" if self.correct else "wrong"
+
+    def heading(self) -> str:
+        return f"{self.case} ({self.verdict}): {self.messages[1]['content']}"
+
     def outcome(self) -> str:
         verdict = "right" if self.correct else f"wrong: it is {self.truth}"
         return f"{self.model}: {self.diagnosis or 'no diagnosis'} ({verdict})"

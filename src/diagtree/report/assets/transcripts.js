@@ -22,6 +22,7 @@ function outcomesFor(left, right) {
     ...alone,
     fixed: [byRl ? "Fixed by RL" : `Right only for ${right}`, went(0, 1)],
     broken: [byRl ? "Broken by RL" : `Right only for ${left}`, went(1, 0)],
+    disagree: ["They disagree", (one, other) => went(0, 1)(one, other) || went(1, 0)(one, other)],
     neither: ["Wrong for both", went(0, 0)],
   };
 }

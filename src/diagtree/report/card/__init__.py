@@ -1,4 +1,4 @@
-"""The model card in an exported model's folder."""
+"""The model card in an exported model's folder, and the files that say the same to programs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,12 +7,16 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from yaml import safe_dump
 
+from diagtree.data.lineage import note_training
 from diagtree.data.recipes import CaseGenerator, is_recipe, read_recipe
+from diagtree.data.splits import stored_drafts
 from diagtree.env.actions import ACTION_SETS, sets_within
 from diagtree.env.config import EnvConfig
-from diagtree.utils.files import read_json, read_text, replace_text, sha256
+from diagtree.env.exported import About, ModelProtocol, Parent, read_about
+from diagtree.utils.files import read_json, read_text, replace_text, sha256, write_json
+from diagtree.utils.fingerprint import ABOUT, CARD, fingerprint
+from diagtree.utils.provenance import Provenance, weights_hash
 
-CARD = "README.md"
 _TEMPLATE = Path(__file__).with_name("template.md")
 
 
@@ -20,15 +24,43 @@ def is_from_scratch(model: Path) -> bool:
     return (model / CARD).is_file() and "from_scratch: true" in read_text(model / CARD).splitlines()
 
 
+def without_front_matter(model: Path) -> str:
+    return read_text(model / CARD).split("---\n", 2)[2].lstrip()
+
+
+def _write_about(
+    model: Path, start: Path | None, stage: str, name: str, config: EnvConfig
+) -> About:
+    """RL goes on with what SFT began, and has the same parent."""
+    made = {stage: Provenance.of(fingerprint(stage, config), f"dvc repro {stage}")}
+    parent = None
+    if stage == "sft":
+        parent = Parent(name=name, weights=weights_hash(start)) if start else None
+    elif before := start and read_about(start):
+        parent, made = before.parent, before.made_by | made
+    protocol = ModelProtocol.of(config)
+    about = About(protocol=protocol, weights=weights_hash(model), parent=parent, made_by=made)
+    write_json(model / ABOUT, about.model_dump(mode="json"))
+    return about
+
+
 def write_card(
     model: Path,
+    start: Path | None,
     cases: Path,
     config: EnvConfig,
     origin: Mapping[str, Any],
     sft: Mapping[str, Any] | None = None,
     rl: Mapping[str, Any] | None = None,
 ) -> None:
-    """With the figures of either stage. Test figures come later, and may not change this output."""
+    """With the figures of either stage. Test figures come later, and may not change this output.
+
+    `start` is the model that the stage began with, if any.
+    """
+    name = origin.get("base_model") or (start.resolve().name if start else "")
+    about = _write_about(model, start, "train" if rl else "sft", name, config)
+    has_learnt = rl or (sft and sft["steps"])
+    note_training(model, start, stored_drafts(cases / "train.jsonl") if has_learnt else [])
     summary = read_json(cases / "summary.json")
     data = {
         split: {
@@ -44,6 +76,7 @@ def write_card(
     text = template.render(
         front_matter=safe_dump(metadata),
         metadata=metadata,
+        about=about,
         data=data,
         listed_data=safe_dump(data, sort_keys=False, allow_unicode=True),
         config=config,
