@@ -87,7 +87,8 @@ def test_the_documented_program_holds_a_consultation(sft_folder, cases, monkeypa
 
 
 @pytest.mark.slow
-def test_trl_trains_in_the_environment(sft_folder, cases):
+def test_trl_trains_in_the_environment(sft_folder, cases, monkeypatch):
+    monkeypatch.delenv("LOCAL_RANK", raising=False)  # from a DeepSpeed in this process
     write_lines(Path("mine.jsonl"), [case.record() for case in cases[:8]])
     example = ROOT / "examples/train_with_trl.py"
     command = [sys.executable, example, sft_folder, "mine.jsonl", "out", "2", "actions=ask"]

@@ -53,10 +53,10 @@ def test_the_experiments_reach_mlflow_and_one_report_compares_them(study):
     assert "trained.clinic_sheet.accuracy" in dear.metrics
     assert any(name.startswith("quick-seed0-cheap") for name in named)
     page = text_of(study.folder / "outputs/comparison.html")
-    assert "reward.turn 0.005 0.2" in page
+    assert "reward.turn 0.02 0.2" in page
     assert re.search(r"dear / trained clinic_sheet [+\N{MINUS SIGN}]\d", page)
     [table] = (said for line, said in study.said.items() if line.startswith("dvc exp show"))
-    assert re.search(r"\[dear\] +[\d.]+ +0\.2", table)
+    assert re.search(r"\[dear\] +\| [\d.]+ +\| 0\.2 ", table)
 
 
 def test_an_applied_experiment_stays_in_force(study):

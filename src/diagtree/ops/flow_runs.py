@@ -37,8 +37,11 @@ class Server:
     @classmethod
     def note_outage(cls, cause: Exception) -> None:
         if cls._failed_at == -inf:
-            kind = type(cause).__name__
-            notify(f"warning: Prefect does not answer ({kind}). The work goes on, and is not shown")
+            fault = f"does not answer ({type(cause).__name__})"
+            if isinstance(cause, httpx.HTTPStatusError):
+                fault = f"could not record a run (HTTP {cause.response.status_code}). Its own log "
+                fault += "has the cause, such as that its database cannot be written"
+            notify(f"warning: Prefect {fault}. The work goes on, and is not shown")
         cls._failed_at = time.monotonic()
 
     @classmethod

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from diagtree.ops.layout import STATE
 from diagtree.utils import stopping
-from diagtree.utils.errors import DiagtreeError
+from diagtree.utils.errors import DiagtreeError, InputError
 from diagtree.utils.files import replace_text
 from diagtree.utils.store import key_for
 
@@ -88,9 +88,20 @@ def folder_name() -> str:
     return key_for(path.read_text(encoding="utf-8"), str(path.resolve()))[:16]
 
 
+def check_database_path(folder: Path) -> None:
+    """Prefect and MLflow cut an address at a `?`, and MLflow writes a path into SQL unescaped."""
+    path = str(folder.resolve())
+    if "?" in path or ("'" in path and '"' in path):
+        raise InputError(
+            f"{path}: Prefect and MLflow cannot keep a database under a path with a question mark, "
+            "or with both kinds of quotation mark; rename the folder"
+        )
+
+
 @contextmanager
 def creating(database: Path) -> Iterator[None]:
     """If a kill cuts short the making of a database, the next run makes it again."""
+    check_database_path(database.parent)
     unfinished = database.with_suffix(".unfinished")
     with FileLock(database.with_suffix(".lock")):  # `diagtree ui` may start beside a run
         if unfinished.exists():

@@ -16,6 +16,7 @@ from diagtree.config import STAGES
 from diagtree.data.splits import PINNED
 from diagtree.ops.git import committer, git
 from diagtree.ops.layout import CONF, FINGERPRINTS, OWN, REFERENCE, SOURCE, STAGE_GRAPH, new_file
+from diagtree.ops.ownership import check_database_path
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import files_under, read_text, read_yaml, replace_text
 from diagtree.utils.fingerprint import CODE_FOLDERS, PACKAGE, SHIPPED_GRAPH, code_of, shipped_stages
@@ -33,6 +34,7 @@ def init_project(folder: Path) -> None:
     """The folder may exist, and nothing in it is replaced. A new repository gets a first commit."""
     if not shutil.which("git"):
         raise InputError("a project needs git, which is not installed")
+    check_database_path(folder)
     files = _project_files()
     if taken := [str(path) for path in files if (folder / path).exists()]:
         raise InputError(f"{folder / taken[0]} exists already; choose another folder")
