@@ -5,6 +5,7 @@ from diagtree.eval.config import EvaluationConfig
 from diagtree.eval.evaluation import Evaluation
 from diagtree.eval.health import of_evaluation
 from diagtree.ops.layout import EVALUATE, TRAIN
+from diagtree.ops.repeating import command_for
 from diagtree.ops.tracking.results import show_results
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.plots import plot_accuracy_against_cost
@@ -22,7 +23,7 @@ test_references = task(Evaluation.add_reference_doctors)
 @task
 def save_results(evaluation: Evaluation, config: EvaluationConfig, tracker: Tracker) -> None:
     trained = about.made_by if (about := read_about(TRAIN / "model")) else {}
-    made = Provenance.of(fingerprint("evaluate", config), "dvc repro evaluate")
+    made = Provenance.of(fingerprint("evaluate", config), command_for("evaluate"))
     metrics = evaluation.save(trained | {"evaluate": made})
     warn(of_evaluation(metrics, ["sft", "trained"]))
     accuracies = [

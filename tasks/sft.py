@@ -10,6 +10,7 @@ from diagtree.env.exported import ModelProtocol, read_about
 from diagtree.models.config import HubModel
 from diagtree.models.saving import save_model
 from diagtree.ops.layout import CASES, SFT
+from diagtree.ops.repeating import command_for
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import is_from_scratch, write_card
 from diagtree.sft.dialogues import as_chains, count_cut, read_dialogues, save_dialogues
@@ -61,5 +62,5 @@ def _describe(pretrained: Path | None, config: SftStage, summary: dict[str, Any]
     origin: dict[str, Any] = {"from_scratch": not pretrained or is_from_scratch(pretrained)}
     origin |= {} if config.sft.is_skipped else {"teacher": config.teacher.kind}
     origin |= {"base_model": config.model.name} if isinstance(config.model, HubModel) else {}
-    write_card(SFT / "model", pretrained, CASES, config, origin, sft=summary)
+    write_card(SFT / "model", pretrained, CASES, config, origin, command_for("sft"), sft=summary)
     write_json(SFT / "metrics.json", summary)

@@ -8,6 +8,7 @@ from huggingface_hub import metadata_load
 from diagtree.config import TrainStage
 from diagtree.loop import Run
 from diagtree.ops.layout import CASES, SFT, TRAIN
+from diagtree.ops.repeating import command_for
 from diagtree.ops.tracking.runs import Tracker
 from diagtree.report.card import without_front_matter, write_card
 from diagtree.tasks import call, task
@@ -45,6 +46,6 @@ def describe_model(config: TrainStage, summary: dict[str, Any], tracker: Tracker
     algorithm = getattr(config.algorithm, "kind", "a custom algorithm")
     origin = metadata_load(SFT / "model" / CARD) or {}
     model, figures = TRAIN / "model", {"algorithm": algorithm, **summary}
-    write_card(model, SFT / "model", CASES, config, origin, rl=figures)
+    write_card(model, SFT / "model", CASES, config, origin, command_for("train"), rl=figures)
     tracker.log_text(CARD, without_front_matter(model))  # which MLflow would show as text
     tracker.log_file(model / ABOUT)

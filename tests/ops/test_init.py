@@ -60,6 +60,13 @@ def test_the_users_files_are_neither_replaced_nor_committed(tmp_path, study):
     assert (study / "params.yaml").read_text() == "edited"
 
 
+@pytest.mark.parametrize("name", ["why?", 'Ann\'s "best"'])
+def test_a_path_that_the_databases_cannot_use_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="rename the folder"):
+        init_project(tmp_path / name)
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_repository_that_exists_gets_no_commit(tmp_path):
     git(tmp_path, "init")
     init_project(tmp_path)

@@ -54,6 +54,7 @@ def test_the_experiments_reach_mlflow_and_one_report_compares_them(study):
     assert any(name.startswith("quick-seed0-cheap") for name in named)
     page = text_of(study.folder / "outputs/comparison.html")
     assert "reward.turn 0.02 0.2" in page
+    assert re.search(r"diagtree run --until train profile=quick [\w=./ -]* reward.turn=0.02 ", page)
     assert re.search(r"dear / trained clinic_sheet [+\N{MINUS SIGN}]\d", page)
     [table] = (said for line, said in study.said.items() if line.startswith("dvc exp show"))
     assert re.search(r"\[dear\] +\| [\d.]+ +\| 0\.2 ", table)
@@ -76,6 +77,14 @@ def test_a_pass_that_only_reports_has_both_models_figures_and_leads_to_the_curve
     curves = re.search(r"curves\]\(#/experiments/1/runs/(\w+)/", newest.tags["mlflow.note.content"])
     run = MlflowClient(study.tracking_uri).get_run(curves[1])
     assert (run.info.run_name, run.data.params["reward.turn"]) == ("train", "0.2")
+
+
+def test_an_edit_to_the_settings_makes_the_results_stale(study):
+    own = study.folder / "conf/config.yaml"
+    own.write_text((before := own.read_text()).replace("rounds: 5", "rounds: 6"))
+    said = study.call("diagtree", "report")
+    own.write_text(before)
+    assert "these results are stale: conf now gives another train.rounds." in said
 
 
 def test_a_stages_progress_and_a_sick_runs_warning_reach_prefect(study, users_prefect):

@@ -7,6 +7,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
+from diagtree.report.config import ReportConfig
+from diagtree.report.page import write_comparison
 from diagtree.rl.tree import Decision, Node, Tree
 from reports import (
     browsing,
@@ -296,3 +298,18 @@ def test_a_dialogue_that_was_cut_short_is_counted_once_even_without_transcripts(
         assert f"1 {overflowed} of mine, counted as wrong, overflowed" in text
         assert f"1 {ran_out} of mine, counted as wrong, ran out of tokens" in text
         (tmp_path / "evaluate/transcripts.jsonl").unlink(missing_ok=True)
+
+
+def test_a_comparison_opens_on_its_two_runs_and_finds_where_they_disagree(run, tmp_path):
+    ward = [outcome("c5", "Flu", "Flu"), outcome("c6", "Flu", "Gout")]
+    ward[1][0].messages[1] = outcome("c6", "Flu", "Flu")[0].messages[1]  # with the same options
+    write_evaluation(tmp_path, {("sft", "ward"): ward, ("trained", "ward"): ward})
+    folders = {"a": run / "evaluate", "b": tmp_path / "evaluate"}
+    write_comparison(
+        folders, out := tmp_path / "page.html", ReportConfig(trees=1, cases=200, traces=0)
+    )
+    with browsing(out) as page:
+        page.locator("#outcome").select_option(label="They disagree")
+        expect(page.locator("#rows button")).to_have_count(1)
+        expect(page.locator(READING).first).to_contain_text("c6")
+        expect(page.locator("#reading")).to_contain_text("b / trained")

@@ -37,6 +37,7 @@ def test_a_dialogue_that_ran_out_of_tokens_is_not_also_called_unread():
         return [*of_evaluation({"m": {"set": {"cases": 10, **scores}}}, ["m"])]
 
     assert warnings(over_long=1, unparsed=0.2) == []
+    assert warnings(over_long=9, single_turns_over_long=9) == []
     [cut], [unread] = warnings(over_long=5, unparsed=0.5), warnings(over_long=0, unparsed=0.5)
     assert "consult.reply_tokens" in cut
     assert "consult.instructions" in unread
@@ -67,7 +68,7 @@ def test_runs_are_paired_only_on_the_cases_that_both_had(tmp_path, monkeypatch, 
 
     monkeypatch.chdir(tmp_path)
     write("a", {"p": True, "q": False, "r": False, "s": True, "ours": False})
-    write("b", {"p": True, "q": True, "r": True, "s": False, "theirs": True})
+    write("b", {"theirs": True, "p": True, "q": True, "r": True, "s": False})  # so the ids shift
     page = text_of(report_on(["a", "b"], None, []))
     assert re.search(r"b / m s \+25\.0 \S+ to \S+ 4 2 1 ", page)
     assert "do not record their settings: a, b" in page

@@ -17,6 +17,7 @@ from diagtree.data.suite_page import write_suite_page
 from diagtree.data.vignettes import untold_warning
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import write_json, write_jsonl
+from diagtree.utils.fingerprint import TRAINED_ON
 from diagtree.utils.terminal import notify
 
 _PROBLEMS_SHOWN = 20
@@ -106,6 +107,8 @@ def validate(
     findings = Findings([len(rows) for *_, rows in sets])
     findings.nothing_to_learn = sum(row.hides_nothing for *_, rows in sets for row in rows)
     findings.warnings += _warnings(sets)
+    if parent and (parent / "config.json").is_file() and not (parent / TRAINED_ON).is_file():
+        notify(f"{parent} does not say what it was trained on, so no overlap with it can be found")
     allowed = {"leak": findings.leaks} | ({"overlap": findings.tolerated} if allow_overlap else {})
     context = gx.get_context(project_config=_project(docs), mode="ephemeral")
     frames = context.data_sources.add_pandas("cases")

@@ -25,6 +25,8 @@ from diagtree.env.commitment import named_diagnosis
 from diagtree.env.options import is_an_option, named_option
 from diagtree.inference.endpoint import Message, Reply
 
+BUDGET_LINE = "The budget for exams is "
+
 
 class Ending(StrEnum):
     ANSWERED = "answered"
@@ -77,7 +79,7 @@ class Consultation:
 
     def prompt(self) -> str:
         options = [f"{key}: {text}" for key, text in self.case.options.items()]
-        budget = "" if self.budget is None else f"The budget for exams is {self.budget:.10g}."
+        budget = "" if self.budget is None else f"{BUDGET_LINE}{self.budget:.10g}."
         lines = [self.case.opening, budget, *self.shown, self.case.question, *options]
         return "\n".join(filter(None, lines))
 

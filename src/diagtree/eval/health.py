@@ -11,10 +11,11 @@ def of_evaluation(metrics: Mapping[str, Any], models: Iterable[str]) -> Iterator
         for name, scores in metrics.get(model, {}).items():
             if name.endswith("_without_repeats") or not scores["cases"]:
                 continue
-            cut = scores.get("over_long", 0) / (scores["cases"] * scores.get("samples", 1))
+            whole = scores.get("over_long", 0) - scores.get("single_turns_over_long", 0)
+            cut = whole / (scores["cases"] * scores.get("samples", 1))
             if cut > _CUT_SHORT:
                 yield (
-                    f"{model} ran out of tokens in {min(cut, 1):.0%} of the cases of {name}; raise "
+                    f"{model} ran out of tokens in {cut:.0%} of the cases of {name}; raise "
                     "consult.reply_tokens or consult.context_tokens"
                 )
             if (unread := (scores.get("unparsed") or 0) - cut) > _UNREAD:

@@ -34,6 +34,8 @@ def score(outcomes: Sequence[Outcome], attempted: int) -> Scores:
         "failed": attempted - cases,
         "over_long": sum(endings[ending] for ending in _OVER_LONG),
     }
+    if single := scores["over_long"] - sum(one.ended in _OVER_LONG for one in whole):
+        scores["single_turns_over_long"] = single
     if no_reply := {ending.value: endings[ending] for ending in _NO_REPLY if endings[ending]}:
         scores["no_reply"] = no_reply
     if failed := sum(one.single_turns_failed or 0 for one in whole):

@@ -1,7 +1,7 @@
 """`diagtree run`: compose the settings, then let DVC reproduce what is stale."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from diagtree.config import STAGES, TRAINING_STAGES, Config, load_config
 from diagtree.models.config import NewModel
@@ -21,11 +21,13 @@ from diagtree.ops.layout import (
 )
 from diagtree.ops.ownership import owning_folder
 from diagtree.ops.project import refresh_fingerprints
+from diagtree.ops.repeating import lacking
 from diagtree.ops.stage import planned, quieten, reproduce_forking
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
-from diagtree.utils.files import read_json, replace_text
+from diagtree.utils.files import read_json, read_yaml, replace_text
+from diagtree.utils.settings import flatten
 from diagtree.utils.terminal import notify
 
 
@@ -60,6 +62,10 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
         keep_applied_experiment()
     composition = compose_settings(CONF, keep_earlier_models(pin_hub_sets(overrides)))
     check_inputs(composition.config)
+    if not overrides and PARAMS.is_file():
+        with suppress(InputError):  # a damaged file is simply replaced
+            if changed := lacking(flatten(read_yaml(PARAMS) or {}), composition):
+                notify(f"{CONF} gives other values than {PARAMS} had of {', '.join(changed):.1000}")
     for path, text in composition.files.items():
         replace_text(path, text)
     if composition.overrides:

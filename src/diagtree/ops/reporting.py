@@ -5,19 +5,31 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from diagtree.config import STAGES
 from diagtree.eval.health import of_world_model
-from diagtree.ops.compose import settings_here
-from diagtree.ops.dvc_commands import as_locked, stale_stages
-from diagtree.ops.experiments import commit_of
-from diagtree.ops.layout import EVALUATE, OUTPUTS, REPORT, TRAIN, VALIDATE, WORLD_MODEL, is_project
+from diagtree.ops.compose import compose_settings, settings_here
+from diagtree.ops.dvc_commands import as_locked, locked_params, stale_stages
+from diagtree.ops.experiments import commit_of, keep_applied_experiment
+from diagtree.ops.layout import (
+    CONF,
+    EVALUATE,
+    OUTPUTS,
+    REPORT,
+    TRAIN,
+    VALIDATE,
+    WORLD_MODEL,
+    is_project,
+)
 from diagtree.ops.ownership import is_running
 from diagtree.ops.pipeline import require_project
 from diagtree.ops.project import refresh_fingerprints
+from diagtree.ops.repeating import lacking
 from diagtree.ops.stage import quieten
 from diagtree.report.config import ReportConfig
 from diagtree.report.page import write_comparison, write_report
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json
+from diagtree.utils.settings import flatten
 from diagtree.utils.terminal import warn
 
 COMPARISON = "comparison.html"
@@ -72,12 +84,20 @@ def _staleness() -> list[str]:
     if is_running():  # and DVC is busy
         return ["these results may be stale, as a run is in progress"]
     refresh_fingerprints()
-    if not (stages := stale_stages("evaluate")):
+    if stages := stale_stages("evaluate"):
+        cause = f"the cases, the settings or the code of {', '.join(stages)} have changed since"
+    elif keys := _edited_settings():
+        cause = f"{CONF} now gives another {', '.join(keys):.300}"
+    else:
         return []
-    return [
-        f"these results are stale: the cases, the settings or the code of {', '.join(stages)} "
-        "have changed since. `diagtree run` brings them up to date"
-    ]
+    return [f"these results are stale: {cause}. `diagtree run` brings them up to date"]
+
+
+def _edited_settings() -> list[str]:
+    """DVC sees an edit in `conf/` only once a run has copied it to `params.yaml`."""
+    keep_applied_experiment()
+    used = flatten(locked_params(*STAGES.keys() - {"report"}))
+    return list(lacking(used, compose_settings(CONF, [])))
 
 
 def _figures(stage: Path) -> dict[str, Any]:

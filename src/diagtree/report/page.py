@@ -16,7 +16,7 @@ from diagtree.report.calibration import calibrate
 from diagtree.report.config import ReportConfig
 from diagtree.report.records import Metrics, Scores, read_evaluation, read_training
 from diagtree.report.results import Model, by_set, describe_models
-from diagtree.report.runs import Comparison, SavedRun, compare_runs
+from diagtree.report.runs import Comparison, SavedRun, compare_runs, with_shared_ids
 from diagtree.report.samples import sample_transcripts, sample_trees
 from diagtree.report.table import ENDINGS
 from diagtree.utils.errors import InputError
@@ -49,7 +49,7 @@ def write_report(
 
 def write_comparison(folders: Mapping[str, Path], out: Path, config: ReportConfig) -> None:
     """Of evaluations, by their runs' names. The others are set against the first."""
-    runs = [SavedRun.read(name, folder) for name, folder in folders.items()]
+    runs = with_shared_ids([SavedRun.read(name, folder) for name, folder in folders.items()])
     joined = SavedRun(
         "",
         {model: sets for run in runs for model, sets in run.metrics.items()},
@@ -80,7 +80,8 @@ def _write(
     sets = by_set(metrics, transcripts, models)
     cases = sample_transcripts(sets, [model.name for model in models], config.cases)
     calibration = calibrate(states)
-    data = {"explorer": trees.data, "transcripts": cases.data}
+    pair = [comparison.baseline, comparison.pairings[0].model] if comparison else ["", "trained"]
+    data = {"explorer": trees.data, "transcripts": cases.data | {"pair": pair}}
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     script = _joined(_SCRIPTS)
     html = _TEMPLATES.get_template("page.html").render(

@@ -1,12 +1,13 @@
 """Several runs in one report: what they differ in, and their paired differences."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, Self
 
+from diagtree.env.consultation import BUDGET_LINE
 from diagtree.eval.folder import read_provenance
 from diagtree.eval.metrics import difference
 from diagtree.report.records import Estimate, Metrics, SavedTranscript, read_evaluation
@@ -16,6 +17,8 @@ from diagtree.utils.provenance import Provenance
 
 _Right = dict[str, dict[str, list[bool]]]
 """By set and by case, whether each sample was right."""
+_Patient = tuple[str, tuple[str, ...], str | None]
+"""Its set, the lines of its opening, and its answer."""
 
 
 class SavedRun(NamedTuple):
@@ -58,13 +61,47 @@ class SavedRun(NamedTuple):
         return found
 
     def right(self, model: str) -> _Right:
-        """A case is known by its opening too, as other files may use the same ids."""
         right: _Right = defaultdict(lambda: defaultdict(list))
         for one in self.transcripts:
             if one.model == model and one.protocol == "end_to_end":
-                opening = one.messages[1]["content"].partition("\n")[0]
-                right[one.set][f"{one.case}\n{opening}"].append(one.correct)
+                right[one.set][one.case].append(one.correct)
         return right
+
+    def patients(self) -> dict[tuple[str, str], _Patient]:
+        """By set and id."""
+        found = {}
+        for one in self.transcripts:
+            if one.protocol == "end_to_end":
+                lines = one.messages[1]["content"].splitlines()
+                opening = tuple(line for line in lines if not line.startswith(BUDGET_LINE))
+                found[one.set, one.case] = one.set, opening, one.truth
+        return found
+
+
+def with_shared_ids(runs: list[SavedRun]) -> list[SavedRun]:
+    """Each case takes the id that it has in the first run with it.
+
+    A sheet's ids shift when a row is added, so a case is known by its opening and its answer. Only
+    where a run has several with the same ones does the id count too.
+    """
+    patients = [run.patients() for run in runs]
+    alike = {one for own in patients for one, times in Counter(own.values()).items() if times > 1}
+    names: dict[tuple[_Patient, str], str] = {}
+    taken: set[tuple[str, str]] = set()
+    renamed = []
+    for run, own in zip(runs, patients, strict=True):
+        ids = {}
+        for (name, case), patient in own.items():
+            if (key := (patient, case if patient in alike else "")) not in names:
+                names[key] = f"{case} of {run.name}" if (name, case) in taken else case
+                taken.add((name, case))
+            ids[name, case] = names[key]
+        transcripts = [
+            one.model_copy(update={"case": ids.get((one.set, one.case), one.case)})
+            for one in run.transcripts
+        ]
+        renamed.append(run._replace(transcripts=transcripts))
+    return renamed
 
 
 class Pairing(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -78,7 +79,7 @@ class Mlflow:
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "diagtree")
         database = records_folder() / "mlflow.db"
-        with creating(database):
+        with nullcontext() if users_server() else creating(database):
             self.client = MlflowClient(users_server() or f"sqlite:///{database.resolve()}")
             found = self.client.get_experiment_by_name(name)
         files = None if users_server() else database.with_name("artifacts").resolve().as_uri()

@@ -16,6 +16,7 @@ from diagtree.ops.dvc_commands import locked_params
 from diagtree.ops.git import attempt
 from diagtree.ops.layout import CASES, CHOSEN, CONF, FINGERPRINTS, LAYERS, LOCK, OUTPUTS, PARAMS
 from diagtree.ops.ownership import folder_name, invocation
+from diagtree.ops.repeating import command_for
 from diagtree.ops.tracking.outbox import FOLDER_TAG, MADE_TAG, NOTE_TAG, Link, Record, outbox
 from diagtree.ops.tracking.traces import Trace
 from diagtree.utils.files import sha256
@@ -138,8 +139,9 @@ def tracked_stage(
     parent.begin(" ".join([name_of_pass(config), *_changes(config)]), config, None, alone=True)
     tracker = Tracker(key_for(training or uuid4().hex, settings.model_dump()), parent)
     tracker.begin(stage, settings, parent.run, alone=False)
-    tracker.tag({"command": f"dvc repro {stage}" if stage in STAGES else "diagtree serve"})
-    parent.tag({"command": "dvc repro"})
+    command = command_for(stage) if stage in STAGES else "diagtree serve"
+    tracker.tag({"command": command[:_NOTE_LENGTH]})
+    parent.tag({"command": command_for("report")[:_NOTE_LENGTH]})
     with _ending(tracker):
         yield tracker
         tracker.tag({MADE_TAG: outputs_of(stage)})

@@ -50,10 +50,11 @@ function rowButton(row, compared) {
   return button;
 }
 
-function startTranscripts({ models, sets }) {
+function startTranscripts({ models, sets, pair }) {
   const [search, protocol, outcome] = ["search", "protocol", "outcome"].map(byId);
   const [left, right, list] = ["left", "right", "rows"].map(byId);
-  const usual = { left: 0, right: Math.max(models.indexOf("trained"), 0) };
+  const [first, second] = pair.map((model) => Math.max(models.indexOf(model), 0));
+  const usual = { left: first, right: second };
   const compared = () => [...new Set([+left.value, +right.value])];
   let set = sets[0];
   let confusion = null;

@@ -29,10 +29,10 @@ def without_front_matter(model: Path) -> str:
 
 
 def _write_about(
-    model: Path, start: Path | None, stage: str, name: str, config: EnvConfig
+    model: Path, start: Path | None, stage: str, name: str, config: EnvConfig, command: str
 ) -> About:
     """RL goes on with what SFT began, and has the same parent."""
-    made = {stage: Provenance.of(fingerprint(stage, config), f"dvc repro {stage}")}
+    made = {stage: Provenance.of(fingerprint(stage, config), command)}
     parent = None
     if stage == "sft":
         parent = Parent(name=name, weights=weights_hash(start)) if start else None
@@ -50,15 +50,16 @@ def write_card(
     cases: Path,
     config: EnvConfig,
     origin: Mapping[str, Any],
+    command: str,
     sft: Mapping[str, Any] | None = None,
     rl: Mapping[str, Any] | None = None,
 ) -> None:
     """With the figures of either stage. Test figures come later, and may not change this output.
 
-    `start` is the model that the stage began with, if any.
+    `start` is the model that the stage began with, if any, and `command` repeats the stage.
     """
     name = origin.get("base_model") or (start.resolve().name if start else "")
-    about = _write_about(model, start, "train" if rl else "sft", name, config)
+    about = _write_about(model, start, "train" if rl else "sft", name, config, command)
     has_learnt = rl or (sft and sft["steps"])
     note_training(model, start, stored_drafts(cases / "train.jsonl") if has_learnt else [])
     summary = read_json(cases / "summary.json")
