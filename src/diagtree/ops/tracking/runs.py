@@ -121,7 +121,8 @@ def name_of_pass(config: Config) -> str:
 def _changes(config: Config) -> list[str]:
     """The first few settings that differ from those of the last pass."""
     then, now = flatten(locked_params()), flatten(config.model_dump())
-    changed = [key for key in now if key in then and then[key] != now[key] and key != "seed"]
+    now = {key: now[key] for key in now if key.split(".")[0] not in ("seed", "watch")}
+    changed = [key for key in now if key in then and then[key] != now[key]]
     changed.sort(key=lambda key: not key.endswith(".kind"))
     return [f"{key}={now[key]!s:.30}" for key in changed[:_CHANGES_NAMED]]
 
