@@ -18,6 +18,7 @@ from diagtree.inference.embedded import EmbeddedSampler
 from diagtree.inference.engines import EngineConfig, Request
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
 from diagtree.inference.scorers import CriticScorer
+from diagtree.models import cpu_operators
 from diagtree.models.attention.cached import CachedPlan
 from diagtree.models.loading import load_language_model
 from diagtree.utils.errors import InputError, SyncError
@@ -143,6 +144,21 @@ def test_a_cache_that_cannot_be_reset_raises(engine):
     weights = random_model("qwen3")
     with pytest.raises(SyncError, match="cannot be reset"):
         engine.run(load_during_a_request())
+
+
+@pytest.mark.skipif(not cpu_operators.AVAILABLE, reason="oneDNN is used only on x86")
+@pytest.mark.parametrize("room", [2**31, 20_000])
+def test_laid_out_weights_are_the_present_ones_and_keep_to_their_room(
+    random_folder, monkeypatch, room
+):
+    monkeypatch.setattr(cpu_operators, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(cpu_operators, "LAYOUT_BYTES", room)
+    with asyncio.Runner() as loop:
+        engine = Engine(EmbeddedSampler(load_language_model(random_folder), 0.1), loop)
+        for seed in (1, 2):
+            engine.load(model := random_model("qwen3", seed=seed))
+            assert gap(model, REQUEST, *engine.sample(REQUEST)) < 1e-4
+            assert 0 < engine.sampler._layouts._bytes <= room
 
 
 def test_siblings_share_one_batched_pass_over_their_prompt(random_folder):

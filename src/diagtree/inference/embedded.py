@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.engines import Request, Sample, Sampler
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
+from diagtree.models.cpu_operators import Layouts
 from diagtree.models.lora import is_adapted, twin
 from diagtree.utils.errors import DivergenceError, SyncError
 
@@ -38,6 +39,7 @@ class _Job:
 class EmbeddedSampler(Sampler):
     def __init__(self, model: PreTrainedModel, cache_gb: float) -> None:
         self.cache = PrefixCache(model, cache_gb, model.dtype)
+        self._layouts = Layouts()
         self._batcher: Batcher[_Job, Sample] = Batcher(self._step)
 
     async def sample(self, request: Request) -> Sample:
@@ -51,18 +53,21 @@ class EmbeddedSampler(Sampler):
             self.cache.model = twin(model)
         else:
             self.cache.model.load_state_dict(model.state_dict())
-        self.cache.clear()
+        self.forget()
 
     def forget(self) -> None:
         self.cache.clear()
+        self._layouts.clear()
 
     @torch.no_grad()
     def _step(self, waiting: list[_Job]) -> list[Sample | None]:
         """One more token for each job that there is room for."""
         cache = self.cache
         jobs = waiting[: _LOGITS_AT_ONCE // cache.model.config.vocab_size]
-        jobs = jobs[: cache.advance([job.cursor for job in jobs])]
-        logits = cache.model.lm_head(cache.hidden([job.cursor.slots[-1] for job in jobs])).float()
+        with self._layouts.in_use():
+            jobs = jobs[: cache.advance([job.cursor for job in jobs])]
+            hidden = cache.hidden([job.cursor.slots[-1] for job in jobs])
+            logits = cache.model.lm_head(hidden).float()
 
         temperatures = logits.new_tensor([[job.request.temperature] for job in jobs])
         greedy = temperatures == 0

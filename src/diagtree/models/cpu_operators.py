@@ -4,6 +4,9 @@ Large fp32 products on x86 go through oneDNN: torch uses MKL, which is far slowe
 """
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -14,6 +17,7 @@ _LEAST_WEIGHTS, _LEAST_ROWS = 100_000, 4
 # oneDNN lays its second operand out anew at each call. For this many rows, as in a step of
 # sampling, it is quicker to give it the rows there, and not the weights.
 _FEW_ROWS = range(12, 65)
+LAYOUT_BYTES = 2**31
 AVAILABLE = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 
 # scaled_dot_product_attention's own kernels. The public function hides the log-sum-exp.
@@ -45,13 +49,51 @@ class _Product(torch.autograd.Function):
         return d_rows, d_weight
 
 
+class Layouts:
+    """Copies of weights as oneDNN lays them out, which is half the work of a product with few rows.
+
+    They are made as they are needed, up to `LAYOUT_BYTES`. Clear them when the weights change.
+    """
+
+    def __init__(self) -> None:
+        self._copies: dict[int, Tensor] = {}
+        self._bytes = 0
+
+    def clear(self) -> None:
+        self._copies, self._bytes = {}, 0
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """For products that have no gradient."""
+        before = _LAYOUTS.set(self)
+        try:
+            yield
+        finally:
+            _LAYOUTS.reset(before)
+
+    def of(self, weight: Tensor) -> Tensor | None:
+        if (key := weight.data_ptr()) not in self._copies:
+            if self._bytes + weight.nbytes > LAYOUT_BYTES:
+                return None
+            self._copies[key] = torch.ops.mkldnn._reorder_linear_weight(weight, _FEW_ROWS.start)
+            self._bytes += weight.nbytes
+        return self._copies[key]
+
+
+_LAYOUTS: ContextVar[Layouts | None] = ContextVar("layouts", default=None)
+
+
 class _Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        fp32 = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (input.is_cpu and fp32 and input.numel() >= _LEAST_ROWS * self.in_features):
+        if not input.is_cpu or input.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
             return super().forward(input)
-        if torch.is_grad_enabled():
-            output: Tensor = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
+        layouts = _LAYOUTS.get()
+        if layouts and (laid_out := layouts.of(self.weight)) is not None:
+            output = product(input, laid_out)
+        elif input.numel() < _LEAST_ROWS * self.in_features:
+            return super().forward(input)
+        elif torch.is_grad_enabled():
+            output = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
         elif input.numel() // self.in_features in _FEW_ROWS:
             output = product(self.weight, input.flatten(0, -2).contiguous()).T.contiguous()
             output = output.view(*input.shape[:-1], -1)

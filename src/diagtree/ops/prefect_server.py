@@ -48,8 +48,10 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
 
         refresh_global_settings_context()  # it read its settings as it was imported
         if os.environ.get("PREFECT_HOME") == str(_home()):
+            from prefect.logging.handlers import APILogHandler
             from prefect.settings import PREFECT_FLOWS_HEARTBEAT_FREQUENCY, temporary_settings
 
+            running.callback(APILogHandler().flush)  # while the server is still there
             # Nothing listens to them on this server, and they delay each flow's end by a second.
             running.enter_context(temporary_settings({PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None}))
         yield

@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 from diagtree.cluster.config import RayCluster
 from diagtree.config import TrainStage
 from diagtree.env.config import InProcessLab
+from diagtree.models.cpu_operators import LAYOUT_BYTES
 from diagtree.models.loading import cached_numbers
 from diagtree.models.lora import adapted_layers
 from diagtree.trainer.networks import LOGITS_AT_ONCE
@@ -88,7 +89,9 @@ def _search(config: TrainStage, model: PreTrainedModel, number_bytes: int) -> Pa
     on_vllm = config.engine.kind == "vllm"
     has_own_copy = on_vllm or not config.trainer.lora_rank
     scorers = config.has_critic + (on_vllm and config.needs_belief)
+    weights = number_bytes * model.num_parameters()
+    layouts = min(weights, LAYOUT_BYTES) if number_bytes == 4 and not on_vllm else 0
     return {
-        "the sampler's weights": number_bytes * model.num_parameters() if has_own_copy else 0,
+        "the sampler's weights": weights * has_own_copy + layouts,
         "caches": (whole if on_vllm else used) + used * scorers,
     }
