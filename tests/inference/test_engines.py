@@ -147,7 +147,7 @@ def test_a_cache_that_cannot_be_reset_raises(engine):
 
 
 @pytest.mark.skipif(not cpu_operators.AVAILABLE, reason="oneDNN is used only on x86")
-@pytest.mark.parametrize("room", [2**31, 20_000])
+@pytest.mark.parametrize("room", [2**31, 100_000])
 def test_laid_out_weights_are_the_present_ones_and_keep_to_their_room(
     random_folder, monkeypatch, room
 ):

@@ -215,7 +215,6 @@ def test_each_stage_lists_exactly_the_params_that_it_is_given():
         "profile",
         "checkpoints",
         "schedule",
-        "watch",
         "memory_gb",
     }
 

@@ -1,7 +1,7 @@
 """Calling DVC, and clearing up after one that was killed. The caller owns the folder.
 
-Only this module reaches past DVC's commands: to its lock file, its list of files in use, and its
-remote.
+Only this module reaches past DVC's commands: to its lock file, its list of files in use, its
+copies of a project, and its remote.
 """
 
 import json
@@ -82,6 +82,13 @@ def clear_leftovers() -> None:
 def _lock_is_whole() -> bool:
     listed = subprocess.run([*_DVC, "stage", "list", "--fail"], capture_output=True, check=False)
     return listed.returncode == 0 or LOCK.name.encode() not in listed.stderr
+
+
+def records_folder() -> Path:
+    """Where the local MLflow and Prefect keep their data. A queued experiment runs in a copy of
+    the project that DVC then deletes, so it uses the project's own."""
+    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    return root / STATE if Path.cwd().is_relative_to(root / _TEMPORARY) else STATE
 
 
 def locked_params(*stages: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Where things are in a project, relative to its root. `dvc.yaml` names the same paths."""
 
-import os
 from pathlib import Path
 
 from diagtree.utils.files import read_yaml
@@ -34,13 +33,6 @@ CHECKPOINTS = Path("outputs/checkpoints")
 
 def is_project() -> bool:
     return STAGE_GRAPH.is_file() and CONF.is_dir()
-
-
-def records_folder() -> Path:
-    """Where the local MLflow and Prefect keep their data. A queued experiment runs in a copy of
-    the project that DVC then deletes, so it uses the project's own."""
-    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    return root / STATE if Path.cwd().is_relative_to(root / ".dvc/tmp") else STATE
 
 
 def new_file(path: Path) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from diagtree.ops.layout import records_folder
+from diagtree.ops.dvc_commands import records_folder
 from diagtree.ops.ownership import creating
 from diagtree.utils.errors import DiagtreeError
 from diagtree.utils.terminal import notify

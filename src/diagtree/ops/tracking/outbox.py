@@ -15,7 +15,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel, ValidationError
 
-from diagtree.ops.layout import records_folder
+from diagtree.ops.dvc_commands import records_folder
 from diagtree.ops.ownership import creating
 from diagtree.ops.tracking.internals import follow_move, send_traces
 from diagtree.ops.tracking.traces import Trace
