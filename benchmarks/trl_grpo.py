@@ -11,7 +11,7 @@ from typing import Any
 
 from transformers import PrinterCallback, TrainerCallback
 
-from benchmarks.arithmetic import paths
+from benchmarks.arithmetic import paths, token_counts
 from benchmarks.designs import Ours
 from benchmarks.figures import Samples, repeat
 from benchmarks.peers import engine
@@ -33,11 +33,16 @@ class StepTimer(TrainerCallback):
     def on_step_begin(self, *_: object, **__: object) -> None:
         self._start = perf_counter()
 
+    def on_search_end(self) -> None:
+        self.search_seconds = perf_counter() - self._start
+
     def on_step_end(self, *_: object, **__: object) -> None:
         self.seconds = perf_counter() - self._start
 
 
-def _trainer(workload: Workload, runtime: Runtime, sampler: Sampler, folder: str) -> Any:
+def _trainer(
+    workload: Workload, runtime: Runtime, sampler: Sampler, folder: str, timer: StepTimer
+) -> Any:
     """Each `train()` is one round: its dialogues, then one optimiser step."""
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     from datasets import Dataset
@@ -53,6 +58,7 @@ def _trainer(workload: Workload, runtime: Runtime, sampler: Sampler, folder: str
     def play(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
         runtime.run(sampler.load_weights(trainer.model))
         batch = rollout.collect(workload.cases, 1, config.new_algorithm())
+        timer.on_search_end()
         chains = [path for tree in batch.trees for path in paths(tree)]
         assert len(chains) == len(prompts)
         parts = [[(n.reply_tokens, n.observation_tokens) for n in chain[1:]] for chain in chains]
@@ -92,6 +98,7 @@ def _trainer(workload: Workload, runtime: Runtime, sampler: Sampler, folder: str
         rollout_func=play,
     )
     trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(timer)
     use_onednn(trainer.model)
     use_onednn(trainer.ref_model)
     return trainer
@@ -100,8 +107,13 @@ def _trainer(workload: Workload, runtime: Runtime, sampler: Sampler, folder: str
 def against_trl(workload: Workload, suffix: str) -> Samples:
     def measure() -> dict[str, float]:
         trainer.train()
-        theirs, own = timer.seconds, ours.play().seconds["round"]
+        theirs, played = timer.seconds, ours.play()
+        own = played.seconds["round"]
         return {
+            **token_counts(played.batch.trees),
+            **{f"{phase}_seconds": played.seconds[phase] for phase in ("search", "update")},
+            "trl_search_seconds": timer.search_seconds,
+            "trl_update_seconds": theirs - timer.search_seconds,
             "dialogues_per_second": dialogues / own,
             "trl_dialogues_per_second": dialogues / theirs,
             f"trl_speedup{suffix}": theirs / own,
@@ -114,6 +126,7 @@ def against_trl(workload: Workload, suffix: str) -> Samples:
         engine("vllm", workload, runtime) as sampler,
     ):
         # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
-        trainer, ours = _trainer(workload, runtime, sampler, folder), Ours(workload, runtime)
-        trainer.add_callback(timer := StepTimer())
+        trainer = _trainer(workload, runtime, sampler, folder, timer := StepTimer())
+        ours = Ours(workload, runtime)
+        measure()  # untimed, so that neither pays for growing its heap
         return repeat(measure, 1)  # a round takes minutes
