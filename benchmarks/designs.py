@@ -15,6 +15,7 @@ from benchmarks.arithmetic import NodePath
 from benchmarks.flat import FlatTrainer
 from benchmarks.workloads import Workload
 from diagtree.data.case import Case
+from diagtree.inference.engines import Sampler
 from diagtree.inference.prefix_cache import PrefixCache
 from diagtree.inference.scorers import CriticScorer
 from diagtree.loop import Run, TrainerSide, train
@@ -74,11 +75,17 @@ class Unvalidated(RolloutSide):
 class Design:
     rollout: RolloutSide
 
-    def __init__(self, workload: Workload, runtime: Runtime, kind: type[PolicyTrainer]) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        runtime: Runtime,
+        kind: type[PolicyTrainer],
+        sampler: Sampler | None = None,
+    ) -> None:
         config = workload.config
         prepare_torch(config.threads)
         self.trainer = kind(workload.model, config)
-        self.worker = workload.start_worker(runtime, self.trainer.networks)
+        self.worker = workload.start_worker(runtime, self.trainer.networks, sampler)
         self.run = TimedRound(config, workload.cases, [], Path())
         self._scoring = 0.0
         gc.freeze()  # as training does
@@ -104,8 +111,10 @@ class Design:
 
 
 class Ours(Design):
-    def __init__(self, workload: Workload, runtime: Runtime) -> None:
-        super().__init__(workload, runtime, PolicyTrainer)
+    def __init__(
+        self, workload: Workload, runtime: Runtime, sampler: Sampler | None = None
+    ) -> None:
+        super().__init__(workload, runtime, PolicyTrainer, sampler)
         self.rollout = Unvalidated(self.worker, runtime, workload.config.consult)
         scoring = self.scoring
 

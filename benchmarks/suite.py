@@ -25,7 +25,7 @@ MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "tiny": lambda at: against_the_reference(tiny(at)),
     "30-layers": lambda at: alone(smol(at, 30, SHORT, _32)),
     "trl-short": lambda at: against_trl(smol(at, 30, SHORT, "algorithm=grpo"), "_short"),
-    "trl-long": lambda at: against_trl(smol(at, 30, LONG, "algorithm=grpo"), "_long"),
+    "trl-long": lambda at: against_trl(smol(at, 30, LONG, "algorithm=grpo"), "_long", on_vllm=True),
     "peers": lambda at: against_the_peers(smol(at, 30, LONG, _32, "max_turns=3")),
     "vllm": lambda at: cache_hits(smol(at, 2, SHORT, _128, "engine.kind=vllm")),
     "latency": lambda at: with_a_slow_patient(tiny(at)),

@@ -104,9 +104,12 @@ def _trainer(
     return trainer
 
 
-def against_trl(workload: Workload, suffix: str) -> Samples:
+def against_trl(workload: Workload, suffix: str, *, on_vllm: bool = False) -> Samples:
+    """`on_vllm`, we sample on the very engine that TRL does, and otherwise on the embedded one."""
+
     def measure() -> dict[str, float]:
         trainer.train()
+        runtime.run(ours.worker.doctor.sampler.load_weights(ours.trainer.networks.actor.model))
         theirs, played = timer.seconds, ours.play()
         own = played.seconds["round"]
         return {
@@ -127,6 +130,6 @@ def against_trl(workload: Workload, suffix: str) -> Samples:
     ):
         # In this order, or TRL would find DeepSpeed's process group and wrap its model for it.
         trainer = _trainer(workload, runtime, sampler, folder, timer := StepTimer())
-        ours = Ours(workload, runtime)
+        ours = Ours(workload, runtime, sampler if on_vllm else None)
         measure()  # untimed, so that neither pays for growing its heap
         return repeat(measure, 1)  # a round takes minutes

@@ -91,7 +91,8 @@ def no_shared_disk(monkeypatch):
     """No actor finds the driver's files where the driver has them."""
 
     def all_distant(path, access, actors, wait):
-        assert not any(wait([one.sees.remote(path, None, access) for one in actors]))
+        other_files = {path / "absent": 0}
+        assert not any(wait([one.sees.remote(path, other_files, access) for one in actors]))
         return actors
 
     monkeypatch.setattr(files, "_distant", all_distant)

@@ -1,5 +1,6 @@
 """A flow's work outlasts Prefect's server."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -61,6 +62,6 @@ def test_the_work_is_done_once_and_its_own_outcome_stands(tmp_path, down, work):
         0,
         [f"step {n}" for n in range(300)] + own,
     )
-    [warning] = [line for line in done.stderr.splitlines() if line.startswith("warning: Prefect")]
+    [warning] = re.findall("warning: Prefect.*", done.stderr)
     assert ("database cannot be written" if down == "database" else "does not answer") in warning
     assert "Traceback" not in done.stderr
