@@ -10,8 +10,9 @@ from diagtree.utils.fingerprint import TRAINED_ON
 
 def trained_on(model: Path | None) -> set[str]:
     """Their fingerprints. There are none for a model that does not say."""
-    known = model and (model / TRAINED_ON).is_file()
-    return set(read_text(model / TRAINED_ON).split()) if model and known else set()
+    if model and (file := model / TRAINED_ON).is_file():
+        return set(read_text(file).split())
+    return set()
 
 
 def note_training(model: Path, start: Path | None, cases: Iterable[Draft]) -> None:

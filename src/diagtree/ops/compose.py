@@ -27,7 +27,7 @@ from diagtree.env.exported import read_about
 from diagtree.ops.layout import CHOSEN, CONF, LAYERS, OWN, PARAMS, is_project, new_file
 from diagtree.ops.upgrade import upgrade_conf
 from diagtree.utils.errors import InputError
-from diagtree.utils.files import read_text, read_yaml
+from diagtree.utils.files import read_text, read_yaml, replace_text
 from diagtree.utils.fingerprint import ABOUT, PACKAGE
 from diagtree.utils.settings import flatten, nested
 from diagtree.utils.terminal import notify, printable
@@ -57,6 +57,10 @@ class Composition:
     """For each setting, the file that its value comes from."""
     files: dict[Path, str]
     """What to write into the project, to put it in force."""
+
+    def put_in_force(self) -> None:
+        for path, text in self.files.items():
+            replace_text(path, text)
 
 
 def compose_settings(conf: Path | None, overrides: Overrides) -> Composition:

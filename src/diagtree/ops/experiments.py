@@ -28,11 +28,13 @@ def commit_of(name: str) -> str:
 
 def keep_applied_experiment() -> None:
     """`dvc exp apply` changes only `params.yaml`. Once, its values become overrides."""
-    commit = commit_at(_APPLIED)
-    if not commit or (_KEPT.is_file() and _KEPT.read_text(encoding="utf-8") == _mark(commit)):
+    if not (commit := commit_at(_APPLIED)):
+        return
+    mark = _mark(commit)
+    if _KEPT.is_file() and _KEPT.read_text(encoding="utf-8") == mark:
         return
     applied = flatten(yaml.safe_load(attempt("show", f"{commit}:./{PARAMS}").stdout) or {})
-    replace_text(_KEPT, _mark(commit))
+    replace_text(_KEPT, mark)
     if not PARAMS.is_file() or applied != flatten(read_yaml(PARAMS)):
         return
     try:
@@ -42,8 +44,7 @@ def keep_applied_experiment() -> None:
             f"the settings of the applied experiment cannot be kept ({error}). Use `dvc repro`, as "
             "the next `diagtree run` will drop them"
         ) from None
-    for path, text in composition.files.items():
-        replace_text(path, text)
+    composition.put_in_force()
     if overrides:
         notify(f"The applied experiment's {', '.join(overrides)} stay in force, as overrides")
 

@@ -26,7 +26,7 @@ from diagtree.ops.stage import planned, quieten, reproduce_forking
 from diagtree.ops.upgrade import upgrade_project
 from diagtree.report.table import compare_with_reference, print_fidelity, print_results
 from diagtree.utils.errors import InputError
-from diagtree.utils.files import read_json, read_yaml, replace_text
+from diagtree.utils.files import read_json, read_yaml
 from diagtree.utils.settings import flatten
 from diagtree.utils.terminal import notify
 
@@ -66,8 +66,7 @@ def choose_settings(overrides: Sequence[str]) -> Composition:
         with suppress(InputError):  # a damaged file is simply replaced
             if changed := lacking(flatten(read_yaml(PARAMS) or {}), composition):
                 notify(f"{CONF} gives other values than {PARAMS} had of {', '.join(changed):.1000}")
-    for path, text in composition.files.items():
-        replace_text(path, text)
+    composition.put_in_force()
     if composition.overrides:
         listed = " ".join(f"{key}={value}" for key, value in composition.overrides.items())
         notify(f"Overrides in force (name a profile to drop them): {listed:.1000}")

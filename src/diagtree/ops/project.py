@@ -95,8 +95,9 @@ def _requirements() -> str:
 def refresh_fingerprints() -> None:
     if SOURCE.is_dir():
         return
-    if not _REQUIREMENTS.is_file() or read_text(_REQUIREMENTS) != _requirements():
-        replace_text(_REQUIREMENTS, _requirements())
+    requirements = _requirements()
+    if not _REQUIREMENTS.is_file() or read_text(_REQUIREMENTS) != requirements:
+        replace_text(_REQUIREMENTS, requirements)
     changed = []
     for path, listing in installed_fingerprints().items():
         if not path.is_file() or path.read_text(encoding="utf-8") != listing:

@@ -1,6 +1,5 @@
 """What a result was made with, as it is stored beside that result."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -28,12 +27,8 @@ def versions() -> dict[str, str]:
 
 def weights_hash(model: Path) -> str:
     """The checksum of its one file of weights or, for several, a hash of their checksums."""
-    return _as_one(map(sha256, sorted(model.glob("*.safetensors"))))
-
-
-def _as_one(hashes: Iterable[str]) -> str:
-    listed = list(hashes)
-    return listed[0] if len(listed) == 1 else key_for(listed)
+    hashes = [sha256(file) for file in sorted(model.glob("*.safetensors"))]
+    return hashes[0] if len(hashes) == 1 else key_for(hashes)
 
 
 class Provenance(BaseModel):
