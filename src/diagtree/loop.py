@@ -42,6 +42,7 @@ from diagtree.utils.terminal import notify, progress_bar, warn
 
 FORMAT_VERSION = 1
 _LEAST_SHARE_OF_RATE = 0.001
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def train(run: "Run", rollout: RolloutSide, trainer: "TrainerSide") -> dict[str, float | str]:
@@ -110,11 +111,24 @@ def start_sides(
         trainer = on_ray = RayTrainer(held, inputs.model, config)
         pool = WorkerPool(inputs, config, cluster, on_ray.publishing)
         worker = runtime.run(runtime.own(pool).start())
-    gc.freeze()  # or each of search's many collections would scan the cases and the libraries
-    runtime.callback(gc.unfreeze)
+    runtime.enter_context(_collecting_seldom())
     if config.train.max_staleness:
         return runtime.own(OverlappingSide(worker, runtime, config.consult)), trainer
     return RolloutSide(worker, runtime, config.consult), trainer
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Search makes many objects and few cycles. At Python's usual pace, collections would scan the
+    libraries, the cases and the growing trees again and again."""
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()
 
 
 def cases_for_round(cases: Sequence[Case], count: int, number: int, seed: int) -> list[Case]:

@@ -29,9 +29,10 @@ _ENVIRONMENT = {
     # A forked copy of a process that has used torch's threads can hang.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
-# vLLM shares the cores with the critic. With threads of its own it is many times slower.
 _CPU_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
+    # vLLM shares the cores with the critic, so its idle threads must sleep, and not spin.
+    "GOMP_SPINCOUNT": "3000",
+    "KMP_BLOCKTIME": "0",
     "TORCHDYNAMO_DISABLE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
@@ -80,7 +81,8 @@ class VllmSampler(Sampler):
         on_cpu = not torch.cuda.is_available()
         if lora_rank and dtype == torch.float32 and not on_cpu:
             raise InputError("on a GPU, vLLM runs adapters only with precision=bf16")
-        for name, value in (_ENVIRONMENT | (_CPU_ENVIRONMENT if on_cpu else {})).items():
+        for_cpu = _CPU_ENVIRONMENT | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+        for name, value in (_ENVIRONMENT | (for_cpu if on_cpu else {})).items():
             os.environ.setdefault(name, value)
         # vLLM reads the environment as it is imported.
         from vllm import AsyncEngineArgs

@@ -1,5 +1,7 @@
 """Weights move and are saved a piece at a time, so that no process holds a second whole model."""
 
+import ctypes
+import platform
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -36,6 +38,15 @@ def grouped(sizes: Mapping[str, int]) -> list[list[str]]:
         groups[-1].append(name)
         room -= numbers
     return groups
+
+
+def one_by_one(groups: list[list[str]]) -> Iterator[list[str]]:
+    """Between two, freed memory goes back to the system. glibc would lay the next piece's copy
+    beside the last one's, and keep both."""
+    for place, names in enumerate(groups):
+        if place and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
+        yield names
 
 
 def sliced(tensors: Iterable[tuple[str, Tensor]], size: int) -> Iterator[Piece]:

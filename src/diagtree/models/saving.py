@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from diagtree.models.lora import is_adapted, merged
-from diagtree.models.pieces import grouped
+from diagtree.models.pieces import grouped, one_by_one
 from diagtree.utils.errors import DiagtreeError
 
 WEIGHTS = "model.safetensors"
@@ -33,7 +33,8 @@ def plain_pieces(
             return merged(model.get_submodule(name.removesuffix(".base_layer.weight")), generator)
         return gather(name) if gather else own[name].detach()
 
-    for names in grouped({name: getattr(p, "ds_numel", p.numel()) for name, p in own.items()}):
+    sizes = {name: getattr(one, "ds_numel", one.numel()) for name, one in own.items()}
+    for names in one_by_one(grouped(sizes)):
         yield {name.replace(".base_layer", ""): whole(name) for name in names}
 
 

@@ -9,6 +9,8 @@ from transformers import PreTrainedModel
 
 from diagtree.inference.engines import Request, Sample, Sampler
 
+_GATHERING_SECONDS = 0.03
+
 
 class Snapshot(Sampler):
     """A sampler whose every reply comes from one version of the weights, and says which.
@@ -20,9 +22,11 @@ class Snapshot(Sampler):
         self._sampler, self._version, self._users = sampler, 0, 0
         self._steady, self._unused = asyncio.Event(), asyncio.Event()
         self._steady.set()
+        self._gathered: asyncio.Event | None = None
 
     @asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:
+        await self._wait_for_company()
         while not self._steady.is_set():
             await self._steady.wait()
         self._users += 1
@@ -54,3 +58,11 @@ class Snapshot(Sampler):
 
     async def aclose(self) -> None:
         await self._sampler.aclose()
+
+    async def _wait_for_company(self) -> None:
+        """Patients respond one by one. A pass for each would take the processor from the trainer,
+        and trees that run rounds ahead of it are in no hurry."""
+        if self._gathered is None or self._gathered.is_set():
+            self._gathered = asyncio.Event()
+            asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._gathered.set)
+        await self._gathered.wait()

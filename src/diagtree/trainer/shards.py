@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from torch import Tensor
 
-from diagtree.models.pieces import grouped
+from diagtree.models.pieces import grouped, one_by_one
 from diagtree.trainer import ranks
 
 
@@ -18,7 +18,7 @@ def write_shards(
     folder: Path, model: str, sizes: Mapping[str, int], read: Callable[[str], Tensor]
 ) -> None:
     """Every rank reads every tensor, as that gathers it, and keeps only its own."""
-    for number, keys in enumerate(grouped(sizes)):
+    for number, keys in enumerate(one_by_one(grouped(sizes))):
         is_own, arrays = number % ranks.count() == ranks.own(), {}
         for key in keys:
             if is_own:
@@ -31,6 +31,7 @@ def write_shards(
                 save_file(arrays, folder / f"{model}{f'_{number}' if number else ''}.safetensors")
             except SafetensorError as error:
                 raise OSError(error) from None
+        arrays.clear()
 
 
 class Shards:
