@@ -28,7 +28,7 @@ _MODEL = WORLD_MODEL / "model"
 
 def _records(split: str, limit: int | None) -> list[Case]:
     cases = load_cases(CASES / f"{split}.jsonl")
-    return sample_of([case for case in cases if case.exams], limit, split)
+    return sample_of([case for case in cases if case.exams or case.treatment_effects], limit, split)
 
 
 @task
@@ -37,7 +37,7 @@ def train_on_records(
 ) -> dict[str, float] | None:
     lab, seed = config.lab, config.seed
     if lab.kind != "world_model" or not (records := _records("train", config.world_model.records)):
-        note_absence(_MODEL, "Only lab=world_model trains one, on cases with exams.")
+        note_absence(_MODEL, "Only lab=world_model trains one, on cases with exams or treatments.")
         (WORLD_MODEL / "loss.csv").write_text("step,loss,learning_rate\n", encoding="utf-8")
         return None
     pretrained = find_model(config, tracker)

@@ -71,6 +71,20 @@ def cases(clinic):
 
 
 @pytest.fixture(scope="session")
+def treating_clinic():
+    from diagtree.data.recipes import read_recipe
+
+    return read_recipe(ROOT / "conf/sets/treating_clinic.yaml")
+
+
+@pytest.fixture(scope="session")
+def treated_cases(treating_clinic):
+    from itertools import islice
+
+    return list(islice(treating_clinic.generate("train", 0), 300))
+
+
+@pytest.fixture(scope="session")
 def random_folder(tmp_path_factory):
     """An untrained model with tied embeddings and grouped key heads."""
     folder = tmp_path_factory.mktemp("random")
@@ -113,6 +127,13 @@ def sft_folder(made_once, cases):
 def agent_folder(made_once, cases):
     """One that orders exams too."""
     return made_once("agent", teach_model, cases) / "trained"
+
+
+@pytest.fixture(scope="session")
+def clinician_folder(made_once, treated_cases):
+    """One that also treats, and answers with a differential."""
+    settings = "actions=all", "answer=differential"
+    return made_once("clinician", teach_model, treated_cases, *settings) / "trained"
 
 
 @pytest.fixture(scope="session")

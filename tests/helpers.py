@@ -26,6 +26,7 @@ from diagtree.env.actions import Order
 from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Environment, Visit, begin, make_patient
 from diagtree.env.lab import Lab
+from diagtree.env.reward import is_correct, make_reward, whole_reward
 from diagtree.models.saving import save_model
 from diagtree.rl.tree import Node, Tree
 
@@ -54,6 +55,28 @@ EXAM_RECORD = {
     "unsafe_exams": ["Abdominal CT"],
 }
 EXAM_CASE = Case(**EXAM_RECORD)
+TREATED_RECORD = {
+    "id": "t1",
+    "opening": "A 40-year-old man has a cough.",
+    "options": {"A": "Pneumonia", "B": "Asthma", "C": "Influenza", "D": "Lung cancer"},
+    "answer": "A",
+    "facts": ["I have a fever.", "I have an allergy to penicillin."],
+    "exams": [{"name": "CRP", "result": "High.", "cost": 25}, {"name": "ECG", "result": "Fine."}],
+    "true_differential": ["Pneumonia", "Influenza", "Lung cancer"],
+    "severe_conditions": ["Pneumonia", "Lung cancer"],
+    "treatment_effects": [
+        {"name": "Amoxicillin", "effect": "harms", "contraindication": "allergy to penicillin"},
+        {"name": "Salbutamol", "effect": "none", "cost": 5},
+        {
+            "name": "Doxycycline",
+            "effect": "helps",
+            "outcome": "The cough clears.",
+            "cost": 10,
+            "exams": [{"name": "CRP", "result": "Normal."}],
+        },
+    ],
+}
+TREATED_CASE = Case(**TREATED_RECORD)
 DIAGBENCH = {
     "note_id": 7,
     "case_summary": "A man has a cough.",
@@ -160,6 +183,12 @@ class ScriptedDoctor:
 
 async def consult(env, case, *replies):
     return await ScriptedDoctor(*replies).consult(begin(case, env.config), env.visit(case, 0), 0)
+
+
+async def total_reward(env, case, *replies):
+    end = await consult(env, case, *replies)
+    reward = make_reward(env.config.reward, env.judge)
+    return await whole_reward(end, await is_correct(end, env.judge), reward)
 
 
 async def take_turn(state, reply, patient):

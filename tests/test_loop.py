@@ -9,7 +9,7 @@ import pytest
 import torch
 from transformers import AutoModelForTokenClassification
 
-from diagtree.env.actions import parse_reply
+from diagtree.env.parsing import parse_reply
 from diagtree.loop import Run, cases_for_round
 from diagtree.models.loading import load_language_model
 from diagtree.rl.atpo import Atpo

@@ -9,8 +9,8 @@ from test_splits import gather
 
 from diagtree.data.case import Case
 from diagtree.data.readers import read_cases
-from diagtree.env.actions import parse_reply
 from diagtree.env.codec import ChatCodec
+from diagtree.env.parsing import parse_reply
 from diagtree.env.patients import CANNOT_ANSWER, Chart, ExactPatient, question_for
 from diagtree.sft.dialogues import Dialogue, as_chain
 from diagtree.sft.teachers import teach

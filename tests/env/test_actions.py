@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diagtree.env import actions
-from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed, parse_reply
+from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed
 from diagtree.env.commitment import named_diagnosis
 from diagtree.env.config import EnvConfig
 from diagtree.env.environment import Environment
 from diagtree.env.options import named_option
+from diagtree.env.parsing import parse_reply
 from helpers import CASE, consult, diagnose
 
 OPTIONS = {"A": "Acute pancreatitis", "B": "Hepatitis C", "C": "Hepatitis B", "D": "Pneumonia"}

@@ -7,7 +7,7 @@ import pytest
 
 from diagtree.data.case import Case
 from diagtree.env.actions import OVER_BUDGET, REMINDERS
-from diagtree.env.lab import NOTHING_REPORTED, UNAVAILABLE, Simulator
+from diagtree.env.lab import NOTHING_REPORTED, UNAVAILABLE, Request, Simulator
 from diagtree.env.simulators import RemoteSimulator, start_simulator
 from diagtree.utils.concurrency import Runtime
 from diagtree.utils.errors import OutageError
@@ -137,10 +137,10 @@ def test_siblings_draw_in_a_fixed_order_and_share_their_results(delays):
         lab = env.visit(EXAM_CASE, 0).lab
 
         async def sibling(exam, delay):
-            with lab.in_turn(999) as take_order:
+            with lab.in_turn() as earlier:
                 for _ in range(delay):
                     await asyncio.sleep(0)
-                return (await take_order(exam))[0].result
+                return (await lab.order(Request(earlier, 999), exam))[0].result
 
         return await asyncio.gather(*map(sibling, ["ECG", "MRI", "EKG"], delays))
 

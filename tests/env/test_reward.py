@@ -7,18 +7,12 @@ import pytest
 
 from diagtree.data.case import Case
 from diagtree.env.consultation import Ending
-from diagtree.env.reward import is_correct, make_reward, score_exams, whole_reward
-from helpers import CASE, EXAM_CASE, EXAM_RECORD, consult, diagnose, in_env, order
+from diagtree.env.reward import is_correct, make_reward, score_exams
+from helpers import CASE, EXAM_CASE, EXAM_RECORD, consult, diagnose, in_env, order, total_reward
 
 
 def reward_of(env):
     return make_reward(env.config.reward, env.judge)
-
-
-async def total_reward(env, case, *replies):
-    end = await consult(env, case, *replies)
-    correct = await is_correct(end, env.judge)
-    return await whole_reward(end, correct, reward_of(env))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from diagtree.env.actions import Answer, Ask, Order, parse_reply
+from diagtree.env.actions import Answer, Ask, Order
 from diagtree.env.consultation import Consultation
+from diagtree.env.parsing import parse_reply
 from diagtree.env.patients import CANNOT_ANSWER, FactsPatient
 from diagtree.sft.dialogues import read_dialogues, save_dialogues
 from diagtree.sft.teachers import teach

@@ -12,6 +12,7 @@ defaults:
   - cluster: local  # where the work is done
   - algorithm: atpo_plus  # the RL algorithm
   - actions: both  # what the doctor may do besides answering
+  - answer: one  # what the doctor ends on
   - profile: quick  # a whole recipe, which makes other choices and sets sizes to suit them
   - optional tuned: ${profile}-${actions}-${algorithm}  # what a search on validation cases chose
 
@@ -74,6 +75,12 @@ consult:  # the rules of a consultation
     both: |-  # the system prompt where the doctor may do both
       ${consult.instructions.order}
       You may also ask the patient, by replying "Question:" and one question.
+    all: |-  # the system prompt where the doctor may also treat
+      ${consult.instructions.both}
+      Before you finish, treat the patient. You will learn the outcome, and may then change course. Reply in this form:
+      Treatment: <one treatment>
+      Prognosis: <the chance that it helps, in %>
+  answer: one  # `one` name or a `differential`; set it with the choice `answer`
   reply_tokens: 48  # the longest reply; a longer one ends the consultation unanswered
   context_tokens: 1024  # the longest dialogue; a longer one ends unanswered
   thinking: true  # whether a local model that can think, as Qwen3 can, may do so before it replies
@@ -132,6 +139,7 @@ loss:  # the actor's and the critic's losses in RL
   hindsight_facts: 16  # the most such questions at a state; they are drawn at random
   repeat: 0.0  # the weight of the chance, at every state, of a question that has been answered
   stop: 0.0  # where turns cost something, the weight of teaching whether to stop, in hindsight
+  differential: 0.0  # the weight of teaching, at every state, the list that the policy's belief implies
 
 train:  # reinforcement learning
   rounds: 120  # how many rounds to train for, the critic's warm-up included
@@ -163,6 +171,8 @@ evaluate:  # testing the models
   tools: false  # whether a doctor at an endpoint acts through tool calls
   references: true  # whether to add the reference lines: at once, all facts and Bayesian
   naive_bayes: false  # whether to add a naive Bayes doctor that is fitted to the training cases
+  # Whether to ask for the differential at every turn too, in further calls; null is for local models only.
+  running_differential: null
   single_turn: true  # whether cases with exams also get DiagBench's single-turn protocol
   use_lab: false  # whether to test in the `lab`; if false, results come from the record alone
   endpoint:  # for `diagtree evaluate --url`

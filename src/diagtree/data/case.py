@@ -22,6 +22,8 @@ MAX_NAME_CHARACTERS = 5_000
 MAX_NESTING = 32
 MAX_ITEMS = 1_000
 _LISTS = ("options", "facts", "exams", "key_exams", "unsafe_exams", "reference", "rubrics")
+LATER_FIELDS = ("treatment_effects", "true_differential", "severe_conditions", "asks_for")
+"""Version 1 kept any field that resembles these as the user's own, so none is called misspelt."""
 _KEYED = re.compile(r"(?:option |choice )?\(?(\w+)(?:\)|[.:]| [-\u2013\u2014]|$) ?(.*)")
 
 Identifier = Annotated[
@@ -80,7 +82,7 @@ def _respelt(model: type[BaseModel], keys: tuple[str, ...]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _refuse_misspellings(model: type[BaseModel], names: tuple[str, ...]) -> None:
-    absent = model.model_fields.keys() - names
+    absent = model.model_fields.keys() - names - set(LATER_FIELDS)
     for name in names:
         if name not in model.model_fields and (meant := misspelt(name, absent)):
             raise ValueError(f"unknown field {name!r}; is it {meant!r}?")
@@ -123,6 +125,44 @@ class Exam(Fields):
         return self
 
 
+Effect = Literal["helps", "none", "harms"]
+_EFFECTS = {
+    **dict.fromkeys(["help", "helped", "works", "effective"], "helps"),
+    **dict.fromkeys(["no effect", "fails", "failed", "ineffective"], "none"),
+    **dict.fromkeys(["harm", "harmed", "harmful"], "harms"),
+}
+_USUAL_OUTCOMES = {
+    "helps": "The patient recovers.",
+    "none": "The patient is no better.",
+    "harms": "The patient gets worse.",
+}
+
+
+class Treatment(Fields):
+    """What would come of giving it to this patient."""
+
+    name: Text
+    effect: Annotated[Effect, BeforeValidator(lambda e: _EFFECTS.get(fold(str(e)), fold(str(e))))]
+    outcome: str = ""
+    cost: Money | None = None
+    contraindication: str = ""
+    """Why it must not be given: a fact, words of the opening, or the name of an exam."""
+    exams: tuple[Exam, ...] = ()
+    """The results that differ after it."""
+
+    @model_validator(mode="after")
+    def _nothing_is_misnamed(self) -> Self:
+        """A contraindication under another name would count as none."""
+        if self.model_extra:
+            known = ", ".join(type(self).model_fields)
+            raise ValueError(f"unknown field {min(self.model_extra)!r}; a treatment has {known}")
+        return self
+
+    @property
+    def told(self) -> str:
+        return self.outcome or _USUAL_OUTCOMES[self.effect]
+
+
 class Step(Fields):
     """An order of a reference trajectory."""
 
@@ -155,6 +195,14 @@ class Draft(Fields):
     rationale: str = ""
     """The reference's reason for the diagnosis."""
     rubrics: tuple[Rubric, ...] = ()
+    treatment_effects: tuple[Treatment, ...] = ()
+    true_differential: tuple[Text, ...] = ()
+    severe_conditions: tuple[Text, ...] = ()
+    """Those that must not be missed, whether or not this patient has one."""
+    asks_for: Annotated[Literal["diagnosis", "plan"], BeforeValidator(lambda s: fold(str(s)))] = (
+        "diagnosis"
+    )
+    """With `plan`, the answer is the plan of treatment that was recorded."""
     labelled_by: str = ""
     """Where the key exams, the reference and the rubrics come from."""
     profile: str = ""
@@ -183,7 +231,11 @@ class Draft(Fields):
     def telling_phrases(self, names: Names) -> frozenset[Words]:
         """An option need not be a diagnosis, so only the whole of it counts."""
         whole = names.spellings(self.truth)
-        return whole if self.options else whole | names.core(self.truth)
+        is_whole = self.options or self.asks_for == "plan"
+        return whole if is_whole else whole | names.core(self.truth)
+
+    def is_severe(self, condition: str) -> bool:
+        return fold(condition) in map(fold, self.severe_conditions)
 
     def is_given_away_by(self, text: str, names: Names) -> bool:
         return names.holds(text, self.telling_phrases(names))
@@ -203,6 +255,20 @@ class Draft(Fields):
     def options_differ(self) -> bool:
         return len(set(map(fold, self.options.values()))) == len(self.options)
 
+    def contradiction(self) -> str:
+        """In its treatments, its differential or what it asks for. Empty if there is none."""
+        given = [fold(one.name) for one in self.treatment_effects]
+        if len(set(given)) < len(given):
+            return f"the treatment {max(given, key=given.count)!r} is listed twice"
+        if self.asks_for == "plan" and self.options:
+            return "it asks for a plan, which is free text, but has options"
+        for field in ("true_differential", "severe_conditions") if self.options else ():
+            if names := getattr(self, field):
+                options = set(map(fold, self.options.values()))
+                if unknown := [name for name in names if fold(name) not in options]:
+                    return f"{field} names {unknown[0]!r}, which is not the text of an option"
+        return ""
+
     def fingerprint(self) -> str:
         """Equal for the same patient and question, whatever the id, options or order of facts."""
         details = [*self.facts, *(f"{exam.name}: {exam.result}" for exam in self.exams)]
@@ -211,11 +277,13 @@ class Draft(Fields):
 
     def check_limits(self) -> None:
         """Raises a ValueError for a list or a name that is too long."""
-        for name in _LISTS:
+        for name in (*_LISTS, *LATER_FIELDS):
             if len(getattr(self, name) or ()) > MAX_ITEMS:
                 raise ValueError(f"{name} has more than the limit of {MAX_ITEMS:,} items")
         names = [self.id, self.answer, *self.options.values(), *(exam.name for exam in self.exams)]
         names += [*(self.key_exams or ()), *self.unsafe_exams, *(s.exam for s in self.reference)]
+        names += [*self.true_differential, *self.severe_conditions]
+        names += [one.name for one in self.treatment_effects]
         if len(longest := max(names, key=len)) > MAX_NAME_CHARACTERS:
             raise ValueError(
                 f"{longest[:30]!r}... is longer than the limit of {MAX_NAME_CHARACTERS:,} "
@@ -235,6 +303,8 @@ class Case(Draft):
             raise ValueError(
                 f"the answer {self.answer!r} is not one of the options {self.listed_keys()}"
             )
+        if contradiction := self.contradiction():
+            raise ValueError(contradiction)
         return self
 
     @classmethod

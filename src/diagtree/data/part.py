@@ -19,7 +19,11 @@ def with_answers(
         if fold(draft.truth) in wanted and len(options) != 1:
             answer = next((key for key in options if options[key] == draft.truth), draft.answer)
             count += 1
-            yield draft.model_copy(update={"options": options, "answer": answer})
+            lists = {
+                field: tuple(name for name in getattr(draft, field) if fold(name) in wanted)
+                for field in ("true_differential", "severe_conditions")
+            }
+            yield draft.model_copy(update={"options": options, "answer": answer, **lists})
     if knows_all and (unknown := [answer for answer in answers if fold(answer) not in known]):
         raise InputError(f"{name}: no case has the answer or option {unknown[0]!r} of data.answers")
     if not count:

@@ -60,6 +60,10 @@ def is_recipe(path: Path) -> bool:
 def read_recipe(path: Path) -> CaseGenerator | Downloads | OnHub:
     if not isinstance(recipe := read_yaml(path), dict):
         raise InputError(f"{path}: expected a recipe, with its kind")
+    if base := recipe.pop("extends", None):
+        if not isinstance(inherited := read_yaml(path.parent / str(base)), dict):
+            raise InputError(f"{path}: extends {base}, which is not a recipe")
+        recipe = inherited | recipe
     try:
         if recipe.get("kind") == "downloads":
             return Downloads.model_validate(recipe)

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape, unescape
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from diagtree.data.case import Draft
+from diagtree.data.case import LATER_FIELDS, Draft, misspelt
 from diagtree.data.lineage import trained_on
 from diagtree.data.names import built_in_names
 from diagtree.data.splits import Split, stored_splits
@@ -19,9 +20,11 @@ from diagtree.utils.errors import InputError
 from diagtree.utils.files import write_json, write_jsonl
 from diagtree.utils.fingerprint import TRAINED_ON
 from diagtree.utils.terminal import notify
+from diagtree.utils.text import fold, squeeze
 
 _PROBLEMS_SHOWN = 20
 _OPENING_SHOWN = 40
+_LIKELY_MEANT = {"treatments": "treatment_effects", "differential": "true_differential"}
 
 
 class Problem(NamedTuple):
@@ -134,7 +137,7 @@ class _Row(NamedTuple):
     """What the suite needs to know of a case, which need not be kept.
 
     Data Docs put the values that fail a check into their page as they are, so those that may
-    are escaped: `id`, `also_in` and `named_in`.
+    are escaped: `id`, `also_in`, `named_in` and `contradiction`.
     """
 
     where: str
@@ -148,6 +151,8 @@ class _Row(NamedTuple):
     named_in: str | None
     hides_nothing: bool
     has_vignette: bool
+    contradiction: str | None
+    doubt: str
 
 
 def _warnings(sets: list[tuple[str, str, list[_Row]]]) -> Iterator[str]:
@@ -164,6 +169,9 @@ def _warnings(sets: list[tuple[str, str, list[_Row]]]) -> Iterator[str]:
             )
         if untold := sum(row.has_vignette for row in rows):
             yield untold_warning(source, untold)
+        if doubtful := [row for row in rows if row.doubt]:
+            more = f". {len(doubtful) - 1:,} more cases are in doubt" * (len(doubtful) > 1)
+            yield f"warning: {doubtful[0].where}: {doubtful[0].doubt}{more}"
 
 
 def _problems(result: Any, name: str, source: str, rows: list[_Row]) -> Iterator[Problem]:
@@ -172,8 +180,9 @@ def _problems(result: Any, name: str, source: str, rows: list[_Row]) -> Iterator
         yield Problem("empty", source, f"the set {name!r} has no cases")
         return
     for row in (rows[place] for place in result.result["unexpected_index_list"]):
-        other, leak = unescape(row.also_in or ""), unescape(row.named_in or "")
-        cause = meta["cause"].format(answer=row.answer, options=row.options, other=other, leak=leak)
+        texts = {"other": row.also_in, "leak": row.named_in, "contradiction": row.contradiction}
+        plain = {name: unescape(text or "") for name, text in texts.items()}
+        cause = meta["cause"].format(answer=row.answer, options=row.options, **plain)
         yield Problem(meta["check"], row.where, cause)
 
 
@@ -206,9 +215,27 @@ def _row(draft: Draft, also_in: str) -> _Row:
         options_differ=draft.options_differ(),
         also_in=escape(also_in) or None,
         named_in=escape(leak(draft)) or None,
-        hides_nothing=not (draft.facts or draft.exams),
+        hides_nothing=not (draft.facts or draft.exams or draft.asks_for == "plan"),
         has_vignette=bool(draft.vignette),
+        contradiction=escape(draft.contradiction()) or None,
+        doubt=_doubt(draft),
     )
+
+
+def _doubt(draft: Draft) -> str:
+    """What is allowed, but is seldom meant."""
+    for key in draft.model_extra or ():
+        meant = _LIKELY_MEANT.get(squeeze(key)) or misspelt(key, LATER_FIELDS)
+        if meant and meant not in draft.model_fields_set:
+            return f"its field {key!r} is kept but not used; diagtree's is {meant!r}"
+    for one in draft.treatment_effects:
+        findings = chain([draft.opening], draft.facts, (exam.name for exam in draft.exams))
+        if (why := fold(one.contraindication)) and not any(why in fold(s) for s in findings):
+            return (
+                f"the contraindication of {one.name!r} is not in the opening, a fact or an exam's "
+                "name, so the doctor may have no way to learn it"
+            )
+    return ""
 
 
 def leak(draft: Draft) -> str:
@@ -250,6 +277,9 @@ def _expectations() -> list[Any]:
             column="options_differ",
             value_set=[True],
             **about("repeated_option", "an option is repeated"),
+        ),
+        gxe.ExpectColumnValuesToBeNull(
+            column="contradiction", **about("contradiction", "{contradiction}")
         ),
         gxe.ExpectColumnValuesToBeNull(
             column="also_in", **about("overlap", "the same case is in {other}")

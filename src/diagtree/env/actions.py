@@ -1,39 +1,28 @@
 """What a doctor's reply does. It is parsed once, and all that follows looks at its action.
 
-Each kind of action holds its own wording, its own parsing, and who responds to it. The wordings
-are ATPO's and DiagAgent's, and the parsing allows for how models really write them.
+Each kind of action holds its own wording, its own markers, and who responds to it. The wordings
+of questions and orders are ATPO's and DiagAgent's.
 """
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
-from diagtree.data.case import Case
-from diagtree.env.hedges import has_second_thoughts
-from diagtree.utils.text import LIST_ITEM, sentences, without_markup, without_thinking
+from diagtree.data.case import Case, Effect
+from diagtree.utils.text import LIST_ITEM
 
 _COLON = r"[ \t]*[:\uff1a]"
 _LINES = re.IGNORECASE | re.MULTILINE
-_REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
-_DENIED = re.compile(r"(?:\bnot|n't)\b[^.\n]{0,40}\banswer is\b", re.IGNORECASE)
-_BULLET = re.compile(r"^([ \t]*)(?:[*+\u2013][ \t]+|\u2022[ \t]*)", re.MULTILINE)
+REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d+)[.)]\s")
 _BARE_ITEM = re.compile(r"\s*(?:[^\s:]+ ){0,5}[^\s:]*[^\s:.?!]\s*")
-_YOU = re.compile(r"\byour?\b", re.IGNORECASE)
-_INTERROGATIVE = re.compile(
-    r"\W*(?:do|does|did|is|are|was|were|has|have|had|can|could|any|how|wh\w+)\b", re.IGNORECASE
-)
-_COURTESY = re.compile(
-    r"\b(?:would you like|(?:want|need) me to|shall I|any (?:\w+ )?questions|make sense"
-    r"|I (?:can )?(?:help|explain|clarify)|(?:that|this) (?:help|clear))\b|\Awhy\b",
-    re.IGNORECASE,
-)
-_PUT_OFF = re.compile(r"\b(?:before|until|prior to|ahead of)\b[^.:,\n]*\Z", re.IGNORECASE)
+_PROGNOSIS = re.compile(rf"\bprognosis{_COLON}", re.IGNORECASE)
+_CHANCE = re.compile(rf"{_PROGNOSIS.pattern}[^\d\n]{{0,60}}(\d{{1,3}}(?:\.\d+)?) ?%", re.IGNORECASE)
 
 RESULT_MARKER = "Here is the test result:"
+OUTCOME_MARKER = "Here is the outcome:"
 OVER_BUDGET = "That exam costs more than is left of the budget, and was not done."
 
 
@@ -51,12 +40,29 @@ class ExamResult:
 
 
 @dataclass(frozen=True, slots=True)
+class TreatmentResult:
+    treatment: str
+    """As the case names it, if it does."""
+    effect: Effect
+    outcome: str
+    source: str
+    price: float = 0.0
+    contraindicated: bool = False
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.contraindicated or self.effect == "harms"
+
+
+@dataclass(frozen=True, slots=True)
 class Responders:
     """Who can respond on one turn."""
 
     patient: Callable[[str], Awaitable[str]]
     lab: Callable[[str], Awaitable[list[ExamResult]]]
     """A result for each exam in the order, or none if the budget does not allow them all."""
+    ward: Callable[[str], Awaitable[list[TreatmentResult]]]
+    """An outcome for each treatment that is named."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class Turn:
     action: Action
     observation: str = ""
     exams: tuple[ExamResult, ...] = ()
+    treatments: tuple[TreatmentResult, ...] = ()
 
 
 class Unparsed(Action):
@@ -105,7 +112,7 @@ class Answer(Action):
     @classmethod
     def after_last(cls, marker: re.Pattern[str], text: str) -> Self | None:
         found = list(marker.finditer(text))
-        return cls(_REASON.split(text[found[-1].end() :])[0].strip()) if found else None
+        return cls(REASON.split(text[found[-1].end() :])[0].strip()) if found else None
 
 
 class Inquiry(Action, ABC):
@@ -169,8 +176,7 @@ class Order(Inquiry):
 
     @classmethod
     def naming(cls, text: str, later: Sequence[str]) -> Self:
-        items = (LIST_ITEM.sub("", item.strip()) for item in [text, *_rest_of_list(text, later)])
-        return cls("\n".join(items))
+        return cls(_one_to_a_line(text, later))
 
     @staticmethod
     def suits(case: Case) -> bool:
@@ -202,17 +208,57 @@ class Order(Inquiry):
         )
 
 
-Actions = Literal["ask", "order", "both"]
+@dataclass(frozen=True)
+class Treat(Inquiry):
+    """`text` has a line for each item of a list."""
+
+    name, doing = "treat", "treating"
+    marker = "Treatment:"
+    hint = f'"{marker}" and one treatment'
+    in_prose = re.compile(rf"\btreat(?:ment)?(?:[ \t]*\d+| plan| with)?{_COLON}", re.IGNORECASE)
+    in_form = re.compile(rf"^[#> \t-]*{in_prose.pattern}", re.IGNORECASE)
+
+    prognosis: float | None = None
+    """The chance that the doctor gives it of helping."""
+
+    @classmethod
+    def naming(cls, text: str, later: Sequence[str]) -> Self:
+        return cls(_one_to_a_line(text, later))
+
+    def with_prognosis_in(self, reply: str) -> Self:
+        percent = float(found[1]) if (found := _CHANCE.search(reply)) else None
+        text = _PROGNOSIS.split(self.text)[0].strip(" .,;(\n") or self.text
+        chance = None if percent is None or percent > 100 else percent / 100
+        return replace(self, text=text, prognosis=chance)
+
+    @staticmethod
+    def suits(case: Case) -> bool:
+        return bool(case.treatment_effects)
+
+    @staticmethod
+    def could_reveal(case: Case) -> Iterable[str]:
+        return ()
+
+    async def take(self, reply: str, responders: Responders) -> Turn:
+        given = await responders.ward(self.text)
+        named = "\n".join(f"{one.treatment}: {one.outcome}" for one in given)
+        outcomes = named if len(given) > 1 else given[0].outcome
+        return Turn(reply, self, f"{OUTCOME_MARKER} {outcomes}", treatments=tuple(given))
+
+    def written(self) -> str:
+        """With the prognosis to the nearest tenth."""
+        chance = "" if self.prognosis is None else f"\nPrognosis: {round(self.prognosis, 1):.0%}"
+        return f"{self.marker} {self.text}{chance}"
+
+
+Actions = Literal["ask", "order", "both", "all"]
 ACTION_SETS: dict[Actions, tuple[type[Inquiry], ...]] = {
     "ask": (Ask,),
     "order": (Order,),
     "both": (Ask, Order),
+    "all": (Ask, Order, Treat),
 }
 """What each value of the setting `actions` allows, besides answering."""
-
-_INQUIRIES = list(dict.fromkeys(kind for kinds in ACTION_SETS.values() for kind in kinds))
-_ASKED = re.compile(rf"{Ask.in_form.pattern}[^?\n]*\?", _LINES)
-_INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", _LINES)
 
 
 def sets_within(chosen: Actions) -> list[Actions]:
@@ -238,68 +284,18 @@ REMINDERS = {name: _reminder(kinds) for name, kinds in ACTION_SETS.items()}
 """The response to a reply that does nothing that is allowed."""
 
 
-def responder_of(observation: str) -> Literal["lab", "rules", "patient"]:
+def responder_of(observation: str) -> Literal["lab", "ward", "rules", "patient"]:
     """For saved dialogues, which hold only text."""
     if observation.startswith(RESULT_MARKER):
         return "lab"
+    if observation.startswith(OUTCOME_MARKER):
+        return "ward"
     return "rules" if observation in (OVER_BUDGET, *REMINDERS.values()) else "patient"
 
 
-@lru_cache(maxsize=4096)
-def parse_reply(reply: str) -> Action:
-    """An answer outranks the rest, and the last one stands.
-
-    A marker in the form that was asked for outranks one in prose, a reason or a question. A bare
-    `Diagnosis:` beside a question or an order is a working diagnosis, and that question needs no
-    marker. A reply ends where it begins to make up the lab's response.
-    """
-    text, lines = _spoken(reply)
-    final, diagnosis = (Answer.after_last(one, text) for one in (Answer.final, Answer.diagnosis))
-    in_prose = None if _DENIED.search(text) else Answer.after_last(Answer.in_prose, text)
-    asked = question_in(reply) if final or diagnosis or in_prose else None
-    return (
-        (final if _is_final(_ASKED.sub("", "\n".join(lines)), asked) else None)
-        or (diagnosis if Answer.sufficient.search(text) else None)
-        or _first_inquiry(lines, {kind: kind.in_form for kind in _INQUIRIES})
-        or asked
-        or final
-        or diagnosis
-        or _first_inquiry(lines, {kind: kind.in_prose for kind in _INQUIRIES})
-        or in_prose
-        or Unparsed(without_thinking(reply) or reply)
-    )
-
-
-def question_in(reply: str) -> Ask | None:
-    """A question for the patient that has no marker, and that no answer follows."""
-    markers = (Answer.final, Answer.diagnosis, Answer.in_prose)
-    text = "\n".join(_spoken(reply)[1])
-    start = max((found.end() for one in markers for found in one.finditer(text)), default=0)
-    said = sentences(text[start:])
-    for at, sentence in enumerate(said):
-        # One that the doctor goes on from may be rhetorical, and `Or lupus?` is a hedge.
-        is_a_clause = _INTERROGATIVE.match(sentence) or (at and not has_second_thoughts(sentence))
-        for_the_patient = _YOU.search(sentence) or (at == len(said) - 1 and is_a_clause)
-        asks = sentence.endswith(("?", "\uff1f")) and not _COURTESY.search(sentence)
-        if asks and for_the_patient:
-            return Ask(Ask.in_prose.split(LIST_ITEM.sub("", sentence))[-1].strip())
-    return None
-
-
-def _spoken(reply: str) -> tuple[str, list[str]]:
-    """Its plain text, and its lines without their reasons."""
-    text = without_markup(_BULLET.sub(r"\1- ", without_thinking(reply)))
-    text = _INVENTED_RESULT.split(text)[0]
-    return text, [_REASON.split(line)[0] or "Reason:" for line in text.splitlines() if line.strip()]
-
-
-def _is_final(text: str, asked: Ask | None) -> bool:
-    """Not if the marker only leads up to a question: `Before my final answer: do you smoke?`"""
-    for found in Answer.final.finditer(text):
-        before, after = text[: found.start()], text[found.end() :].lstrip()
-        if not asked or not (_PUT_OFF.search(before) or after.startswith(asked.text)):
-            return True
-    return False
+def _one_to_a_line(first: str, later: Sequence[str]) -> str:
+    items = [first, *_rest_of_list(first, later)]
+    return "\n".join(LIST_ITEM.sub("", item.strip()) for item in items)
 
 
 def _rest_of_list(first: str, later: Sequence[str]) -> list[str]:
@@ -325,20 +321,3 @@ def _rest_of_list(first: str, later: Sequence[str]) -> list[str]:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-def _first_inquiry(
-    lines: list[str], markers: Mapping[type[Inquiry], re.Pattern[str]]
-) -> Inquiry | None:
-    """What it names may stand on the line after its marker."""
-    for number, line in enumerate(lines):
-        if found := {kind: at for kind, marker in markers.items() if (at := marker.search(line))}:
-            kind = min(found, key=lambda kind: found[kind].start())
-            named, later = line[found[kind].end() :].strip(), lines[number + 1 :]
-            if not named and later:
-                named, *later = later
-            elif not LIST_ITEM.match(named):
-                later = []
-            if named.strip().removeprefix("Reason:"):
-                return kind.naming(named, later)
-    return None

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from diagtree.env import differential
 from diagtree.env.actions import Actions, sets_within
 from diagtree.inference.config import EndpointConfig
 from diagtree.models.config import HubModel, LocalModel
@@ -93,6 +94,11 @@ class ConsultConfig(Limits):
     reply_tokens: Count
     context_tokens: Count
     thinking: bool = True
+    answer: Literal["one", "differential"] = "one"
+
+    def instructions_for(self, actions: Actions) -> str:
+        ranking = f"\n{differential.INSTRUCTION}" if self.answer == "differential" else ""
+        return self.instructions[actions] + ranking
 
 
 class RewardConfig(Settings):
@@ -104,6 +110,11 @@ class RewardConfig(Settings):
     price: NonNegative
     turn: NonNegative
     unsafe: NonNegative
+    severe_miss: NonNegative = 0.0
+    good_outcome: NonNegative = 1.0
+    contraindicated: NonNegative = 1.0
+    needless: NonNegative = 0.05
+    prognosis: NonNegative = 0.05
 
 
 JudgeConfig = Annotated[

@@ -1,11 +1,14 @@
 """One consultation, in text. Its state is immutable, so a fork costs nothing."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import inf
 from typing import Self
 
 from diagtree.data.case import Case, Step
+from diagtree.env import differential
 from diagtree.env.actions import (
     ACTION_SETS,
     REMINDERS,
@@ -16,16 +19,21 @@ from diagtree.env.actions import (
     Inquiry,
     Order,
     Responders,
+    Treat,
+    TreatmentResult,
     Turn,
     Unparsed,
-    parse_reply,
-    question_in,
 )
 from diagtree.env.commitment import named_diagnosis
+from diagtree.env.differential import Candidate
 from diagtree.env.options import is_an_option, named_option
+from diagtree.env.parsing import parse_reply, question_in
 from diagtree.inference.endpoint import Message, Reply
+from diagtree.utils.text import without_markup, without_thinking
 
 BUDGET_LINE = "The budget for exams is "
+PLAN_MARKER = "Treatment plan:"
+_BEFORE_A_PLAN = re.compile(r"\A\W*(?:treatment plan|final answer)[ \t]*(?::|\n)", re.IGNORECASE)
 
 
 class Ending(StrEnum):
@@ -56,6 +64,9 @@ class Consultation:
     ended: Ending | None = None
     answer: str | None = None
     """An option's key or, without options, the diagnosis in the doctor's words."""
+    ranked: bool = False
+    """Whether the answer is to be a differential. `answer` is then its likeliest."""
+    differential: tuple[Candidate, ...] = ()
 
     def allows(self, kind: type[Action]) -> bool:
         return kind in ACTION_SETS[self.actions]
@@ -63,6 +74,16 @@ class Consultation:
     @property
     def exams(self) -> list[ExamResult]:
         return [exam for turn in self.turns for exam in turn.exams]
+
+    @property
+    def treatments(self) -> list[TreatmentResult]:
+        return [given for turn in self.turns for given in turn.treatments]
+
+    @property
+    def has_good_outcome(self) -> bool:
+        """A treatment has helped, and none has harmed or was contraindicated."""
+        given = self.treatments
+        return any(g.effect == "helps" for g in given) and not any(g.is_harmful for g in given)
 
     @property
     def cost(self) -> float:
@@ -97,7 +118,7 @@ class Consultation:
     async def step(self, reply: str, responders: Responders) -> Self:
         """The consultation after the doctor's reply and, if it goes on, the response."""
         action = self._parse(reply)
-        if isinstance(action, Answer) and (asked := question_in(reply)) and not self._named(action):
+        if isinstance(action, Answer) and (asked := question_in(reply)) and not self._read(action):
             action = asked
         return await self.act(reply, action, responders)
 
@@ -122,18 +143,30 @@ class Consultation:
 
     def _parse(self, reply: str) -> Action:
         """A reply that is one option, by its letter and its text, needs no marker."""
-        action = parse_reply(reply)
+        if self.case.asks_for == "plan":
+            return Answer(_BEFORE_A_PLAN.sub("", without_markup(without_thinking(reply))).strip())
+        action = parse_reply(reply, treating=self.allows(Treat))
+        if self.ranked:
+            action = differential.ranked_action(reply, action)
         bare = isinstance(action, Unparsed) and is_an_option(action.text, self.case.options)
         return Answer(action.text) if bare else action
 
-    def _named(self, answer: Answer) -> str | None:
+    def _named(self, text: str) -> str | None:
+        if self.case.asks_for == "plan":
+            return text
         options = self.case.options
-        return named_option(answer.text, options) if options else named_diagnosis(answer.text)
+        return named_option(text, options) if options else named_diagnosis(text)
+
+    def _read(self, answer: Answer) -> tuple[Candidate, ...]:
+        if self.ranked:
+            return differential.read(answer.text, self._named)
+        return (Candidate(name, 1.0),) if (name := self._named(answer.text)) else ()
 
     def _answered(self, reply: str, action: Action) -> Self:
-        answer = self._named(action) if isinstance(action, Answer) else None
-        ending = Ending.ANSWERED if answer else Ending.INVALID_ANSWER
-        return self.end(Turn(reply, action), ending, answer)
+        if not (named := self._read(action) if isinstance(action, Answer) else ()):
+            return self.end(Turn(reply, action), Ending.INVALID_ANSWER)
+        end = self.end(Turn(reply, action), Ending.ANSWERED, named[0].name)
+        return replace(end, differential=named) if self.ranked else end
 
     def cut_short(self, reply: str, ending: Ending = Ending.TOKEN_LIMIT) -> Self:
         return self.end(Turn(reply, Unparsed(reply)), ending)
@@ -144,16 +177,33 @@ class Consultation:
     def end(self, last: Turn, ending: Ending, answer: str | None = None) -> Self:
         return replace(self, turns=(*self.turns, last), ended=ending, answer=answer)
 
+    def earlier(self, turns: int) -> Self:
+        """As it stood after that many turns, before it ended."""
+        return replace(self, turns=self.turns[:turns], ended=None, answer=None, differential=())
+
     @property
     def answer_marker(self) -> str:
+        if self.case.asks_for == "plan":
+            return PLAN_MARKER
         return Answer.diagnosis_marker if self.allows(Order) else Answer.marker
 
     def write_answer(self, text: str, reason: str = "") -> str:
         why = f"\nReason: {reason or 'It fits the findings best.'}" if self.allows(Order) else ""
         return f"{self.answer_marker} {text}{why}"
 
+    def write_ranking(self, candidates: Sequence[Candidate], reason: str = "") -> str:
+        """Only the first of them, unless the answer is to be a differential."""
+        text = differential.written(candidates) if self.ranked else candidates[0].name
+        return self.write_answer(text, reason)
+
+    def write_belief(self, belief: Mapping[str, float]) -> str:
+        return self.write_ranking(differential.likeliest(belief))
+
+    def spelling_of(self, key: str) -> str:
+        """By name, since a small model cannot learn to look up the letter of a shuffled option."""
+        name = self.case.options.get(key, key)
+        return key if name.upper() in self.case.options else name
+
     @property
     def right_answer(self) -> str:
-        """By name, since a small model cannot learn to look up the letter of a shuffled option."""
-        case = self.case
-        return case.answer if case.truth.upper() in case.options else case.truth
+        return self.spelling_of(self.case.answer)

@@ -3,21 +3,27 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from diagtree.data.case import Case, Draft
 from diagtree.data.names import load_names
 from diagtree.env.actions import Order, Responders, actions_for
 from diagtree.env.config import EnvConfig, JudgeConfig, PatientConfig
-from diagtree.env.consultation import Consultation
+from diagtree.env.consultation import PLAN_MARKER, Consultation
 from diagtree.env.judges import Judge, LexicalJudge
-from diagtree.env.lab import Lab, PriceList, Simulator
+from diagtree.env.lab import Lab, PriceList, Request, Simulator
 from diagtree.env.llm_judge import LlmJudge
 from diagtree.env.patients import Chart, ExactPatient, FactsPatient, LlmPatient, Patient
 from diagtree.env.semantic.judge import SemanticJudge
 from diagtree.env.semantic.patient import SemanticPatient
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.settings import Custom, build
+
+_PLAN_INSTRUCTIONS = (
+    f'You are a doctor. Read the case, and reply "{PLAN_MARKER}" and the one plan of treatment '
+    "that is best for this patient, in a few sentences."
+)
 
 
 def make_judge(config: JudgeConfig) -> Judge:
@@ -45,8 +51,12 @@ def name_of_patient(config: PatientConfig | Custom) -> str:
 
 
 def begin(case: Case, config: EnvConfig) -> Consultation:
-    actions = actions_for(case, config.actions)
-    start = Consultation(case, config.consult.instructions[actions], config.max_turns, actions)
+    if case.asks_for == "plan":  # it is written in one reply, with all in view
+        whole = Consultation(case, _PLAN_INSTRUCTIONS, 1, "both")
+        return replace(whole, actions="ask", shown=whole.hidden())
+    actions, consult = actions_for(case, config.actions), config.consult
+    start = Consultation(case, consult.instructions_for(actions), config.max_turns, actions)
+    start = replace(start, ranked=consult.answer == "differential")
     budget = config.exams.budget if case.budget is None else case.budget
     return replace(start, budget=budget) if start.allows(Order) else start
 
@@ -62,8 +72,13 @@ class Visit:
     def turn(self, state: Consultation, seed: int) -> Iterator[Responders]:
         """Enter it before sampling the reply."""
         chart = Chart(state.case.opening, state.case.facts)
-        with self.lab.in_turn(state.allowance) as lab:
-            yield Responders(lambda question: self.patient.respond(chart, question, seed), lab)
+        with self.lab.in_turn() as earlier:
+            request = Request(earlier, state.allowance, tuple(state.treatments))
+            yield Responders(
+                lambda question: self.patient.respond(chart, question, seed),
+                partial(self.lab.order, request),
+                partial(self.lab.treat, request),
+            )
 
 
 @dataclass(frozen=True)

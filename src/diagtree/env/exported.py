@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from diagtree.env import differential
 from diagtree.env.actions import ACTION_SETS, Actions, Answer, Order
 from diagtree.env.config import EnvConfig
 from diagtree.utils.errors import InputError, explain
@@ -22,20 +23,24 @@ class ModelProtocol(BaseModel):
     reply_tokens: int
     context_tokens: int
     thinking: bool
+    answer: Literal["one", "differential"] = "one"
     reply_format: dict[str, str]
-    """How it writes each action, for programs other than ours."""
+    """How it writes each action, for programs other than ours. Any `differential` is the last line
+    of the instructions."""
 
     @classmethod
     def of(cls, config: EnvConfig) -> Self:
         kinds = ACTION_SETS[config.actions]
         answer = Answer.diagnosis_marker if Order in kinds else Answer.marker
         formats = {kind.name: kind.hint for kind in kinds} | {"answer": f'"{answer}" and an answer'}
+        if config.consult.answer == "differential":
+            formats["differential"] = differential.INSTRUCTION
         own = config.consult.model_dump(include=set(cls.model_fields))
         return cls(actions=config.actions, max_turns=config.max_turns, reply_format=formats, **own)
 
     def settings(self) -> dict[str, Any]:
         """By their whole keys."""
-        limits = self.model_dump(include={"reply_tokens", "context_tokens", "thinking"})
+        limits = self.model_dump(include={"reply_tokens", "context_tokens", "thinking", "answer"})
         texts = {f"instructions.{name}": text for name, text in self.instructions.items()}
         consult = {f"consult.{key}": value for key, value in (texts | limits).items()}
         return {"actions": self.actions, "max_turns": self.max_turns, **consult}

@@ -10,6 +10,7 @@ from diagtree.data.case import NUMBER_MARKER, Case, Exam, Rubric
 from diagtree.data.names import QUALIFIERS, Names
 from diagtree.env.commitment import committed
 from diagtree.env.consultation import Consultation
+from diagtree.env.keywords import keywords
 from diagtree.env.rubrics import Exams, demand_of, diagnosis_in, says_only
 from diagtree.utils.concurrency import Resource
 from diagtree.utils.text import LIST_ITEM
@@ -35,6 +36,9 @@ class Judge(Resource, Protocol):
 
     async def same_diagnosis(self, answer: str, truth: str) -> bool:
         """A synonym is the same, and so is the truth with complications added."""
+
+    async def same_plan(self, plan: str, case: Case) -> bool:
+        """Whether a plan of treatment agrees with the recorded one, which is the case's answer."""
 
     async def match_exams(self, ordered: Sequence[str], known: Sequence[str]) -> list[set[int]]:
         """For each order, the places of the known exams that it names."""
@@ -63,6 +67,11 @@ class LexicalJudge(Judge):
         self.names = names
 
     def weakness(self, cases: Sequence[Case]) -> str | None:
+        if any(case.asks_for == "plan" for case in cases):
+            return (
+                "this judge compares plans of treatment only by their words, so these figures "
+                "mean little; choose judge=llm"
+            )
         if all(case.options and not case.has_exams for case in cases):
             return None
         return (
@@ -80,6 +89,11 @@ class LexicalJudge(Judge):
                 if words[len(extra) :] == spelling and QUALIFIERS.issuperset(extra):
                     return True
         return False
+
+    async def same_plan(self, plan: str, case: Case) -> bool:
+        """Whether half their words or more are in common."""
+        one, other = keywords(plan), keywords(case.answer)
+        return 4 * len(one & other) >= max(len(one) + len(other), 1)
 
     async def match_exams(self, ordered: Sequence[str], known: Sequence[str]) -> list[set[int]]:
         same = self.names.same_exam

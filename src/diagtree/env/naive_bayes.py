@@ -22,6 +22,7 @@ _RECURRING = 5
 """Responses that fewer cases give count as one outcome of their question."""
 _SMOOTHING = 0.3
 _RARE = ""
+_NEVER_MET = -1e9
 
 
 class NaiveBayes:
@@ -87,6 +88,13 @@ class NaiveBayes:
         overall = np.bincount(self._question_of, entr(belief @ self._chances))
         return np.asarray(np.maximum(overall - belief @ self._entropies, 1e-9))
 
+    def belief(self, state: Consultation, scores: np.ndarray) -> dict[str, float]:
+        """Over the case's options, or else the answers met in training, as a doctor writes them."""
+        by_answer = dict(zip(self.answers, scores.tolist(), strict=True))
+        choices = state.case.options or {name: name for name in self.names.values()}
+        own = [by_answer.get(fold(name), _NEVER_MET) for name in choices.values()]
+        return dict(zip(map(state.spelling_of, choices), softmax(own).tolist(), strict=True))
+
     def _cell(self, place: int, response: str) -> int:
         """A response that no training case gave counts as a rare one, or else as none."""
         outcomes = (place, response), (place, _RARE), (place, CANNOT_ANSWER)
@@ -118,8 +126,4 @@ class NaiveBayesDoctor(Doctor):
         return Reply(self._answer(state, scores), cut_short=False)
 
     def _answer(self, state: Consultation, scores: np.ndarray) -> str:
-        by_answer = dict(zip(self.model.answers, scores.tolist(), strict=True))
-        choices = state.case.options or self.model.names
-        best = max(choices, key=lambda key: by_answer.get(fold(choices[key]), -np.inf))
-        is_a_letter = choices[best].upper() in state.case.options
-        return state.write_answer(best if is_a_letter else choices[best])
+        return state.write_belief(self.model.belief(state, scores))

@@ -1,13 +1,14 @@
 """How good a finished consultation is, and the reward that follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from diagtree.env.actions import Order
+from diagtree.env.actions import Order, Treat, Turn
 from diagtree.env.config import RewardConfig
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.judges import Judge
+from diagtree.env.ranking import candidates_of, score_ranking, scored
 from diagtree.utils.settings import Custom, build
 
 
@@ -27,7 +28,16 @@ async def is_correct(consultation: Consultation, judge: Judge) -> bool:
     case, answer = consultation.case, consultation.answer
     if answer is None or case.options:
         return answer == case.answer
+    if case.asks_for == "plan":
+        return await judge.same_plan(answer, case)
     return await judge.same_diagnosis(answer, case.answer)
+
+
+def prognosis_error(turn: Turn) -> float | None:
+    """The Brier score of the chance that a treatment was given of helping, if it was given one."""
+    if not (isinstance(turn.action, Treat) and turn.treatments) or turn.action.prognosis is None:
+        return None
+    return (turn.action.prognosis - any(one.effect == "helps" for one in turn.treatments)) ** 2
 
 
 async def score_exams(ordered: Sequence[str], key: Sequence[str], judge: Judge) -> ExamScore:
@@ -66,22 +76,47 @@ class WeightedReward:
         reward = 0.0 - weights.turn
         for exam in (exams := state.turns[-1].exams):
             reward -= weights.price * exam.price + weights.unsafe * exam.unsafe
-        if state.ended is Ending.ANSWERED:
-            reward += weights.finished + (weights.correct if correct else weights.wrong)
-        elif state.ended:
-            reward += weights.unanswered
+        if state.turns[-1].treatments:
+            reward += self._of_treating(state)
+        if state.ended:
+            reward += await self._of_ending(state, correct)
         if weights.exam_f1 and state.allows(Order) and (exams or len(state.turns) == 1):
-            before = replace(state, turns=state.turns[:-1])
+            before = state.earlier(len(state.turns) - 1)
             paid = (await score_orders(before, judge)).f1 if before.turns else 0.0
             reward += weights.exam_f1 * ((await score_orders(state, judge)).f1 - paid)
         return reward
 
+    async def _of_ending(self, end: Consultation, correct: bool) -> float:
+        """A differential earns by its Brier score, from `wrong` for the worst to `correct` for the
+        best. A severe miss is charged apart: a weight on that score would pay for overstating."""
+        weights, case = self.weights, end.case
+        ranking = scored(candidates_of(end), 0 if correct else None)
+        earned = weights.correct if correct else weights.wrong
+        if end.differential:
+            ranking = await score_ranking(end, self.judge)
+            earned = weights.correct - (weights.correct - weights.wrong) * ranking.brier / 2
+        earned = weights.finished + earned if end.ended is Ending.ANSWERED else weights.unanswered
+        is_missed = weights.severe_miss and not ranking.in_top and case.is_severe(case.truth)
+        return earned - weights.severe_miss if is_missed else earned
+
+    def _of_treating(self, state: Consultation) -> float:
+        """A good outcome is paid at once, and taken back if harm follows. Only the first treatment
+        that helps is needed. No prognosis counts as an even chance."""
+        weights, turn = self.weights, state.turns[-1]
+        before = state.earlier(len(state.turns) - 1)
+        had, has = (any(one.effect == "helps" for one in s.treatments) for s in (before, state))
+        error = prognosis_error(turn)
+        return (
+            weights.good_outcome * (state.has_good_outcome - before.has_good_outcome)
+            - weights.contraindicated * sum(one.is_harmful for one in turn.treatments)
+            - weights.needless * (len(turn.treatments) - (has - had))
+            - weights.price * sum(one.price for one in turn.treatments)
+            - weights.prognosis * (0.25 if error is None else error)
+        )
+
 
 async def whole_reward(end: Consultation, correct: bool, reward: Reward) -> float:
-    earlier = [
-        replace(end, turns=end.turns[:count], ended=None, answer=None)
-        for count in range(1, len(end.turns))
-    ]
+    earlier = map(end.earlier, range(1, len(end.turns)))
     return sum([await reward.of_turn(s, correct and s is end) for s in [*earlier, end]])
 
 

@@ -17,6 +17,7 @@ from diagtree.env.config import (
     TrainedLabConfig,
 )
 from diagtree.env.lab import Simulator
+from diagtree.env.treatments import OUTCOME_OF
 from diagtree.inference.endpoint import Endpoint, Message
 from diagtree.inference.engines import EngineConfig, Request
 from diagtree.models.config import Compute
@@ -35,6 +36,9 @@ Results so far:
 The user's message is the name of an exam. Reply with a realistic result for this patient that \
 agrees with those so far, and with nothing else. Give findings, and no interpretation. Write a \
 measurement as "Numeric Value:", the number and its unit."""
+_OUTCOME = """
+This message names a treatment instead. Reply "Effect: helps.", "Effect: none." or "Effect: \
+harms.", and then say in one sentence how the patient responds."""
 _OWN_LABEL = re.compile(rf"\A{RESULT_MARKER}\s*", re.IGNORECASE)
 # The endpoint's tokenizer is not known. Clinical English has about four.
 _CHARACTERS_A_TOKEN = 3
@@ -55,6 +59,7 @@ class RemoteSimulator(Simulator):
         role = _ROLE.format(
             profile=case.patient_profile(), diagnosis=case.truth, known=results or "None."
         )
+        role += _OUTCOME if exam.startswith(OUTCOME_OF) else ""
         messages = [Message(role="system", content=role), Message(role="user", content=exam)]
         return await self._endpoint.say(
             messages, seed, clean=lambda reply: _OWN_LABEL.sub("", without_thinking(reply))

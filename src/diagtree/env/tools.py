@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from diagtree.env.actions import Action, Answer, Ask, Order, Unparsed
+from diagtree.env.actions import Action, Answer, Ask, Order, Treat, Unparsed
 from diagtree.env.consultation import Consultation
 from diagtree.inference.replies import ToolCall
 
@@ -47,6 +47,13 @@ _TOOLS = [
         "The following investigation should be performed:",
     ),
     Tool(
+        "give_treatment",
+        "Give one treatment, and learn its outcome.",
+        "treatment",
+        Treat,
+        Treat.marker,
+    ),
+    Tool(
         "give_answer",
         "End the consultation with one diagnosis or, if there are options, one of them.",
         "answer",
@@ -69,6 +76,7 @@ def parse_call(call: ToolCall) -> tuple[str, Action]:
     for tool in _TOOLS:
         text = arguments.get(tool.argument) if isinstance(arguments, dict) else None
         if tool.name == name and isinstance(text, str) and (text := text.strip()):
-            return f"{tool.marker} {text}", tool.kind(text)
+            action = Treat(text).with_prognosis_in(text) if tool.kind is Treat else tool.kind(text)
+            return f"{tool.marker} {text}", action
     unread = f"{name}({call.function.arguments})"
     return unread, Unparsed(unread)

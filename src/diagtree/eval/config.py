@@ -26,6 +26,7 @@ class EvaluateConfig(Settings):
     samples: Count = 1
     tools: bool = False
     naive_bayes: bool = False
+    running_differential: bool | None = None
 
 
 class EvaluationConfig(EnvConfig, Compute):

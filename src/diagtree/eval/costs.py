@@ -58,7 +58,10 @@ def _prompts(
 ) -> Iterator[int]:
     response = max(map(len, start.hidden()), default=0) // _CHARACTERS_A_TOKEN
     opening = _size(start)
-    yield from (opening + turn * (reply + response) for turn in range(turns))
+    sizes = [opening + turn * (reply + response) for turn in range(min(turns, start.max_turns))]
+    yield from sizes
+    if config.evaluate.running_differential and start.ranked:
+        yield from sizes[:-1]
     if config.evaluate.single_turn and start.allows(Order):
         yield from map(
             _size, accumulate(start.case.trajectory(), Consultation.follow, initial=start)

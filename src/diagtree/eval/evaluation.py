@@ -93,13 +93,15 @@ class Evaluation:
             for start in chain(*self._starts.values()):
                 doctor.check_fit(replace(start, shown=start.hidden()) if references else start)
             sitting = Sitting(doctor, config, Journal(self._folder, name))
+            wanted = config.evaluate.running_differential
+            running = isinstance(model, Path) if wanted is None else wanted
             for test in self._tests:
                 used = len(self._starts[test.name])
                 share = used if used == len(test.drafts) else f"{used} of the {len(test.drafts)}"
                 notify(printable(f"evaluate: {name} on {share} cases of {test.name}"))
                 run = partial(self._run, runtime, env, sitting, identity, test)
                 protocol = with_single_turns if config.evaluate.single_turn else end_to_end
-                results.append(run(name, protocol))
+                results.append(run(name, partial(protocol, running=running)))
                 _check_room(results[-1], config)
                 self._results.append(results[-1])
                 if references:

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from transformers import AutoModel, AutoTokenizer
 from diagtree.data.case import Case, Exam
 from diagtree.data.names import Names
 from diagtree.env.judges import Judge
-from diagtree.env.lab import Simulator
+from diagtree.env.lab import NOTHING_REPORTED, Simulator
+from diagtree.env.treatments import entry_of
 from diagtree.env.world_text import in_time_order
 from diagtree.eval.config import FidelityConfig
 from diagtree.eval.distributions import Embedder, Pair, numeric_metrics, text_metrics
 from diagtree.eval.intervals import of_means, share
+from diagtree.eval.outcome_fidelity import foresee, outcome_scores
 from diagtree.models.config import HubModel
 from diagtree.models.loading import device, model_folder, naming
 from diagtree.utils.concurrency import gather_all, run_each
@@ -54,10 +57,10 @@ class PatientBlind(Simulator):
 
     def __init__(self, cases: Sequence[Case], names: Names) -> None:
         self._names = names
-        self._any = [exam.result for case in cases for exam in case.exams]
+        self._any = [exam.result for case in cases for exam in case.exams] or [NOTHING_REPORTED]
         self._by_exam = defaultdict(list)
         for case in cases:
-            for exam in case.exams:
+            for exam in (*case.exams, *map(entry_of, case.treatment_effects)):
                 self._by_exam[names.exam_key(exam.name)].append(exam.result)
 
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
@@ -108,22 +111,23 @@ async def score_fidelity(
     config: FidelityConfig,
     seed: int,
 ) -> Fidelity:
-    async def imitations_by(tried: Simulator) -> list[Imitation]:
-        label = f"fidelity of {tried.name}"
-        return await run_each(
-            lambda case: try_on(case, tried, judge, seed), held_out, label, config
-        )
-
     metrics: dict[str, Any] = {"lab": simulator.name, "judge": judge.name}
     metrics["embedder"] = config.embedder or "word counts"
-    embed = make_embedder(config.embedder)
-    lines = {
-        "world_model": await imitations_by(simulator),
-        "baseline": await imitations_by(PatientBlind(training, judge.names)),
-    }
-    for name, imitations in lines.items():
-        metrics[name] = _summary(imitations, judge.names, embed)
-        metrics[name]["failed"] = len(held_out) - len(imitations)
+    embed, lines = make_embedder(config.embedder), dict[str, list[Imitation]]()
+    examined = [case for case in held_out if case.exams]
+    treated = [case for case in held_out if case.treatment_effects]
+    blind = PatientBlind(training, judge.names)
+    for name, tried in {"world_model": simulator, "baseline": blind}.items():
+        label, scores = f"fidelity of {tried.name}", {"cases": len(treated)}
+        if examined:
+            trying = partial(try_on, simulator=tried, judge=judge, seed=seed)
+            lines[name] = await run_each(trying, examined, label, config)
+            scores = _summary(lines[name], judge.names, embed)
+            scores["failed"] = len(examined) - len(lines[name])
+        if treated:
+            foreseeing = partial(foresee, simulator=tried, judge=judge, seed=seed)
+            scores |= outcome_scores(await run_each(foreseeing, treated, label, config))
+        metrics[name] = scores
     samples = [
         {
             "case": imitation.case.id,
@@ -132,7 +136,7 @@ async def score_fidelity(
             "real": pair.real.result,
             "generated": pair.generated.result,
         }
-        for imitation in lines["world_model"]
+        for imitation in lines.get("world_model", [])
         for pair in imitation.chain
     ]
     return Fidelity(metrics, samples)

@@ -78,6 +78,10 @@ def mean(name: str, values: Sequence[float]) -> dict[str, Any]:
     return of_means(name, lambda only: only, values)
 
 
+def ratio(numerator: Any, denominator: Any) -> Any:
+    return numerator / np.where(denominator == 0, 1, denominator)
+
+
 def of_means(name: str, combine: Callable[..., Any], *columns: Sequence[float]) -> dict[str, Any]:
     """A function of the columns' means, and its interval by resampling the rows.
 

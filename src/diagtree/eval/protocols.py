@@ -4,13 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import accumulate, chain
 
-from diagtree.env.actions import Order, Turn, Unparsed, parse_reply
+from diagtree.env.actions import Order, Treat, Turn, Unparsed
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import Doctor
 from diagtree.env.environment import Environment
 from diagtree.env.judges import Judge
-from diagtree.env.reward import is_correct, score_orders
-from diagtree.eval.transcripts import Outcome, Transcript
+from diagtree.env.parsing import parse_reply
+from diagtree.env.reward import is_correct, prognosis_error, score_orders
+from diagtree.eval.differentials import differential_now, judge_ranking
+from diagtree.eval.transcripts import Care, Outcome, Transcript
 from diagtree.utils.concurrency import gather_all
 from diagtree.utils.errors import OutageError
 from diagtree.utils.seeds import derive_seed
@@ -30,10 +32,22 @@ class PartialOutageError(OutageError):
         self.outcome, self.causes = outcome, causes
 
 
-async def end_to_end(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
-    """A whole consultation, from the opening alone."""
+async def end_to_end(
+    start: Consultation, doctor: Doctor, env: Environment, seed: int, *, running: bool = False
+) -> Outcome:
+    """A whole consultation, from the opening alone. With `running`, the doctor is afterwards made
+    to give its differential at each earlier turn."""
     end = await doctor.consult(start, env.visit(start.case, seed), seed)
     transcript = await _judged(end, env.judge)
+    if running and transcript.differential:
+        states = map(end.earlier, range(len(end.turns) - 1))
+        probes = (differential_now(state, doctor, seed) for state in states)
+        transcript.differential.running = list(await gather_all(probes))
+    if end.allows(Treat):
+        errors = [error for error in map(prognosis_error, end.turns) if error is not None]
+        transcript.treatment = Care(
+            given=end.treatments, good_outcome=end.has_good_outcome, prognosis_errors=errors
+        )
     if end.allows(Order):
         exams = await score_orders(end, env.judge)
         transcript.exams = end.exams
@@ -53,14 +67,14 @@ async def at_once(start: Consultation, doctor: Doctor, env: Environment, seed: i
 
 
 async def all_facts(start: Consultation, doctor: Doctor, env: Environment, seed: int) -> Outcome:
-    return await at_once(replace(start, shown=start.hidden()), doctor, env, seed)
+    return await at_once(replace(start, shown=start.shown or start.hidden()), doctor, env, seed)
 
 
 async def with_single_turns(
-    start: Consultation, doctor: Doctor, env: Environment, seed: int
+    start: Consultation, doctor: Doctor, env: Environment, seed: int, *, running: bool = False
 ) -> Outcome:
     """After the whole consultation: an order before each of the reference's, then a diagnosis."""
-    whole = await end_to_end(start, doctor, env, seed)
+    whole = await end_to_end(start, doctor, env, seed, running=running)
     if not start.allows(Order):
         return whole
     states = list(accumulate(start.case.trajectory(), Consultation.follow, initial=start))
@@ -127,6 +141,7 @@ async def _judged(end: Consultation, judge: Judge) -> Transcript:
         truth=end.case.truth,
         diagnosis=end.answer and end.case.options.get(end.answer, end.answer),
         leaked=told,
+        differential=await judge_ranking(end, judge) if end.ranked else None,
     )
 
 

@@ -1,12 +1,44 @@
 """A judged dialogue: a line of `transcripts.jsonl`, and all that the metrics are computed from."""
 
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from statistics import fmean
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from diagtree.env.actions import ExamResult
+from diagtree.env.actions import ExamResult, TreatmentResult
+from diagtree.env.differential import Candidate
 from diagtree.env.doctors import Duty
 from diagtree.inference.endpoint import Message
+
+Value = TypeVar("Value")
+
+
+class Ranking(BaseModel):
+    """A differential, judged. Its conditions are in words, the likeliest first."""
+
+    listed: list[Candidate]
+    place: int | None
+    """Of the truth in the list, from 0."""
+    brier: float
+    severe: bool | None = None
+    """Whether the truth is severe, if the case knows which conditions are."""
+    recall: float | None = None
+    precision: float | None = None
+    severe_rivals: int | None = None
+    severe_rivals_missed: int | None = None
+    """Of the true differential's severe conditions, those that are not in the top three."""
+    running: list[list[Candidate]] | None = None
+    """What the doctor answered when it was made to, before each of its turns but the last."""
+
+
+class Care(BaseModel):
+    """What came of a consultation in which the doctor could treat."""
+
+    given: list[TreatmentResult]
+    good_outcome: bool
+    prognosis_errors: list[float]
 
 
 class Transcript(BaseModel):
@@ -26,6 +58,8 @@ class Transcript(BaseModel):
     exams: list[ExamResult] | None = None
     exam_precision: float | None = None
     exam_recall: float | None = None
+    differential: Ranking | None = None
+    treatment: Care | None = None
     rubric_score: float | None = None
     unjudged: list[str] | None = None
     """The rubrics that the judge could not decide."""
@@ -48,3 +82,20 @@ class Transcript(BaseModel):
 
 Outcome = list[Transcript]
 """One sample of a case: its whole consultation, then any single turns."""
+
+
+def by_case(
+    transcripts: Iterable[Transcript], value: Callable[[Transcript], Value | None]
+) -> dict[str, list[Value]]:
+    values = defaultdict(list)
+    for one in transcripts:
+        if (found := value(one)) is not None:
+            values[one.case].append(found)
+    return values
+
+
+def means(
+    transcripts: Iterable[Transcript], value: Callable[[Transcript], float | None]
+) -> list[float]:
+    """Each case's, over its samples."""
+    return list(map(fmean, by_case(transcripts, value).values()))

@@ -1,5 +1,6 @@
 """Scores of states during search. Only the tokens that a state adds go through the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
+from diagtree.utils.concurrency import gather_all
 
 _LOGITS_AT_ONCE = 2**24
 
@@ -17,6 +19,7 @@ class _Job:
     count: int
     """How many of its last positions are scored."""
     following: tuple[int, ...] = ()
+    """The token to score after each of them. One position may be given several."""
 
 
 class _Scorer:
@@ -33,7 +36,9 @@ class _Scorer:
         windows = [job.cursor.slots[-job.count :] for job in jobs]
         hidden = self._cache.hidden([slot for window in windows for slot in window])
         scores = iter(self._score(hidden.float(), jobs).tolist())
-        return [[next(scores) for _ in window] for window in windows]
+        return [
+            [next(scores) for _ in job.following or w] for job, w in zip(jobs, windows, strict=True)
+        ]
 
     def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
         raise NotImplementedError
@@ -54,13 +59,27 @@ class ReplyScorer(_Scorer):
         cursor = Cursor([*context, *following[:-1]], len(context) + len(following))
         return sum(await self._batcher.submit(_Job(cursor, len(following), following)))
 
+    async def logprobs(
+        self, context: tuple[int, ...], forms: Sequence[tuple[int, ...]]
+    ) -> list[float]:
+        """Of many ways to go on. Their first tokens are read from one row of logits."""
+        firsts = tuple(form[0] for form in forms)
+        scores = await self._batcher.submit(_Job(Cursor(list(context), len(context)), 1, firsts))
+        longer = [at for at, form in enumerate(forms) if len(form) > 1]
+        rests = (self.logprob(context + forms[at][:1], forms[at][1:]) for at in longer)
+        for at, rest in zip(longer, await gather_all(rests), strict=True):
+            scores[at] += rest
+        return scores
+
     def _score(self, hidden: Tensor, jobs: list[_Job]) -> Tensor:
         model = self._cache.model
-        head, rows = model.lm_head, max(_LOGITS_AT_ONCE // model.config.vocab_size, 1)
-        tokens = torch.tensor([[t] for job in jobs for t in job.following], device=hidden.device)
-        return torch.cat(
-            [
-                head(part.to(head.weight.dtype)).float().log_softmax(-1).gather(-1, chosen)[:, 0]
-                for part, chosen in zip(hidden.split(rows), tokens.split(rows), strict=True)
-            ]
-        )
+        head, size = model.lm_head, max(_LOGITS_AT_ONCE // model.config.vocab_size, 1)
+        each = [len(job.following) // job.count for job in jobs for _ in range(job.count)]
+        rows = torch.repeat_interleave(torch.tensor(each, device=hidden.device))
+        tokens = torch.tensor([t for job in jobs for t in job.following], device=hidden.device)
+        scores = []
+        for number, part in enumerate(hidden.split(size)):
+            logprobs = head(part.to(head.weight.dtype)).float().log_softmax(-1)
+            own = rows // size == number
+            scores.append(logprobs[rows[own] % size, tokens[own]])
+        return torch.cat(scores)

@@ -12,12 +12,16 @@ from pathlib import Path
 import typer
 
 from diagtree.config import Config
-from diagtree.data.case import Case, Exam
+from diagtree.data.case import Case, Exam, Treatment
 from diagtree.data.splits import load_tests
+from diagtree.env.actions import Treat, responder_of
+from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import LocalDoctor
 from diagtree.env.keywords import keywords
 from diagtree.env.lab import UNAVAILABLE, Simulator
 from diagtree.env.patients import CANNOT_ANSWER, Chart, FactsPatient, Patient, question_for
+from diagtree.env.treatments import OUTCOME_OF, entry_of
+from diagtree.eval.differentials import differential_now
 from diagtree.inference.engines import Sample, Tokens
 from diagtree.ops.compose import settings_here, with_protocol_of
 from diagtree.ops.layout import CASES, TRAIN
@@ -33,6 +37,7 @@ from diagtree.utils.text import fold
 UNKNOWN = "?"
 """The answer to a complaint of the person's own."""
 _SUGGESTIONS = 4
+_SPEAKERS = {"lab": "Lab", "ward": "Outcome"}
 _DENIAL = re.compile(r"\b(?:do not|does not|has no|denies)\b")
 
 
@@ -52,6 +57,8 @@ def talk(
     folder, _ = find_model(model or str(TRAIN / "model"), "main")
     config = with_protocol_of(folder, config, overrides)
     typer.secho("Research software, not medical advice.", bold=True)
+    if case and case.labelled_by:
+        typer.secho(printable(f"The case's labels: {case.labelled_by}."), dim=True)
     with suppress(typer.Abort):  # the end of the input, or Ctrl-C
         if not watch:
             typer.echo(
@@ -91,6 +98,9 @@ def _own_case(opening: str, cases: Sequence[Case], *, from_scratch: bool) -> Cas
         facts=() if nearest and not nearest.facts else (CANNOT_ANSWER,),
         key_exams=() if nearest and not nearest.has_exams else (UNKNOWN,),
     )
+    if nearest and nearest.treatment_effects:
+        unlisted = (Treatment(name=UNKNOWN, effect="none"),)
+        case = case.model_copy(update={"treatment_effects": unlisted})
     if not (from_scratch and nearest):
         return case
     told = "the nearest opening" if words & keywords(nearest.opening) else "an unrelated opening"
@@ -111,21 +121,35 @@ def consult(model: Path, case: Case, cases: Sequence[Case], config: Config, *, w
         worker.env, doctor = worker.env.priced_by(cases), worker.doctor
         if not watch:
             worker.env = replace(worker.env, patient=(person := Person(cases)), simulator=person)
-        worker.doctor = _Aloud(
-            doctor.sampler, doctor.codec, doctor.limits, config.evaluate.temperature
-        )
+        doctor = doctor.at_temperature(config.evaluate.temperature)
+        worker.doctor = _Aloud(doctor.sampler, doctor.codec, doctor.limits, doctor.temperature)
         seed = derive_seed(config.seed, "evaluate", case.id)
         episode = runtime.run(Episode(case, seed, worker).begin())
         node = episode.tree.root
         while not node.terminal:
-            _say("Patient" if node.source is None else "Lab", node.observation)
+            _say(_SPEAKERS.get(responder_of(node.observation), "Patient"), node.observation)
             _show_value(node, shown)
+            if (state := episode.states[node].consultation).ranked:
+                now = runtime.run(differential_now(state, doctor, seed))
+                listed = "; ".join(f"{name} {chance:.0%}" for name, chance in now)
+                typer.secho(printable(f"  (differential now: {listed or 'none'})"), dim=True)
             node = runtime.run(episode.take_turn(node, seed := derive_seed(seed, "turn")))
-    if not episode.states[node].consultation.answer:
+    if (end := episode.states[node].consultation).allows(Treat):
+        _say("Result", _outcome_of(end))
+    if not end.answer:
         _say("Result", "The doctor gave no diagnosis that could be read.")
     if case.answer != UNKNOWN:
         verdict = "Right" if node.correct else "Wrong"
         _say("Result", f"{verdict}. The answer to {case.id} is {case.truth}.")
+
+
+def _outcome_of(end: Consultation) -> str:
+    if harmful := [one for one in end.treatments if one.is_harmful]:
+        fault = "was contraindicated" if harmful[0].contraindicated else "did harm"
+        return f"A bad outcome: {harmful[0].treatment} {fault}."
+    if end.has_good_outcome:
+        return "A good outcome."
+    return "No treatment helped." if end.treatments else "The doctor gave no treatment."
 
 
 def _show_value(node: Node, parts: Sequence[str]) -> None:
@@ -169,13 +193,15 @@ class Person(Patient, Simulator):
         for case in cases:
             for fact in case.facts:
                 self._said[fold(question_for(fact))][fact] += 1
-            for exam in case.exams:
+            for exam in (*case.exams, *map(entry_of, case.treatment_effects)):
                 self._said[fold(exam.name)][exam.result] += 1
 
     async def respond(self, chart: Chart, question: str, seed: int) -> str:
         return self._choose("You", question, await FactsPatient().respond(chart, question, seed))
 
     async def simulate(self, case: Case, known: Sequence[Exam], exam: str, seed: int) -> str:
+        if exam.startswith(OUTCOME_OF):
+            return self._choose("The outcome", exam, "Effect: none. The patient is no better.")
         return self._choose("The result", exam, UNAVAILABLE)
 
     def _choose(self, label: str, topic: str, default: str) -> str:

@@ -93,7 +93,8 @@ def with_protocol_of(model: Path, config: Config, overrides: Sequence[str]) -> C
     """The settings that the model was trained with take the place of those not overridden."""
     if not (about := read_about(model)):
         return config
-    values, given = flatten(config.model_dump()), _parse(overrides)
+    values = flatten(config.model_dump())
+    given = ["consult.answer" if key == "answer" else key for key in _parse(overrides)]
     own = {
         key: value
         for key, value in about.protocol.settings().items()

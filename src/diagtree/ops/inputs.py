@@ -17,7 +17,8 @@ from diagtree.ops.dvc_commands import dvc
 from diagtree.ops.layout import CONF, OUTPUTS
 from diagtree.rl.algorithm import Algorithm
 from diagtree.utils.errors import DiagtreeError, InputError
-from diagtree.utils.files import replace_text
+from diagtree.utils.files import read_text, replace_text
+from diagtree.utils.fingerprint import PACKAGE
 from diagtree.utils.provenance import weights_hash
 from diagtree.utils.settings import Custom, build
 from diagtree.utils.terminal import notify
@@ -76,10 +77,19 @@ def check_inputs(config: Config) -> None:
                 f"data.{split}: a run needs a file here. `diagtree run data.{split}={name}` "
                 f"writes one into {CONF}/sets/hub, which you can then name"
             )
+    add_shipped_sets(config)
     check_data_files(config)
     check_own_parts(config)
     config.engine.check_installed()
     check_cluster(config)
+
+
+def add_shipped_sets(config: Config) -> None:
+    """A project that an earlier release made lacks the recipes that have been added since."""
+    for path in (Path(getattr(config.data, split)) for split in _SPLITS):
+        if path.parent == CONF / "sets" and not path.exists() and (PACKAGE / path).is_file():
+            replace_text(path, read_text(PACKAGE / path))
+            notify(f"Added diagtree's {path} to this project")
 
 
 def check_data_files(config: Config) -> None:

@@ -4,16 +4,17 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike, fspath
 from threading import Lock
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, cast
 
 from diagtree.data.case import Case, lettered
 from diagtree.env import environment
-from diagtree.env.actions import Ask, ExamResult, Inquiry, Responders
+from diagtree.env.actions import ExamResult, Inquiry, Responders, TreatmentResult
 from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import LocalDoctor, State
 from diagtree.env.patients import SteadyPatient
 from diagtree.env.reward import is_correct, make_reward
 from diagtree.env.simulators import start_simulator
+from diagtree.eval.differentials import in_words
 from diagtree.eval.evaluation import start_doctor
 from diagtree.inference.engines import Sample
 from diagtree.ops.compose import settings_here, with_protocol_of
@@ -25,6 +26,7 @@ from diagtree.utils.guest import in_callers_process
 from diagtree.utils.seeds import derive_seed
 
 Result = TypeVar("Result")
+_Kind = Literal["ask", "order", "treat", "answer", "no_answer"]
 
 
 class _Open:
@@ -52,13 +54,16 @@ class _Open:
 class Move:
     """What the doctor has just done."""
 
-    kind: Literal["ask", "order", "answer", "no_answer"]
+    kind: _Kind
     text: str
-    """The question, the exams or the diagnosis or, with no answer, how the consultation ended."""
+    """The question, the exams, the treatments or the diagnosis or, with no answer, how the
+    consultation ended."""
     reply: str
     """All that the model wrote."""
     _before: State = field(repr=False)
     _sample: Sample = field(repr=False)
+    differential: tuple[tuple[str, float], ...] = ()
+    """With a ranked answer: each condition and its probability, the likeliest first."""
 
     @property
     def done(self) -> bool:
@@ -72,7 +77,10 @@ def _saying(text: str) -> Responders:
     async def lab(order: str) -> list[ExamResult]:
         return [ExamResult(order, text, "record")]
 
-    return Responders(patient, lab)
+    async def ward(treatment: str) -> list[TreatmentResult]:
+        return [TreatmentResult(treatment, "none", text, "record")]
+
+    return Responders(patient, lab, ward)
 
 
 class Doctor(_Open):
@@ -95,11 +103,12 @@ class Doctor(_Open):
         case = Case(id="you", opening=opening, answer="?")
         case = case.model_copy(update={"question": question, "options": keyed})
         actions, consult = self._config.actions, self._config.consult
-        start = Consultation(case, consult.instructions[actions], self._config.max_turns, actions)
+        told, turns = consult.instructions_for(actions), self._config.max_turns
+        start = Consultation(case, told, turns, actions, ranked=consult.answer == "differential")
         return self._run(lambda: self._move(self._doctor.begin(start)))
 
     def respond(self, move: Move, text: str) -> Move:
-        """Its next move, after the patient's response or the exam's result."""
+        """Its next move, after the patient's response, the exam's result or the outcome."""
         if move.done:
             raise InputError("that consultation has ended")
         if not text.strip():
@@ -121,13 +130,12 @@ class Doctor(_Open):
         end, turn = after.consultation, after.consultation.turns[-1]
         if end.answer:
             diagnosis = end.case.options.get(end.answer, end.answer)
-            return Move("answer", diagnosis, turn.reply, state, sample)
+            return Move("answer", diagnosis, turn.reply, state, sample, tuple(in_words(end)))
         if end.ended:
             return Move("no_answer", end.ended.value, turn.reply, state, sample)
         if not isinstance(turn.action, Inquiry):
             return await self._move(after)
-        kind: Literal["ask", "order"] = "ask" if isinstance(turn.action, Ask) else "order"
-        return Move(kind, turn.action.text, turn.reply, state, sample)
+        return Move(cast(_Kind, turn.action.name), turn.action.text, turn.reply, state, sample)
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,7 @@ def _write(
         calibration=calibration,
         learning_charts=learning_charts,
         effort_charts=list(map(plots.effort_charts, sets)),
+        confidence_charts=list(map(plots.confidence_charts, sets)),
         calibration_charts=plots.calibration_charts(calibration.periods),
         # With no `<`, no text can end the element that holds it.
         data=Markup(text.replace("<", "\\u003c")),

@@ -31,6 +31,8 @@ _STYLE = Path(__file__).parent / "assets/plots.mplstyle"
 # A column of rounds.csv: its title, and what it means.
 _CURVES = {
     "accuracy": ("Accuracy, %", "Training samples its replies; validation takes the likeliest."),
+    "good_outcome": ("Good outcomes, %", "A treatment helped, and none harmed."),
+    "contraindicated": ("Contraindicated, %", "Cases that were given such a treatment."),
     "reward": ("Reward", "The mean for a consultation. The best on validation is kept."),
     "turns": ("Turns", "The doctor's replies, the answer included."),
     "cost": ("Cost of exams", "The mean sum of prices for a case."),
@@ -134,6 +136,35 @@ def effort_charts(results: SetResults) -> list[Chart]:
             marks = _draw_by_length(figure.subplots(), [row.model for row in results.tested], whole)
             charts.append(_chart("Accuracy by length of consultation", caption, figure, marks))
     return charts
+
+
+def confidence_charts(results: SetResults) -> list[Chart]:
+    if not (rows := [row for row in results.tested if row.scores.reliability]):
+        return []
+    with _figure() as figure:
+        axes, marks = figure.subplots(), {}
+        for model, scores, _ in rows:
+            shares = [
+                Estimate(b.accuracy, wilson_interval(round(b.accuracy * b.answers), b.answers))
+                for b in scores.reliability
+            ]
+            claimed = [100 * one.confidence for one in scores.reliability]
+            marks[model.name] = _draw(axes, model, claimed, shares)
+        (marks["calibrated"],) = axes.plot([0, 100], [0, 100], color=_GREY, lw=1, ls="--")
+        axes.set(xlabel="Probability given to the first, %", xlim=(0, 100))
+        axes.set(ylabel="Accuracy, %", ylim=(0, 100))
+        caption = "Under the dashed line, the doctor is too sure. Bars are 95% intervals."
+        reliability = _chart("Reliability", caption, figure, marks)
+    with _figure() as figure:
+        axes, marks = figure.subplots(), {}
+        for model, scores, _ in rows:
+            curve = {100 * one.referred: one.accuracy for one in scores.referral}
+            look = {"color": model.colour, "marker": model.marker, "clip_on": False}
+            (marks[model.name],) = axes.plot(*_points(curve, 100), **look)
+        axes.set(xlabel="Cases referred on, %", ylabel="Accuracy on the rest, %")
+        axes.set_ylim(top=100)
+        caption = "The doctor refers the cases of which it is least sure."
+        return [reliability, _chart("Accuracy against referrals", caption, figure, marks)]
 
 
 def _draw_trade_off(axes: Axes, rows: Sequence[Row], name: str) -> Marks:

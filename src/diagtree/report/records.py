@@ -103,6 +103,17 @@ class Estimate(NamedTuple):
     bounds: tuple[FiniteFloat, FiniteFloat]
 
 
+class Bin(BaseModel):
+    confidence: FiniteFloat
+    accuracy: FiniteFloat
+    answers: int = Field(gt=0)
+
+
+class Referral(BaseModel):
+    referred: FiniteFloat
+    accuracy: FiniteFloat
+
+
 class Scores(BaseModel):
     """One model on one set."""
 
@@ -119,6 +130,8 @@ class Scores(BaseModel):
     samples: int = 1
     no_reply: dict[str, int] = {}
     gain_over: dict[str, "Scores"] = {}
+    reliability: list[Bin] = []
+    referral: list[Referral] = []
     figures: dict[str, Estimate]
     """Without those that are null. One that has no interval is its own bounds."""
 

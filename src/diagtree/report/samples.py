@@ -7,7 +7,10 @@ from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from diagtree.env.actions import Answer, parse_reply, responder_of
+from diagtree.env.actions import Answer, responder_of
+from diagtree.env.differential import Candidate
+from diagtree.env.parsing import parse_reply
+from diagtree.eval.transcripts import Care
 from diagtree.report.calibration import State
 from diagtree.report.records import SavedNode, SavedTranscript, SavedTree, read_records
 from diagtree.report.results import Mistake, SetResults, mistake_in
@@ -18,6 +21,7 @@ Json = dict[str, Any]
 # tree holds megabytes, and a browser would not open them all.
 ROOM = 12_000_000
 _LABEL_LENGTH = 90
+_LISTED = 5
 _ROLES = {"system": "s", "assistant": "a"}
 
 
@@ -107,7 +111,7 @@ def _action(node: SavedNode) -> tuple[str, str]:
     """What a reply does, and its gist."""
     if node.parent is None:
         return "opening", node.observation
-    action = parse_reply(node.reply)
+    action = parse_reply(node.reply, treating=responder_of(node.observation) == "ward")
     gist = action.text.partition("\n")[0] if isinstance(action, Answer) else action.text
     return action.name, gist
 
@@ -166,7 +170,7 @@ def _tasks(
 
 def _attempt(transcript: SavedTranscript, mistakes: list[Mistake], texts: _Texts) -> Json:
     messages, mistake, exams = transcript.messages, mistake_in(transcript), transcript.exams or []
-    record = {
+    record: Json = {
         "roles": "".join(_ROLES.get(one["role"]) or _responder(one["content"]) for one in messages),
         "texts": [texts.add(message["content"]) for message in messages],
         "answer": texts.add(transcript.said),
@@ -178,12 +182,29 @@ def _attempt(transcript: SavedTranscript, mistakes: list[Mistake], texts: _Texts
         "omitted": transcript.omitted,
         "confusion": mistakes.index(mistake) if mistake in mistakes else None,
     }
+    if ranking := transcript.differential:
+        lists = [*(ranking.running or []), ranking.listed]
+        record["differentials"] = [_listed(one, texts) for one in lists]
+    if care := transcript.treatment:
+        record["outcome"] = _outcome(care)
     return _compact(record)
 
 
+def _listed(candidates: Sequence[Candidate], texts: _Texts) -> list[tuple[int | None, float]]:
+    return [(texts.add(name), round(chance, 3)) for name, chance in candidates[:_LISTED]]
+
+
+def _outcome(care: Care) -> str:
+    if any(one.contraindicated for one in care.given):
+        return "a contraindicated treatment"
+    if care.good_outcome:
+        return "a good outcome"
+    return "no good outcome" if care.given else "no treatment"
+
+
 def _responder(observation: str) -> str:
-    """Who answered the doctor, by a letter: the lab, the patient, or a notice of the rules."""
-    return {"lab": "l", "rules": "n", "patient": "p"}[responder_of(observation)]
+    """Who answered the doctor, by a letter: the lab, an outcome, the patient, or the rules."""
+    return {"lab": "l", "ward": "o", "rules": "n", "patient": "p"}[responder_of(observation)]
 
 
 def _compact(record: Json) -> Json:

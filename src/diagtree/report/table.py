@@ -45,6 +45,31 @@ _DIAGBENCH = {
     "cost": "cost",
     "unsafe": "unsafe exam %",
 }
+_DIFFERENTIAL = {
+    "accuracy": "top-1 %",
+    "top3_accuracy": "top-3 %",
+    "brier": "Brier score",
+    "calibration_error": "calibration error",
+    "differential_recall": "recall of the true differential %",
+    "differential_precision": "precision %",
+    "severe_missed": "severe condition missed %",
+    "severe_rivals_missed": "severe rivals missed %",
+}
+_TREATMENT = {
+    "good_outcome": "good outcome %",
+    "contraindicated": "contraindicated %",
+    "treatments": "treatments",
+    "treatment_cost": "cost of treatment",
+    "prognosis_brier": "prognosis: Brier score",
+}
+_OUTCOMES = {
+    "outcome_accuracy": "right effect %",
+    "outcome_recall_helps": "where it helps %",
+    "outcome_recall_none": "where it does nothing %",
+    "outcome_recall_harms": "where it harms %",
+    "later_similarity": "later results' similarity, of 5",
+}
+_SMALL = ("brier", "calibration_error", "prognosis_brier")
 _FIDELITY = {
     "step_similarity": "step similarity, of 5",
     "chain_consistency": "chain consistency %",
@@ -75,14 +100,16 @@ def _table(title: str, first: str, *headings: str) -> Table:
 def _by_metric(title: str, lines: ByName, metrics: Mapping[str, str], digits: int) -> Table:
     table = _table(title, "", *lines)
     for name, heading in metrics.items():
-        table.add_row(heading, *(_figure(one, name, heading, digits) for one in lines.values()))
+        shown = 3 if name in _SMALL else digits
+        if any(name in one for one in lines.values()):
+            table.add_row(heading, *(_figure(one, name, heading, shown) for one in lines.values()))
     return table
 
 
 def print_fidelity(metrics: Scores) -> None:
     if lines := {name: metrics[name] for name in ("world_model", "baseline") if name in metrics}:
         title = f"World model: {lines['world_model']['cases']} held-out records"
-        Console().print(_by_metric(title, lines, _FIDELITY, digits=2))
+        Console().print(_by_metric(title, lines, _FIDELITY | _OUTCOMES, digits=2))
 
 
 def wide_console() -> Console:
@@ -108,6 +135,12 @@ def print_results(metrics: Mapping[str, ByName]) -> None:
         if "cost" in first:
             models = {m: scores for m, scores in lines.items() if "cost" in scores and m != "bayes"}
             console.print(_by_metric(f"DiagBench protocols on {name}", models, _DIAGBENCH, 1))
+        for topic, mark, shown in [
+            ("The differential", "brier", _DIFFERENTIAL),
+            ("Treatment", "good_outcome", _TREATMENT),
+        ]:
+            if models := {printable(m): scores for m, scores in lines.items() if mark in scores}:
+                console.print(_by_metric(printable(f"{topic} on {name}"), models, shown, 1))
         others = [f"{role}: {first[role]}" for role in ("patient", "judge", "lab") if role in first]
         console.print(f"  {'; '.join(others)}")
         if aside := first.get("set_aside"):
@@ -186,6 +219,8 @@ def caveats(scores: Scores) -> Iterator[str]:
 def results_as_rows(metrics: Mapping[str, ByName]) -> list[dict[str, Any]]:
     """For a spreadsheet. The gain is over the first model."""
     first, rows = next(iter(metrics)), []
+    found = {key for sets in metrics.values() for scores in sets.values() for key in scores}
+    optional = [key for key in _DIFFERENTIAL | _TREATMENT if key in found - {"accuracy"}]
     for model, sets in metrics.items():
         for name, scores in sets.items():
             gain, row = _gain(scores, first), {"model": model, "set": name}
@@ -195,7 +230,7 @@ def results_as_rows(metrics: Mapping[str, ByName]) -> list[dict[str, Any]]:
             row["gain_low"], row["gain_high"] = gain.get("difference_ci") or ("", "")
             row |= {key: scores.get(key, "") for key in ("turns", *SPENDING)}
             row |= {"gain_cases": gain.get("cases", ""), "set_aside": scores.get("set_aside", 0)}
-            rows.append(row)
+            rows.append(row | {key: scores.get(key, "") for key in optional})
     return rows
 
 
@@ -207,6 +242,8 @@ def results_as_markdown(metrics: Mapping[str, ByName]) -> str:
             plain, (low, high) = re.sub(r"[^\w.-]", "_", name), scores["accuracy_ci"]
             figure = f"**{scores['accuracy']:.1%}** ({low:.1%} to {high:.1%})"
             lines.append(f"- {model} on `{plain}`: {figure}")
+            if "good_outcome" in scores:
+                lines[-1] += f", with a good outcome in {scores['good_outcome']:.1%}"
     return "\n".join(lines)
 
 

@@ -33,6 +33,7 @@ class LossConfig(Settings):
     hindsight_facts: Count = 16
     repeat: NonNegative = 0.0
     stop: NonNegative = 0.0
+    differential: NonNegative = 0.0
 
 
 def make_algorithm(config: AlgorithmConfig | Custom, leaf_budget: int) -> Algorithm:

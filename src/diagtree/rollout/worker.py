@@ -9,6 +9,7 @@ from typing import Self
 
 from diagtree.data.case import Case
 from diagtree.env.actions import Answer, Order, Turn, Unparsed
+from diagtree.env.config import RewardConfig
 from diagtree.env.consultation import Consultation, Ending
 from diagtree.env.doctors import LocalDoctor
 from diagtree.env.environment import Environment, begin
@@ -21,6 +22,7 @@ from diagtree.rl.search import grow
 from diagtree.rl.tree import Node, Tree
 from diagtree.rollout.config import RolloutConfig
 from diagtree.rollout.lessons import Tutor
+from diagtree.rollout.ranker import Ranker
 from diagtree.rollout.snapshot import Snapshot
 from diagtree.rollout.value import RightAnswer, ValueEstimator
 from diagtree.trainer.networks import Networks, Weights
@@ -52,6 +54,8 @@ class Validation:
     valid_exam_f1: float
     """The mean of each case's, and 0 for a case that allows no exams."""
     valid_cost: float
+    valid_good_outcome: float = 0.0
+    valid_contraindicated: float = 0.0
 
 
 @dataclass
@@ -67,6 +71,7 @@ class RolloutWorker:
     seed: int
     version: int = 0
     """Of the weights that the sampler holds."""
+    ranker: Ranker | None = None
 
     @classmethod
     def start(
@@ -84,10 +89,16 @@ class RolloutWorker:
             value = ValueEstimator.of(networks, config, config.engine, doctor.sampler)
         tutor = Tutor.if_needed(doctor.codec, config.loss, config.consult.context_tokens)
         reward = make_reward(config.reward, env.judge)
+        ranker = None
+        if (weight := config.loss.differential) and value and value.policy:
+            weights = config.reward if isinstance(config.reward, RewardConfig) else None
+            limit = config.consult.context_tokens
+            ranker = Ranker(doctor.codec, value.policy, weight, weights, limit)
         if config.train.max_staleness:
             doctor = replace(doctor, sampler=Snapshot(doctor.sampler))
         # With adapters, even version 0 is loaded: then the embedded engine shares the one base.
-        return cls(doctor, env, reward, value, tutor, networks, config.seed, -1 if rank else 0)
+        version = -1 if rank else 0
+        return cls(doctor, env, reward, value, tutor, networks, config.seed, version, ranker)
 
     def __post_init__(self) -> None:
         self.names, sampler = self.env.names, self.doctor.sampler
@@ -122,6 +133,9 @@ class RolloutWorker:
         await grow(episode.tree, episode.take_turn, algorithm, self.env.config.max_turns, seed)
         if self.tutor:
             self.tutor.add_lessons(episode.tree, episode.states, episode.answer, seed)
+        if self.ranker:
+            async with self.using_weights():
+                await self.ranker.add_lessons(episode.tree, episode.states)
         return Rollout(episode.tree, episode.prompt_tokens, episode.cached_tokens, episode.replies)
 
     async def consult(self, case: Case) -> Validation:
@@ -131,7 +145,8 @@ class RolloutWorker:
         correct = await is_correct(end, env.judge)
         reward = await whole_reward(end, correct, self.reward)
         f1 = (await score_orders(end, env.judge)).f1 if end.allows(Order) else 0.0
-        return Validation(reward, correct, f1, end.cost)
+        contraindicated = any(one.contraindicated for one in end.treatments)
+        return Validation(reward, correct, f1, end.cost, end.has_good_outcome, contraindicated)
 
 
 def _state_of_reply(after: Consultation) -> str:

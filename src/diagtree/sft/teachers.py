@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from diagtree.data.case import Case
-from diagtree.env.actions import Ask, Order, Turn, Unparsed
+from diagtree.env.actions import Ask, Order, Treat, Turn, Unparsed
 from diagtree.env.consultation import Consultation
+from diagtree.env.differential import TOP, likeliest
 from diagtree.env.doctors import RemoteDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.lookalikes import Lookalikes
@@ -26,6 +27,7 @@ from diagtree.sft.config import (
     TeachingConfig,
 )
 from diagtree.sft.dialogues import Dialogue, read_dialogues
+from diagtree.sft.prescribing import Prescriber
 from diagtree.utils.concurrency import run_each
 from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
@@ -104,7 +106,8 @@ async def _hold(teacher: Teacher, openings: list[Opening], env: Environment) -> 
 
 
 def _is_well_formed(state: Consultation) -> bool:
-    readable = state.answer == state.case.answer if state.case.options else state.answer
+    named = [name for name, _ in state.differential] or [state.answer or ""]
+    readable = state.case.answer in named if state.case.options else state.answer
     return bool(readable) and not any(isinstance(turn.action, Unparsed) for turn in state.turns)
 
 
@@ -122,24 +125,48 @@ class ScriptedTeacher:
         self._similar = defaultdict(list)
         for case in cases:
             self._similar[self._kind(case)].append(case)
+        self._answers = list(dict.fromkeys(case.truth for case in cases))
+        self._prescriber = Prescriber(cases)
 
     async def consult(self, state: Consultation, env: Environment, seed: int) -> Consultation:
-        """Questions fill the turns that the reference's orders leave. Where it may, it asks one."""
-        room = max(state.max_turns - (2 if state.allows(Ask) else 1), 0)
+        """Questions fill the turns that the reference's orders leave. Where it may, it asks one.
+        Where it may treat, it keeps some of the turns for that."""
+        turns, rng = state.max_turns - 1, random.Random(derive_seed(seed, "plan"))
+        if state.allows(Treat):
+            turns = rng.randint(min(turns, 2) // 2, max(turns - 2, turns // 2))
+            room = rng.randint(0, (turns + 1) // 2)
+        else:
+            room = max(turns - state.allows(Ask), 0)
         orders = state.case.trajectory()[:room] if state.allows(Order) else ()
         if state.allows(Ask):
-            state = await self._ask(state, state.max_turns - 1 - len(orders), env, seed)
+            state = await self._ask(state, turns - len(orders), env, seed)
         if state.ended:
             return state
         for step in orders:
             state = state.follow(step)
-        return _answered(state)
+        if state.allows(Treat):
+            state = await self._prescriber.treat(state, env.visit(state.case, seed), seed)
+        return self._answered(state, rng)
 
     def note(self, state: Consultation, seed: int) -> Consultation:
         """Some findings shown, from one to all but mostly few, and the answer at once."""
         rng, hidden = random.Random(seed), state.hidden()
         shown = self._notable(hidden, round(len(hidden) ** rng.random()), rng)
-        return _answered(replace(state, shown=tuple(shown)))
+        return self._answered(replace(state, shown=state.shown or tuple(shown)), rng)
+
+    def _answered(self, state: Consultation, rng: random.Random) -> Consultation:
+        """The truth comes first, even with a lower probability than a rival's. The first name is
+        then learnt as it is for one answer, and the probabilities as those of the names."""
+        truth = state.right_answer
+        belief = self._belief(state, rng) if state.ranked else {truth: 1.0}
+        return state.conclude(state.write_ranking(likeliest(belief, truth), state.case.rationale))
+
+    def _belief(self, state: Consultation, rng: random.Random) -> dict[str, float]:
+        """Drawn at random: it shows the form, and leaves calibration to RL."""
+        names = [*map(state.spelling_of, state.case.options)] or self._answers
+        drawn = dict.fromkeys([state.right_answer, *rng.sample(names, min(TOP, len(names)))])
+        weights = sorted((rng.random() ** 4 for _ in drawn), reverse=True)
+        return {name: weight / sum(weights) for name, weight in zip(drawn, weights, strict=True)}
 
     async def _ask(
         self, state: Consultation, count: int, env: Environment, seed: int
@@ -165,10 +192,6 @@ class ScriptedTeacher:
             findings, key=lambda finding: rng.expovariate(0.01 if finding in self._usual else 1)
         )[:count]
         return rng.sample(drawn, len(drawn))
-
-
-def _answered(state: Consultation) -> Consultation:
-    return state.conclude(state.write_answer(state.right_answer, state.case.rationale))
 
 
 class NaiveBayesTeacher(ScriptedTeacher):
@@ -199,6 +222,15 @@ class NaiveBayesTeacher(ScriptedTeacher):
         if self._disguise:
             return replace(state, case=self._lookalikes.disguised(state.case, rng))
         return state
+
+    def _belief(self, state: Consultation, rng: random.Random) -> dict[str, float]:
+        model = self._model
+        scores = model.scores(model.volunteered(state.case))
+        heard = [(turn.action.text, turn.observation) for turn in state.turns]
+        for question, response in [*heard, *((question_for(one), one) for one in state.shown)]:
+            if question in model.places:
+                scores += model.evidence(model.places[question], response)
+        return {state.right_answer: 0.0} | model.belief(state, scores)
 
     def _liking(self, scores: np.ndarray) -> np.ndarray:
         if self._sharpness is None:

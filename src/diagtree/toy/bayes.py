@@ -73,5 +73,4 @@ class BayesianDoctor(Doctor):
         return state.allows(Order) and safe and exam.price <= state.allowance
 
     def _answer(self, state: Consultation, known: Evidence) -> str:
-        belief = self.clinic.posterior(state.case, known)
-        return state.write_answer(max(belief, key=belief.__getitem__))
+        return state.write_belief(self.clinic.posterior(state.case, known))

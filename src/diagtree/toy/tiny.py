@@ -10,8 +10,9 @@ import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from diagtree.env.actions import OVER_BUDGET, REMINDERS
-from diagtree.env.lab import NOTHING_REPORTED, UNAVAILABLE
+from diagtree.env import differential
+from diagtree.env.actions import OVER_BUDGET, REMINDERS, Treat, sets_within
+from diagtree.env.lab import NO_SUCH_TREATMENT, NOTHING_REPORTED, UNAVAILABLE
 from diagtree.env.patients import CANNOT_ANSWER
 from diagtree.inference.endpoint import Message
 from diagtree.models.attention import IMPLEMENTATION
@@ -41,6 +42,9 @@ _NUMBER = r" ?\d+(?:\.\d+)?"
 _CLAUSE = rf"{_WHOLE_LINE}|{_REQUEST}|{_NUMBER}|\n*[^\d\n{_STOPS}]*[{_STOPS}]?"
 # A turn's number, its question, a question that a fact repeats, and each item of the response.
 _TERSE = r"^Question \d+:|(?<=\d:) [^\n]+\?|\n[^\n]*\?|(?<=[?,]) [^,\n]{1,40}[,.]"
+# A name of a differential, wherever it stands in the list, and its probability.
+_RANKED = r"(?<=Answer:|Diagnosis:|%\);) [^;\n]+?(?= \(\d+%\)|$)| \(\d+%\);?"
+_PROGNOSIS = r"\nPrognosis: \d+%"
 _RECURRING = 5
 
 
@@ -50,15 +54,20 @@ def chat_tokenizer(messages: Sequence[Message], config: TinyModel) -> PreTrained
         (m["role"], ("" if m["role"] == "assistant" else "\n") + m["content"]) for m in messages
     ]
     texts = [text for role, text in as_seen if role != "system"]
-    stock = [f"\n{text}" for text in (*REMINDERS.values(), OVER_BUDGET, CANNOT_ANSWER)]
-    stock += [f" {text}" for text in (UNAVAILABLE, NOTHING_REPORTED)]
     instructions = Counter(text for role, text in as_seen if role == "system")
-    common = [text for text, count in instructions.most_common(len(REMINDERS)) if count > 1]
+    ranks = any(differential.INSTRUCTION in text for text in instructions)
+    treats = any(text.startswith(Treat.marker) for text in texts)
+    reminders = [REMINDERS[name] for name in sets_within("all" if treats else "both")]
+    stock = [f"\n{text}" for text in (*reminders, OVER_BUDGET, CANNOT_ANSWER)]
+    stock += [f" {text}" for text in (UNAVAILABLE, NOTHING_REPORTED, *[NO_SUCH_TREATMENT] * treats)]
+    stock += [f" ({p}%){end}" for p in differential.PERCENTS for end in ("", ";") if ranks]
+    common = [text for text, count in instructions.most_common(len(reminders)) if count > 1]
     prompts = [text for (role, _), (_, text) in pairwise(as_seen) if role == "system"]
     if config.whole_options and (ending := _shared_ending(prompts)):
         common.append(ending)
         texts = [text.removesuffix(ending) for text in texts] if config.terse else texts
     patterns = [_QUESTION] * config.whole_questions + [_TERSE] * config.terse
+    patterns = [_RANKED] * ranks + [_PROGNOSIS] * treats + patterns
     room = config.vocabulary - len(common)
     tokenizer = train_tokenizer(texts + stock * _RECURRING, room, patterns)
     tokenizer.chat_template = _TERSE_TEMPLATE if config.terse else _TEMPLATE

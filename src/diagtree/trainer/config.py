@@ -98,7 +98,9 @@ class PolicyConfig(TrainerSetup):
     @property
     def needs_belief(self) -> bool:
         """For the algorithm's value, or for a term of the loss."""
-        return self.has_belief or bool(self.loss.belief_gain or self.loss.stop)
+        return self.has_belief or bool(
+            self.loss.belief_gain or self.loss.stop or self.loss.differential
+        )
 
     @property
     def values_each_token(self) -> bool:

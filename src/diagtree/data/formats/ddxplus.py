@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, NonNegativeInt, TypeAdapter
 
 from diagtree.data.case import Draft, lettered
 from diagtree.data.formats.record import InCell, Part, PublicRecord, Source
+from diagtree.data.tables.cells import structure
 from diagtree.data.tidying import tidy_json
 from diagtree.utils.errors import InputError, explain
 from diagtree.utils.files import read_json
@@ -19,6 +20,7 @@ Entry = TypeVar("Entry", bound=Part)
 
 _EVIDENCES, _CONDITIONS = "release_evidences.json", "release_conditions.json"
 _NOT_APPLICABLE = "NA"
+_SEVERE = (1, 2)  # of 1 to 5, where 1 is the worst
 
 
 class _Wording(NamedTuple):
@@ -62,6 +64,7 @@ class _Evidence(Part):
 class _Condition(Part):
     cond_name_eng: str
     cond_name_fr: str
+    severity: int | None = None
 
 
 class _Tables:
@@ -80,6 +83,8 @@ class _Tables:
         self.options = lettered(sorted(set(names.values())))
         keys = {name: key for key, name in self.options.items()}
         self.keys = {fold(name): keys[shown] for name, shown in names.items()}
+        severe = (names[name] for name, one in conditions.items() if one.severity in _SEVERE)
+        self.severe = tuple(sorted(set(severe)))
         self._replies: dict[str, tuple[str, str]] = {}
         for name, evidence in _read_table(folder / _EVIDENCES, _Evidence).items():
             question = evidence.question_fr if language == "fr" else evidence.question_en
@@ -122,6 +127,13 @@ def _tables(source: Source) -> _Tables:
     return _Tables(source.folder, source.reading.language)
 
 
+def _pairs(cell: object) -> object:
+    """The cell is a list of lists, which is not taken for a structure elsewhere."""
+    if isinstance(cell, str):
+        return structure(f"{{'pairs': {cell or []}}}")["pairs"]
+    return cell
+
+
 class DdxPlusRecord(PublicRecord):
     title = "DDXPlus"
     marks = ("initial_evidence",)
@@ -133,6 +145,7 @@ class DdxPlusRecord(PublicRecord):
     pathology: str
     evidences: Annotated[list[str], InCell]
     initial_evidence: str
+    differential_diagnosis: Annotated[tuple[tuple[str, float], ...], BeforeValidator(_pairs)] = ()
 
     @classmethod
     def recognises(cls, keys: Collection[str]) -> bool:
@@ -142,6 +155,7 @@ class DdxPlusRecord(PublicRecord):
         tables = _tables(source)
         if (answer := tables.keys.get(fold(self.pathology))) is None:
             raise ValueError(f"the pathology {self.pathology!r} is not in {_CONDITIONS}")
+        listed = (tables.keys.get(fold(name)) for name, _ in self.differential_diagnosis)
         told = tables.statements([self.initial_evidence])
         return Draft(
             id=f"ddxplus-{source.name}-{place}",
@@ -150,4 +164,6 @@ class DdxPlusRecord(PublicRecord):
             options=tables.options,
             answer=answer,
             facts=tuple(fact for fact in tables.statements(self.evidences) if fact not in told),
+            true_differential=tuple(tables.options[key] for key in listed if key),
+            severe_conditions=tables.severe,
         )

@@ -99,7 +99,8 @@ def _findings(findings: dict[str, JsonValue], time: int) -> Iterator[Exam]:
 
 class _Generated(Part):
     case_summary: str
-    diagnosis_results: str
+    diagnosis_results: str | None = None
+    treatment_plan_results: str | None = None
 
 
 class MedRBenchRecord(PublicRecord):
@@ -112,7 +113,10 @@ class MedRBenchRecord(PublicRecord):
 
     def draft(self, source: Source, place: int | str) -> Draft:
         """What stands before the list, or after the tests, is left out: it tells the outcome."""
-        summary = self.generate_case.case_summary.replace("**", "")
+        report = self.generate_case
+        summary, diagnosis = report.case_summary.replace("**", ""), report.diagnosis_results
+        if diagnosis is None:
+            return self._for_a_plan(summary, place)
         start, tests = _ITEM.search(summary), _TESTS.search(summary)
         if not (start and tests):
             raise ValueError("its case_summary has no bullet for 'Ancillary Tests'")
@@ -127,9 +131,16 @@ class MedRBenchRecord(PublicRecord):
         return Draft(
             id=f"medrbench-{place}",
             opening=summary[start.start() : tests.start()],
-            answer=self.generate_case.diagnosis_results.replace("**", "").strip().removesuffix("."),
+            answer=diagnosis.replace("**", "").strip().removesuffix("."),
             exams=tuple(Exam(name=name, result="\n".join(r)) for name, r in results.items()),
         )
+
+    def _for_a_plan(self, summary: str, place: int | str) -> Draft:
+        """The doctor is told the whole summary, which ends on the diagnosis."""
+        if (plan := self.generate_case.treatment_plan_results) is None:
+            raise ValueError("it has neither diagnosis_results nor treatment_plan_results")
+        answer = plan.replace("**", "")
+        return Draft(id=f"medrbench-{place}", opening=summary, answer=answer, asks_for="plan")
 
 
 def _items(bullets: str) -> list[str]:

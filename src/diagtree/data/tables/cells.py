@@ -143,6 +143,24 @@ def rubric(line: str) -> dict[str, Any]:
     return {"criterion": criterion, "points": number(points)}
 
 
+def names(text: str) -> list[Any]:
+    """On lines, or between semicolons. A comma may be part of a name."""
+    return items(text if structure(text) is not None else re.sub("[;|\uff1b]", "\n", text))
+
+
+def treatment(line: str) -> dict[str, Any]:
+    fields, parts = ("name", "effect", "outcome", "cost", "contraindication"), line.split("|")
+    if not 2 <= len(parts) <= len(fields):
+        raise ValueError(
+            f"expected '{' | '.join(fields)}', of which the last three may be left out, not "
+            f"{line[:60]!r}"
+        )
+    given = {
+        field: part for field, part in zip(fields, map(str.strip, parts), strict=False) if part
+    }
+    return given | ({"cost": number(given["cost"])} if "cost" in given else {})
+
+
 def reference(text: str) -> Any:
     if (held := structure(text)) is None:
         raise ValueError("expected a list of orders in JSON")

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from diagtree.data.case import MAX_NAME_CHARACTERS, Draft, misspelt
+from diagtree.data.case import LATER_FIELDS, MAX_NAME_CHARACTERS, Draft, misspelt
 from diagtree.data.config import setting_or_flag
 from diagtree.data.tidying import tidy_text
 from diagtree.utils.errors import InputError
@@ -45,7 +45,7 @@ _OPENINGS = ("opening", f"{OWN}opening")
 _LIST_OF = {part: f"{part}s" for part in ("option", "fact", "key_exam", "unsafe_exam", "rubric")}
 _LIST_OF |= dict.fromkeys(["exam", "result", "cost", "named_result", "named_cost"], "exams")
 _LIST_OF["points"] = "rubrics"
-LISTS = frozenset(_LIST_OF.values())
+LISTS = frozenset([*_LIST_OF.values(), *LATER_FIELDS]) - {"asks_for"}
 _NAMED = {"exam": "named_result", "result": "named_result", "cost": "named_cost"}
 
 
@@ -210,6 +210,7 @@ def _check_columns(where: str, header: Header) -> None:
             raise InputError(f"{where}: the column {title!r} has no 'exam:' column of that name")
     held = {column.holds for column in seen}
     absent = [name for name in _FIELDS.values() if not held & {name, name.removesuffix("s")}]
+    absent = [name for name in absent if name not in LATER_FIELDS]
     for title in header.unread():
         if meant := misspelt(title, absent):
             raise InputError(f"{where}: unknown column {title!r}; is it {meant!r}?")

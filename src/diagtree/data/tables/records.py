@@ -41,6 +41,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "exams": cells.exams,
     "rubrics": partial(cells.items, read_line=cells.rubric),
     "reference": cells.reference,
+    "treatment_effects": partial(cells.items, read_line=cells.treatment),
+    **dict.fromkeys(["true_differential", "severe_conditions"], cells.names),
     **dict.fromkeys(["facts", "key_exams", "unsafe_exams"], cells.items),
     **dict.fromkeys(["budget", "cost", "named_cost", "points"], cells.number),
 }

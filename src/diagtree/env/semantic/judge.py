@@ -27,6 +27,8 @@ class SemanticJudge(LexicalJudge):
         self._diagnoses, self._exams = DiagnosisReader(*parts), ExamReader(*parts)
 
     def weakness(self, cases: Sequence[Case]) -> str | None:
+        if any(case.asks_for == "plan" for case in cases):
+            return super().weakness(cases)
         judged = [case.truth for case in cases if not case.options]
         if is_readable(*judged, *(exam.name for case in cases for exam in case.exams)):
             return None

@@ -1,7 +1,7 @@
 // What the other scripts share. They are joined into one module, in the order that they are listed.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const RESPONDERS = { p: "Patient", l: "Lab", n: "Notice" };
+const RESPONDERS = { p: "Patient", l: "Lab", o: "Outcome", n: "Notice" };
 const byId = (id) => document.getElementById(id);
 const known = (value) => value !== undefined && value !== null;
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -15,13 +15,32 @@ function titleOf(row) {
   return row.step > 1 ? `${row.case}, sample ${row.step}` : row.case;
 }
 
+/** The differential as it stood before a turn. The last is the answer's. */
+function differentialAt(attempt, turn, replies) {
+  const lists = attempt.differentials ?? [];
+  const listed = lists[lists.length - replies + turn];
+  if (!listed?.length) return null;
+  const bars = listed.map(([name, chance]) => {
+    const percent = element("b", "", `${Math.round(100 * chance)}%`);
+    const bar = element("li", "", element("span", "", transcriptText(name)), percent);
+    bar.style.setProperty("--share", chance);
+    return bar;
+  });
+  const made = element("ol", "differential", ...bars);
+  made.title = made.ariaLabel = "The doctor's differential at this point";
+  return made;
+}
+
 function attemptMessages(row, attempt, splitter) {
   const replies = attempt.roles.split("a").length - 1;
   let turn = 0;
-  return attempt.texts.map((id, place) => {
+  return attempt.texts.flatMap((id, place) => {
     const [role, text] = [attempt.roles[place], transcriptText(id)];
     if (role === "s") return folded("Instructions", paragraph(text));
-    if (role !== "a") return message(turn ? RESPONDERS[role] : "Opening", "", text, splitter);
+    if (role !== "a") {
+      const heard = message(turn ? RESPONDERS[role] : "Opening", "", text, splitter);
+      return [heard, differentialAt(attempt, turn, replies)];
+    }
     const given = ++turn < replies && row.kind !== "whole";
     const speaker = `${given ? "The reference" : "Doctor"}, turn ${turn}`;
     return message(speaker, given ? "doctor given" : "doctor", text, splitter);
@@ -40,6 +59,7 @@ function attemptColumn(model, row, attempt, splitter) {
   const facts = [
     known(attempt.ended) && (ENDINGS.get(attempt.ended) ?? attempt.ended),
     row.kind === "whole" && plural(attempt.roles.split("a").length - 1, "turn"),
+    attempt.outcome,
     known(attempt.cost) && `cost ${attempt.cost}`,
     attempt.unsafe && "an unsafe exam",
     attempt.leaked && "was told the answer",

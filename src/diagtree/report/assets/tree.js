@@ -5,6 +5,7 @@ const ACTIONS = {
   opening: "Opening",
   ask: "Ask",
   order: "Order",
+  treat: "Treat",
   answer: "Answer",
   unread: "No action",
 };

@@ -84,7 +84,7 @@ def write_card(
         note=_note_on(Path(summary["train"]["source"])),
         doing={name: " and ".join(k.doing for k in kinds) for name, kinds in ACTION_SETS.items()},
         instructions={
-            name: config.consult.instructions[name] for name in sets_within(config.actions)
+            name: config.consult.instructions_for(name) for name in sets_within(config.actions)
         },
         in_fp32=read_json(model / "config.json").get("merged_adapters"),
         sft=sft,

@@ -1,0 +1,7 @@
+# @package _global_
+# A ranked list with probabilities, which earns by its Brier score.
+consult:
+  answer: differential
+loss:
+  answer: 1.0
+  differential: 0.3

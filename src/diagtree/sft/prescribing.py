@@ -1,0 +1,71 @@
+"""How the scripted teacher treats: by what has helped other training cases with this answer."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from diagtree.data.case import Case
+from diagtree.env.actions import Ask, Inquiry, Order, Treat
+from diagtree.env.consultation import Consultation
+from diagtree.env.environment import Visit
+from diagtree.env.patients import question_for
+from diagtree.utils.seeds import derive_seed
+from diagtree.utils.text import fold
+
+
+class Prescriber:
+    """It checks for a treatment's contraindications before it gives it, and tries another if the
+    first fails. It does not know beforehand what will help this patient."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._helped: dict[str, Counter[str]] = defaultdict(Counter)
+        self._allowed: dict[str, Counter[str]] = defaultdict(Counter)
+        self._checks: dict[str, dict[Inquiry, None]] = defaultdict(dict)
+        for case in cases:
+            for one in case.treatment_effects:
+                if not one.contraindication:
+                    self._allowed[case.truth][one.name] += 1
+                    self._helped[case.truth][one.name] += one.effect == "helps"
+                elif check := _check_for(one.contraindication, case):
+                    self._checks[one.name][check] = None
+
+    async def treat(self, state: Consultation, visit: Visit, seed: int) -> Consultation:
+        """For as long as the turns allow, leaving one for the answer."""
+        rng, case = random.Random(seed), state.case
+        helped, allowed = +self._helped[case.truth], self._allowed[case.truth]
+        listed = {one.name: one for one in case.treatment_effects}
+        for name in sorted(helped, key=lambda name: rng.expovariate(helped[name] / allowed[name])):
+            done = [turn.action for turn in state.turns]
+            steps = [check for check in self._checks[name] if check not in done]
+            if len(state.turns) + len(steps) + 1 >= state.max_turns:
+                continue
+            if name in listed and (why := listed[name].contraindication):
+                found_by = _check_for(why, case)
+                steps = steps[: steps.index(found_by) + 1] if found_by in steps else []
+            else:
+                steps.append(Treat(name, helped[name] / allowed[name]))
+            for step in steps:
+                with visit.turn(state, derive_seed(seed, len(state.turns))) as responders:
+                    state = await state.act(_written(step, state), step, responders)
+            if any(one.effect == "helps" for one in state.treatments):
+                break
+        return state
+
+
+def _check_for(contraindication: str, case: Case) -> Inquiry | None:
+    """None if the opening tells it, or nothing does."""
+    why = fold(contraindication)
+    if why in fold(case.opening):
+        return None
+    facts = (Ask(question_for(fact)) for fact in case.facts if why in fold(fact))
+    exams = (Order(exam.name) for exam in case.exams if why in fold(exam.name))
+    return next(facts, None) or next(exams, None)
+
+
+def _written(step: Inquiry, state: Consultation) -> str:
+    if isinstance(step, Ask):
+        return step.written(len(state.turns) + 1)
+    if isinstance(step, Order):
+        return step.written("", "", first=not state.exams)
+    assert isinstance(step, Treat)
+    return step.written()
