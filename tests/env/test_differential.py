@@ -10,7 +10,7 @@ from diagtree.data.case import Case
 from diagtree.env import differential
 from diagtree.env.actions import Ask
 from diagtree.env.consultation import Ending
-from diagtree.env.differential import Candidate, likeliest
+from diagtree.env.differential import Candidate, best_list
 from diagtree.env.environment import begin
 from diagtree.env.ranking import score_ranking
 from helpers import TREATED_CASE, TREATED_RECORD, consult, in_env, make_config, total_reward
@@ -87,7 +87,7 @@ def test_what_is_written_is_read_back_to_within_its_rounding(weights, actions):
     start = begin(case, make_config(f"actions={actions}", "answer=differential"))
     found = dict(start.conclude(start.write_belief(belief)).differential)
     written = {case.options[key]: chance for key, chance in found.items()}
-    assert written == pytest.approx(dict(likeliest(belief)), abs=0.08)
+    assert written == pytest.approx(dict(best_list(belief)), abs=0.08)
 
 
 _BARE = {"true_differential": [], "severe_conditions": []}

@@ -10,12 +10,11 @@ from typer.testing import CliRunner
 
 import diagtree
 from diagtree.cli import app
-from diagtree.env.differential import PERCENTS
+from diagtree.env.differential import PERCENTS, best_list
 from diagtree.env.environment import begin
 from diagtree.inference import scorers
 from diagtree.inference.prefix_cache import PrefixCache
 from diagtree.models.loading import load_language_model
-from diagtree.rollout.ranker import best_ranking
 from helpers import (
     SMALL_RUN,
     make_config,
@@ -48,7 +47,7 @@ def test_many_continuations_score_as_each_does_alone(random_folder, monkeypatch)
 def test_a_severe_condition_takes_a_place_only_if_its_miss_costs_enough(weight, third):
     belief = {"Cancer": 0.02, "Flu": 0.08, "Asthma": 0.3, "Cold": 0.6}
     reward = make_config("reward=atpo", f"reward.severe_miss={weight}").reward
-    ranking = best_ranking(belief, frozenset(["Cancer"]), reward)
+    ranking = best_list(belief, None, ["Cancer"], reward.caution)
     assert ranking == [(name, belief[name]) for name in ("Cold", "Asthma", third)]
 
 
@@ -108,11 +107,12 @@ def test_chat_and_evaluation_show_the_same_differential_at_each_turn(
 
 
 def test_a_program_is_told_of_a_treatment_and_of_the_differential(clinician_folder, treated_cases):
-    case, limit = treated_cases[1], "consult.reply_tokens=48"
-    with diagtree.Doctor(clinician_folder, *SETTINGS, limit) as doctor:
-        moves = [doctor.begin(case.opening, case.question, case.options)]
-        while not moves[-1].done:
-            said = "The symptoms settle." if moves[-1].kind == "treat" else "I have a fever."
-            moves.append(doctor.respond(moves[-1], said))
+    moves, said = [], {"treat": "The symptoms settle.", "order": "Clear lung fields."}
+    with diagtree.Doctor(clinician_folder, *SETTINGS, "consult.reply_tokens=48") as doctor:
+        for case in treated_cases[:6]:
+            moves.append(doctor.begin(case.opening, case.question, case.options))
+            while not moves[-1].done:
+                moves.append(doctor.respond(moves[-1], said.get(moves[-1].kind, case.facts[0])))
     assert "treat" in [move.kind for move in moves]
-    assert moves[-1].differential[0][0] == moves[-1].text
+    answers = [move for move in moves if move.kind == "answer"]
+    assert [move.differential[0][0] for move in answers] == [move.text for move in answers] != []

@@ -123,7 +123,8 @@ sft:  # supervised fine-tuning on a teacher's dialogues
   learning_rate: 0.003  # the peak learning rate
   warmup: 0.05  # the share of the steps over which the rate rises
   decay: linear  # how the rate then falls
-  answer_weight: 3.0  # the weight of the last reply's tokens in the loss
+  answer_weight: 3.0  # the weight of the last reply's tokens in the loss, up to a differential's first name
+  caution: 0.0  # how far a teacher with no model favours severe conditions in a differential
 
 loss:  # the actor's and the critic's losses in RL
   clip_low: 0.2  # PPO's probability ratio is clipped at 1 minus this
@@ -140,6 +141,8 @@ loss:  # the actor's and the critic's losses in RL
   repeat: 0.0  # the weight of the chance, at every state, of a question that has been answered
   stop: 0.0  # where turns cost something, the weight of teaching whether to stop, in hindsight
   differential: 0.0  # the weight of teaching, at every state, the list that the policy's belief implies
+  treatment: 0.0  # the weight of teaching, at every state, the treatments that would help
+  harm: 0.0  # the weight of the chance, at every state, of a treatment that would harm or has been tried
 
 train:  # reinforcement learning
   rounds: 120  # how many rounds to train for, the critic's warm-up included

@@ -65,6 +65,11 @@ def key_meant(answer: str, options: Mapping[str, str]) -> str:
     return meant[0] if meant else answer
 
 
+@lru_cache(maxsize=256)
+def _folded(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(fold, names))
+
+
 def misspelt(name: str, known: Iterable[str]) -> str | None:
     """The known name that this one nearly is."""
     return next(iter(get_close_matches(fold(name), known, 1, 0.85)), None)
@@ -235,7 +240,7 @@ class Draft(Fields):
         return whole if is_whole else whole | names.core(self.truth)
 
     def is_severe(self, condition: str) -> bool:
-        return fold(condition) in map(fold, self.severe_conditions)
+        return fold(condition) in _folded(self.severe_conditions)
 
     def is_given_away_by(self, text: str, names: Names) -> bool:
         return names.holds(text, self.telling_phrases(names))

@@ -116,6 +116,11 @@ class RewardConfig(Settings):
     needless: NonNegative = 0.05
     prognosis: NonNegative = 0.05
 
+    @property
+    def caution(self) -> float:
+        """What a severe miss costs, in units of the Brier score."""
+        return 2 * self.severe_miss / max(self.correct - self.wrong, 1e-9)
+
 
 JudgeConfig = Annotated[
     LexicalJudgeConfig | SemanticJudgeConfig | LlmJudgeConfig, Field(discriminator="kind")

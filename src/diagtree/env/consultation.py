@@ -197,12 +197,18 @@ class Consultation:
         return self.write_answer(text, reason)
 
     def write_belief(self, belief: Mapping[str, float]) -> str:
-        return self.write_ranking(differential.likeliest(belief))
+        return self.write_ranking(differential.best_list(belief))
 
     def spelling_of(self, key: str) -> str:
         """By name, since a small model cannot learn to look up the letter of a shuffled option."""
         name = self.case.options.get(key, key)
         return key if name.upper() in self.case.options else name
+
+    def severe_answers(self) -> frozenset[str]:
+        """As the doctor writes them."""
+        case = self.case
+        keys = (key for key, name in case.options.items() if case.is_severe(name))
+        return frozenset(map(self.spelling_of, keys) if case.options else case.severe_conditions)
 
     @property
     def right_answer(self) -> str:

@@ -1,7 +1,8 @@
 """A ranked answer with probabilities: how it is written, and how it is read."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
 from diagtree.env.actions import Action, Answer, Unparsed
@@ -16,6 +17,7 @@ INSTRUCTION = (
 PERCENTS = (1, 2, *range(5, 100, 5), 98)
 """Those that we write. A small model has a token for each."""
 
+_PERCENT = re.compile(r" \(\d+%\);")
 _REASON = re.compile(r"\breason[ \t]*[:\uff1a].*", re.IGNORECASE)
 _HEADING = re.compile(
     r"^[#> \t-]*(?:\w+ )?differential(?: diagnos[ei]s)?[ \t]*(?::|$)", re.I | re.M
@@ -51,10 +53,30 @@ def written(candidates: Sequence[Candidate]) -> str:
     return "; ".join(f"{name} ({percent}%)" for (name, _), percent in named)
 
 
-def likeliest(belief: Mapping[str, float], first: str | None = None) -> list[Candidate]:
-    """The top of a belief, with `first` at its head whatever its probability."""
-    names = sorted(belief, key=lambda name: (name != first, -belief[name]))
-    return [Candidate(name, belief[name]) for name in names[:TOP]]
+def best_list(
+    belief: Mapping[str, float],
+    first: str | None = None,
+    severe: Collection[str] = (),
+    caution: float = 0.0,
+) -> list[Candidate]:
+    """`first`, or else the likeliest, and those of the others whose listing is worth the most.
+
+    Listing a condition lowers the expected Brier score by the square of its probability. `caution`
+    is what a severe miss costs, in the same units.
+    """
+
+    def worth(name: str) -> float:
+        return belief[name] * (belief[name] + caution * (name in severe))
+
+    first = first or max(belief, key=belief.__getitem__)
+    others = nlargest(TOP - 1, (name for name in belief if name != first), key=worth)
+    others.sort(key=lambda name: -belief[name])
+    return [Candidate(name, belief[name]) for name in (first, *others)]
+
+
+def up_to_first_name(reply: str) -> str:
+    """Of a reply that `written` ends. Any other reply is given whole."""
+    return _PERCENT.split(reply)[0]
 
 
 def ranked_action(reply: str, action: Action) -> Action:

@@ -34,6 +34,8 @@ class LossConfig(Settings):
     repeat: NonNegative = 0.0
     stop: NonNegative = 0.0
     differential: NonNegative = 0.0
+    treatment: NonNegative = 0.0
+    harm: NonNegative = 0.0
 
 
 def make_algorithm(config: AlgorithmConfig | Custom, leaf_budget: int) -> Algorithm:

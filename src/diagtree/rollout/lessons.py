@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from diagtree.env.actions import Ask
+from diagtree.env.actions import Ask, Treat
 from diagtree.env.codec import ChatCodec
 from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import State
@@ -33,6 +33,7 @@ class Tutor:
         cls, codec: ChatCodec, weights: LossConfig, context_tokens: int
     ) -> "Tutor | None":
         teaches = weights.answer or weights.hindsight or weights.repeat or weights.stop
+        teaches = teaches or weights.treatment or weights.harm
         return cls(codec, weights, context_tokens) if teaches else None
 
     def add_lessons(
@@ -62,6 +63,8 @@ class Tutor:
         is_last = number == consultation.max_turns
         given = 0 if is_last else len(answer.marker)
         yield Lesson(answer.marker + answer.forms[0], given, weights.answer)
+        if not is_last and consultation.allows(Treat):
+            yield from self._on_treating(consultation)
         if is_last or not consultation.allows(Ask):
             return
         marker = self._written("", number)
@@ -75,6 +78,24 @@ class Tutor:
         given = 0 if stopping is None else len(marker)
         for question in untold if weights.hindsight else ():
             yield Lesson(self._written(question, number), given, weights.hindsight / len(untold))
+
+    def _on_treating(self, state: Consultation) -> Iterator[Lesson]:
+        """Which to give and, on the last turn before the answer, that one is to be given. Each
+        that helps counts in full, so that its probability comes to follow its chance of helping."""
+        if any(one.effect == "helps" for one in state.treatments):
+            return
+        tried, weights = {one.treatment for one in state.treatments}, self.weights
+        marker = self.codec.encode_reply(Treat.marker, finished=False)
+        is_last_chance = len(state.turns) + 2 == state.max_turns
+        for one in state.case.treatment_effects:
+            unwanted = bool(one.contraindication) or one.effect == "harms" or one.name in tried
+            if unwanted or one.effect == "helps":
+                tokens = self.codec.encode_reply(Treat(one.name).written(), finished=False)
+                given = len(common_start([marker, tokens]))
+                if unwanted:
+                    yield Lesson(tokens, given, weights.harm, avoid=True)
+                else:
+                    yield Lesson(tokens, 0 if is_last_chance else given, weights.treatment)
 
     def _written(self, question: str, number: int) -> Tokens:
         return self.codec.encode_reply(Ask(question).written(number).rstrip(), finished=False)

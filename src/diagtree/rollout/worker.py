@@ -91,9 +91,9 @@ class RolloutWorker:
         reward = make_reward(config.reward, env.judge)
         ranker = None
         if (weight := config.loss.differential) and value and value.policy:
-            weights = config.reward if isinstance(config.reward, RewardConfig) else None
+            caution = config.reward.caution if isinstance(config.reward, RewardConfig) else 0.0
             limit = config.consult.context_tokens
-            ranker = Ranker(doctor.codec, value.policy, weight, weights, limit)
+            ranker = Ranker(doctor.codec, value.policy, weight, caution, limit)
         if config.train.max_staleness:
             doctor = replace(doctor, sampler=Snapshot(doctor.sampler))
         # With adapters, even version 0 is loaded: then the embedded engine shares the one base.

@@ -44,6 +44,7 @@ class SftConfig(FitConfig):
     dialogues: Natural
     notes: Natural
     answer_weight: Positive
+    caution: NonNegative = 0.0
 
     @property
     def is_skipped(self) -> bool:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from diagtree.data.case import MAX_ITEMS, MAX_RECORD_CHARACTERS
 from diagtree.env.codec import ChatCodec
 from diagtree.env.config import ConsultConfig
+from diagtree.env.differential import up_to_first_name
 from diagtree.inference.endpoint import Message
 from diagtree.rl.tree import Node, Tree
 from diagtree.utils.errors import InputError, explain
@@ -72,6 +73,9 @@ def as_chain(dialogue: Dialogue, codec: ChatCodec, context_tokens: int) -> Tree:
     length = len(root.observation_tokens)
     for reply, observation in zip(rest[::2], [*rest[1::2], None], strict=True):
         child = Node(reply_tokens=codec.encode_reply(reply), terminal=observation is None)
+        if child.terminal and (named := up_to_first_name(reply)) != reply:
+            start = codec.encode_reply(named, finished=False)
+            child.afterword = len(child.reply_tokens) - len(start)
         if (length := length + len(child.reply_tokens)) > context_tokens:
             if node is root:
                 raise InputError(

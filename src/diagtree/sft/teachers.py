@@ -12,7 +12,7 @@ import numpy as np
 from diagtree.data.case import Case
 from diagtree.env.actions import Ask, Order, Treat, Turn, Unparsed
 from diagtree.env.consultation import Consultation
-from diagtree.env.differential import TOP, likeliest
+from diagtree.env.differential import TOP, best_list
 from diagtree.env.doctors import RemoteDoctor
 from diagtree.env.environment import Environment, begin
 from diagtree.env.lookalikes import Lookalikes
@@ -49,6 +49,7 @@ async def teach(cases: Sequence[Case], config: TeachingConfig) -> list[Dialogue]
         ]
 
     scripted = _without_a_model(config.teacher, cases)
+    scripted.caution = config.sft.caution
     if isinstance(config.teacher, FileTeacherConfig):
         instructions = begin(cases[0], config).instructions
         dialogues = read_dialogues(Path(config.teacher.path), instructions)
@@ -119,6 +120,8 @@ class ScriptedTeacher:
     """It knows the training cases and no medicine. It shows the format, what findings mean and
     which are relevant. Which of them tell the options apart is left to RL."""
 
+    caution = 0.0
+
     def __init__(self, cases: Sequence[Case]) -> None:
         counts = Counter(fact for case in cases for fact in case.facts)
         self._usual = {fact for fact, count in counts.items() if 2 * count > len(cases)}
@@ -157,9 +160,11 @@ class ScriptedTeacher:
     def _answered(self, state: Consultation, rng: random.Random) -> Consultation:
         """The truth comes first, even with a lower probability than a rival's. The first name is
         then learnt as it is for one answer, and the probabilities as those of the names."""
-        truth = state.right_answer
-        belief = self._belief(state, rng) if state.ranked else {truth: 1.0}
-        return state.conclude(state.write_ranking(likeliest(belief, truth), state.case.rationale))
+        truth, reason = state.right_answer, state.case.rationale
+        if not state.ranked:
+            return state.conclude(state.write_answer(truth, reason))
+        listed = best_list(self._belief(state, rng), truth, state.severe_answers(), self.caution)
+        return state.conclude(state.write_ranking(listed, reason))
 
     def _belief(self, state: Consultation, rng: random.Random) -> dict[str, float]:
         """Drawn at random: it shows the form, and leaves calibration to RL."""

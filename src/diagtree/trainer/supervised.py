@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from diagtree.models import lora
 from diagtree.models.attention.choice import fastest_planner
 from diagtree.models.loading import compute_dtype, device, load_language_model
-from diagtree.rl.tree import Tree
+from diagtree.rl.tree import Node, Tree
 from diagtree.trainer import ranks
 from diagtree.trainer.checkpoints import Checkpoints
 from diagtree.trainer.config import FitConfig, TrainerSetup
@@ -89,15 +89,16 @@ class SupervisedTrainer:
         packs = pack_batches(
             chains, self._size, self._model.device, self._planner, share=ranks.own_share
         )
-        weights = [
-            pack.per_reply_token(lambda node: self._last_reply_weight if node.terminal else 1.0)
-            for pack in packs
-        ]
+        weights = [pack.joined(self._weights_of) for pack in packs]
         total = sum(ranks.from_each(sum(float(part.sum()) for part in weights)))
         with (optimizer := self._optimizer).step(rate, len(packs)):
             for pack, part in zip(packs, weights, strict=True):
                 optimizer.backward(-(part / total * optimizer.engine(pack).logprobs).sum())
         return optimizer.loss
+
+    def _weights_of(self, node: Node) -> list[float]:
+        weight = self._last_reply_weight if node.terminal else 1.0
+        return [weight] * (len(node.reply_tokens) - node.afterword) + [1.0] * node.afterword
 
 
 def fit(

@@ -4,4 +4,6 @@ consult:
   answer: differential
 loss:
   answer: 1.0
-  differential: 0.3
+  differential: 0.1
+sft:
+  caution: ${oc.select:reward.severe_miss,0.0}
