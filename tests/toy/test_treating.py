@@ -89,7 +89,8 @@ def test_the_patients_are_the_clinics_and_each_contraindication_can_be_learnt(ca
         assert set(plain.facts) < set(case.facts)
         results = {exam.name: exam.result for exam in case.exams}
         for one in case.treatment_effects:
-            assert (one.effect == "harms") == bool(why := one.contraindication)
+            why = one.contraindication
+            assert (one.effect == "harms") == bool(why)
             assert bool(one.exams) == (one.effect == "helps")
             if why:
                 ways.add((why in case.opening, why in case.facts, "high" in results.get(why, "")))

@@ -112,7 +112,7 @@ class RewardConfig(Settings):
     unsafe: NonNegative
     severe_miss: NonNegative = 0.0
     good_outcome: NonNegative = 1.0
-    contraindicated: NonNegative = 1.0
+    contraindicated: NonNegative = 2.0
     needless: NonNegative = 0.05
     prognosis: NonNegative = 0.05
 

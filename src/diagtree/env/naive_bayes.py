@@ -20,7 +20,8 @@ from diagtree.utils.text import fold
 _MOST_QUESTIONS = 2000
 _RECURRING = 5
 """Responses that fewer cases give count as one outcome of their question."""
-_SMOOTHING = 0.3
+_SMOOTHING = 0.03
+"""With much more, a rare condition pays for each of hundreds of findings that it never has."""
 _RARE = ""
 _NEVER_MET = -1e9
 
@@ -28,7 +29,8 @@ _NEVER_MET = -1e9
 class NaiveBayes:
     """A *cell* is one outcome of one question. A question's cells are side by side."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], smoothing: float = _SMOOTHING) -> None:
+        self._smoothing = smoothing
         heard: dict[str, Counter[str]] = defaultdict(Counter)
         for fact, count in Counter(fact for case in cases for fact in case.facts).items():
             heard[question_for(fact)][fact] = count
@@ -58,10 +60,10 @@ class NaiveBayes:
                 counts[row, self._cell(place, fact)] += place not in volunteered
         silent = np.array([self._cells[at, CANNOT_ANSWER] for at in self.places.values()], int)
         counts[:, silent] = sizes - told - np.add.reduceat(counts, silent, axis=1)
-        counts += _SMOOTHING
+        counts += self._smoothing
         self._chances = counts / np.add.reduceat(counts, silent, axis=1)[:, self._question_of]
         self._entropies = np.add.reduceat(entr(self._chances), silent, axis=1)
-        telling = (told + _SMOOTHING) / (sizes + 2 * _SMOOTHING)
+        telling = (told + self._smoothing) / (sizes + 2 * self._smoothing)
         self._prior = np.log(sizes[:, 0]) + np.log1p(-telling).sum(1)
         self._telling_odds = np.log(telling / (1 - telling))
 

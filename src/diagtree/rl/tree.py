@@ -92,6 +92,7 @@ class Node:
     """How many of the reply's first tokens get no advantage."""
     version: int | None = None
     """Of the weights that sampled the reply, where that need not be the tree's."""
+    treats: bool = False
     afterword: int = 0
     """In SFT, how many of an answer's last tokens only follow from those before."""
 

@@ -196,6 +196,7 @@ class Episode:
             terminal=consultation.ended is not None,
             correct=correct,
             version=step.sample.version,
+            treats=bool(turn.treatments),
         )
         if exams := turn.exams:
             node.source, node.price = exams[0].source, sum(exam.price for exam in exams)

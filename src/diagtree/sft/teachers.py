@@ -33,6 +33,7 @@ from diagtree.utils.errors import InputError
 from diagtree.utils.seeds import derive_seed
 from diagtree.utils.terminal import notify
 
+_SMOOTHING_TO_ASK = 0.3  # the published recipes were tuned with it
 Opening = tuple[Consultation, int]
 Teacher = Callable[[Consultation, int], Awaitable[Consultation | None]]
 """Holds a consultation, and gives it unless it ended on a wrong answer."""
@@ -208,7 +209,8 @@ class NaiveBayesTeacher(ScriptedTeacher):
     def __init__(self, cases: Sequence[Case], sharpness: float | None, *, disguise: bool) -> None:
         """Without a `sharpness`, it asks by how common a finding is, whatever it has heard."""
         super().__init__(cases)
-        self._model, self._sharpness, self._disguise = NaiveBayes(cases), sharpness, disguise
+        self._model, self._believing = NaiveBayes(cases, _SMOOTHING_TO_ASK), NaiveBayes(cases)
+        self._sharpness, self._disguise = sharpness, disguise
         self._lookalikes = Lookalikes(cases)
 
     async def _ask(
@@ -229,7 +231,7 @@ class NaiveBayesTeacher(ScriptedTeacher):
         return state
 
     def _belief(self, state: Consultation, rng: random.Random) -> dict[str, float]:
-        model = self._model
+        model = self._believing
         scores = model.scores(model.volunteered(state.case))
         heard = [(turn.action.text, turn.observation) for turn in state.turns]
         for question, response in [*heard, *((question_for(one), one) for one in state.shown)]:

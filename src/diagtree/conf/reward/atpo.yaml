@@ -9,6 +9,6 @@ turn: 0.0
 unsafe: 0.0
 severe_miss: 0.0
 good_outcome: 1.0
-contraindicated: 1.0
+contraindicated: 2.0
 needless: 0.05
 prognosis: 0.05

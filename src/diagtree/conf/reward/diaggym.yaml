@@ -9,6 +9,6 @@ turn: 0.005  # charged for each reply
 unsafe: 0.5  # charged for each exam that is unsafe for this patient
 severe_miss: 0.0  # charged if the true condition is severe, and is not in the answer's top three
 good_outcome: 1.0  # paid when a treatment helps, unless any harms or is contraindicated
-contraindicated: 1.0  # charged for each treatment that is contraindicated, or that harms
+contraindicated: 2.0  # charged for each treatment that is contraindicated, or that harms
 needless: 0.05  # charged for each treatment but the first that helps
 prognosis: 0.05  # charged times the Brier score of the chance that a treatment was given of helping
