@@ -45,6 +45,12 @@ def read(reply, case=TREATED_CASE):
         "Final Answer:\n| Condition | Chance |\n|---|---|\n| Pneumonia | 70% |\n| Asthma | 20% |",
         "Differential diagnosis:\n- Pneumonia: 70%\n- Asthma: 20%",
         "<think>Influenza (99%)?</think>Pneumonia (70%); Asthma (20%)",
+        "Final Answer:\n| Rank | Condition | % |\n| 1 | Pneumonia | 70% |\n| 2 | Asthma | 20% |",
+        "Final Answer:\n1. Pneumonia\n   Probability: 70%\n2. Asthma\n   Probability: 20%",
+        "Final Answer:\n1. Pneumonia (70%)\nHe has a fever.\n- SpO2 88%\n2. Asthma (20%)",
+        "Final Answer: Pneumonia (60-80%); Asthma (approximately 20%)",
+        "Final Answer: Pneumonia (>70%). Asthma (\u224820%).",
+        "Final Answer: Pneumonia (70%) - fever, and a cough; Asthma (20%) - wheeze",
         "Final Answer: Pneumonia (40%); Asthma (20%); pneumonia (30%)",
         "Final Answer: Pneumonia (70%); Asthma (20%); Influenza or Lung cancer (10%)",
     ],
@@ -64,10 +70,32 @@ def test_a_list_is_read_however_it_is_written(reply, case):
         ("Final Answer: Asthma (100%); Pneumonia (100%)", [("Asthma", 0.5), ("Pneumonia", 0.5)]),
         ("Final Answer: Gout (90%); Asthma (10%)", [("Asthma", 0.1)]),
         ("Final Answer: Gout (90%)", []),
+        ("Final Answer: Asthma\nConfidence: 70%", [("Asthma", 0.7)]),
+        ("Final Answer: Asthma.\nAbout 80% of such patients recover.", [("Asthma", 1)]),
     ],
 )
 def test_missing_and_excess_probabilities_and_names_that_are_no_option(reply, listed):
     assert read(reply) == listed
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "His SpO2 is 88%. Do you smoke?",
+        "Differential diagnosis: pneumonia, asthma\nDo you smoke?",
+        "The saturation is 88%, and the ejection fraction is 40%.",
+        "-" * 50_000,
+    ],
+    ids=range(4),
+)
+def test_a_percentage_in_prose_does_not_end_the_consultation(reply):
+    end = in_env(lambda env: consult(env, FREE, reply, "Final Answer: Pneumonia"), *RANKED)
+    assert (len(end.turns), end.answer) == (2, "Pneumonia")
+
+
+def test_a_list_of_rivals_does_not_replace_the_answer():
+    reply = "Final Answer: Pneumonia\n\nDifferential diagnosis:\n- Asthma (20%)\n- Influenza (10%)"
+    assert read(reply) in ([], [("Pneumonia", 1)])
 
 
 def test_a_question_beside_a_list_goes_on_and_one_name_still_refuses_a_list():
@@ -97,7 +125,7 @@ _BARE = {"true_differential": [], "severe_conditions": []}
 def test_any_text_gives_probabilities_that_sum_to_at_most_one(text):
     listed = begin(FREE, make_config(*RANKED)).conclude(f"Final Answer: {text}").differential
     chances = [chance for _, chance in listed]
-    assert chances == sorted(chances, reverse=True)
+    assert chances[:1] == sorted(chances)[-1:]
     assert 0 <= sum(chances) <= 1 + 1e-6
 
 
@@ -149,6 +177,14 @@ def test_weighing_severity_makes_room_in_the_top_three_for_a_severe_condition():
     assert likelier > severe
     weighed = expected(belief, lists, "reward.severe_miss=3")
     assert weighed == pytest.approx([likelier - 3 * 0.05, severe])
+
+
+def test_a_severe_condition_can_have_its_place_without_being_overstated():
+    honest = "Final Answer: Pneumonia (40%); Asthma (30%); Lung cancer (10%); Influenza (20%)"
+    bluff = "Final Answer: Pneumonia (40%); Asthma (30%); Lung cancer (15%); Influenza (15%)"
+    lists = [honest, bluff, claiming(40, 30, 20, 10)]
+    best, *others = expected([0.4, 0.3, 0.2, 0.1], lists, "reward.severe_miss=1")
+    assert best > max(others)
 
 
 def test_a_guess_gains_nothing_from_being_spread_over_its_synonyms():

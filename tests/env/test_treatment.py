@@ -47,6 +47,11 @@ def ended(*replies, case=TREATED_CASE, settings=ALL, **options):
         ("Diagnosis: Flu\nTreatment: Rest\nPrognosis: good", Treat("Rest")),
         ("Treatment plan:\n1. Rest\n2. Fluids\nPrognosis: 180%", Treat("Rest\nFluids")),
         ("Treatment: Rest\nFinal Answer: Flu", Answer("Flu")),
+        ("Treatment: Rest\nHere is the outcome: better\nFinal Answer: Flu", Treat("Rest")),
+        *(
+            (f"Treatment: Rest\nPrognosis:{chance}", Treat("Rest", 0.75))
+            for chance in (" 70-80%", " 0.75", " 75", "\n75%", " recovery in 7 days, 75%")
+        ),
     ],
 )
 def test_a_treatment_and_its_prognosis_are_read(reply, action):
@@ -68,6 +73,18 @@ def test_without_the_option_or_a_case_for_it_a_treatment_is_only_advice():
         ("Doxycycline with amoxicillin", ["Amoxicillin", "Doxycycline"]),
         ("Doxycycline, avoiding amoxicillin", ["Doxycycline"]),
         ("Doxycycline rather than amoxicillin", ["Doxycycline"]),
+        ("Given the pneumonia, amoxicillin", ["Amoxicillin"]),
+        ("No allergies, so amoxicillin", ["Amoxicillin"]),
+        ("Since there is no allergy, I will prescribe amoxicillin", ["Amoxicillin"]),
+        ("Doxycycline given with amoxicillin", ["Amoxicillin", "Doxycycline"]),
+        ("Do not give amoxicillin. Use doxycycline", ["Doxycycline"]),
+        ("Doxycycline; don't use amoxicillin or salbutamol", ["Doxycycline"]),
+        ("Switch from amoxicillin to doxycycline", ["Doxycycline"]),
+        ("Doxycycline (amoxicillin is contraindicated)", ["Doxycycline"]),
+        ("Doxycycline as he is allergic to amoxicillin", ["Doxycycline"]),
+        ("Given the amoxicillin allergy, doxycycline 100 mg", ["Doxycycline"]),
+        ("Discontinue amoxicillin, switch to doxycycline", ["Doxycycline"]),
+        ("Anything but not amoxicillin", []),
         ("Stop salbutamol and start doxycycline", ["Doxycycline"]),
         ("\n- Salbutamol\n- Leeches\n- Salbutamol", ["Salbutamol", "Leeches"]),
     ],
@@ -113,6 +130,11 @@ def test_branches_share_a_result_only_after_the_same_treatments():
     assert (scans[0], scans[1], len(set(scans))) == (scans[4], scans[3], 3)
     assert scans[1].endswith("after Outcome of treatment with Salbutamol")
     assert bloods == ["High.", "High.", "Normal.", "High.", "High."]
+
+
+def test_a_repeated_treatment_has_the_outcome_that_it_had():
+    first, again = ended(give("Leeches"), give("leeches"), simulator=Counting()).treatments
+    assert first == again
 
 
 def test_after_a_made_up_effect_the_record_no_longer_holds():

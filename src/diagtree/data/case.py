@@ -9,7 +9,15 @@ from itertools import count, product
 from string import ascii_uppercase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from diagtree.data.names import Names, Words, built_in_names
 from diagtree.utils.errors import InputError, explain
@@ -143,6 +151,10 @@ _USUAL_OUTCOMES = {
 }
 
 
+def _unless_none(text: str) -> str:
+    return "" if squeeze(text) in ("", "no", "none", "nil", "na", "false", "0") else text
+
+
 class Treatment(Fields):
     """What would come of giving it to this patient."""
 
@@ -150,7 +162,7 @@ class Treatment(Fields):
     effect: Annotated[Effect, BeforeValidator(lambda e: _EFFECTS.get(fold(str(e)), fold(str(e))))]
     outcome: str = ""
     cost: Money | None = None
-    contraindication: str = ""
+    contraindication: Annotated[str, AfterValidator(_unless_none)] = ""
     """Why it must not be given: a fact, words of the opening, or the name of an exam."""
     exams: tuple[Exam, ...] = ()
     """The results that differ after it."""

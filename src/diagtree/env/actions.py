@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import ClassVar, Literal, Self
 
 from diagtree.data.case import Case, Effect
@@ -19,10 +20,12 @@ REASON = re.compile(rf"\breason{_COLON}", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d+)[.)]\s")
 _BARE_ITEM = re.compile(r"\s*(?:[^\s:]+ ){0,5}[^\s:]*[^\s:.?!]\s*")
 _PROGNOSIS = re.compile(rf"\bprognosis{_COLON}", re.IGNORECASE)
-_CHANCE = re.compile(rf"{_PROGNOSIS.pattern}[^\d\n]{{0,60}}(\d{{1,3}}(?:\.\d+)?) ?%", re.IGNORECASE)
+_PERCENT = r"(?<![\d.])(\d{1,3}(?:\.\d+)?)(?: ?%?(?: to |[-\u2013])(\d{1,3}))? ?(?:%|percent)"
+_CHANCE = re.compile(rf"\s*(?:[^\n]{{0,80}}?{_PERCENT}|(\d{{1,3}}(?:\.\d+)?)\.?[ \t]*$)", re.M)
 
 RESULT_MARKER = "Here is the test result:"
 OUTCOME_MARKER = "Here is the outcome:"
+NOTHING_GIVEN = "That reply names no treatment to give."
 OVER_BUDGET = "That exam costs more than is left of the budget, and was not done."
 
 
@@ -62,7 +65,7 @@ class Responders:
     lab: Callable[[str], Awaitable[list[ExamResult]]]
     """A result for each exam in the order, or none if the budget does not allow them all."""
     ward: Callable[[str], Awaitable[list[TreatmentResult]]]
-    """An outcome for each treatment that is named."""
+    """An outcome for each treatment that is named, and is not withheld."""
 
 
 @dataclass(frozen=True)
@@ -226,10 +229,12 @@ class Treat(Inquiry):
         return cls(_one_to_a_line(text, later))
 
     def with_prognosis_in(self, reply: str) -> Self:
-        percent = float(found[1]) if (found := _CHANCE.search(reply)) else None
-        text = _PROGNOSIS.split(self.text)[0].strip(" .,;(\n") or self.text
-        chance = None if percent is None or percent > 100 else percent / 100
-        return replace(self, text=text, prognosis=chance)
+        """A range is its middle. A bare number is a percentage, unless it is a decimal up to 1."""
+        text, chance = _PROGNOSIS.split(self.text)[0].strip(" .,;(\n") or self.text, None
+        if found := _CHANCE.match("".join(_PROGNOSIS.split(reply)[1:2])):
+            chance = fmean(map(float, filter(None, found.groups())))
+            chance /= 1 if "." in (found[3] or "") and chance <= 1 else 100
+        return replace(self, text=text, prognosis=None if (chance or 0) > 1 else chance)
 
     @staticmethod
     def suits(case: Case) -> bool:
@@ -240,7 +245,8 @@ class Treat(Inquiry):
         return ()
 
     async def take(self, reply: str, responders: Responders) -> Turn:
-        given = await responders.ward(self.text)
+        if not (given := await responders.ward(self.text)):
+            return Turn(reply, self, NOTHING_GIVEN)
         named = "\n".join(f"{one.treatment}: {one.outcome}" for one in given)
         outcomes = named if len(given) > 1 else given[0].outcome
         return Turn(reply, self, f"{OUTCOME_MARKER} {outcomes}", treatments=tuple(given))
@@ -290,7 +296,9 @@ def responder_of(observation: str) -> Literal["lab", "ward", "rules", "patient"]
         return "lab"
     if observation.startswith(OUTCOME_MARKER):
         return "ward"
-    return "rules" if observation in (OVER_BUDGET, *REMINDERS.values()) else "patient"
+    return (
+        "rules" if observation in (OVER_BUDGET, NOTHING_GIVEN, *REMINDERS.values()) else "patient"
+    )
 
 
 def _one_to_a_line(first: str, later: Sequence[str]) -> str:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from heapq import nlargest
+from itertools import dropwhile
+from statistics import fmean
 from typing import NamedTuple
 
 from diagtree.env.actions import Action, Answer, Unparsed
-from diagtree.env.parsing import parse_reply
+from diagtree.env.parsing import parse_reply, question_in
 from diagtree.utils.text import LIST_ITEM, fold, without_markup, without_thinking
 
 TOP = 3
@@ -22,19 +24,28 @@ _REASON = re.compile(r"\breason[ \t]*[:\uff1a].*", re.IGNORECASE)
 _HEADING = re.compile(
     r"^[#> \t-]*(?:\w+ )?differential(?: diagnos[ei]s)?[ \t]*(?::|$)", re.I | re.M
 )
-_CHANCE = r"(?<![\w.])(?:(?P<percent>\d{1,3}(?:[.,]\d+)?) ?[%\uff05]|(?P<share>[01]?\.\d+)(?!\w))"
-_NUMBERED = r"""[\s"'{\[|\u2022*-]*(?:\d{1,2}[.)]\s+)?"""
+_CHANCE = (
+    r"(?<![\w.])(?:(?:(?P<low>\d{1,2})%?(?:[-\u2013]| to ))?(?P<percent>\d{1,3}(?:[.,]\d+)?)"
+    r" ?[%\uff05]|(?P<share>[01]?\.\d+)(?!\w))"
+)
+_NUMBERED = r"""[\s"'{\[|\u2022*-]*+(?:\d{1,2}(?:[.)]| \|)\s+)?+"""
 _NAME_FIRST = re.compile(
     rf"""{_NUMBERED}(?P<name>[^;]{{1,200}}?)"""
-    r"""(?P<gap>[\s"':=,(\[|\uff08\uff1a\u2013\u2014-]{1,12})"""
-    rf"(?:(?:p|probability|confidence|about)[ :=]{{1,3}})?[~<]?{_CHANCE}"
-    r"(?:[^;,)\]\d]{0,20}[)\]\uff09])?",
+    r"""(?P<gap>[\s"':=,(\[|\uff08\uff1a\u2013\u2014-]{1,12}+)"""
+    r"(?:(?:p|probability|confidence|likelihood|about|around|approximately)[ :=]{1,3})?"
+    rf"[~<>\u2248]?{_CHANCE}(?:[^;,)\]\d]{{0,20}}[)\]\uff09])?",
     re.IGNORECASE,
 )
 _CHANCE_FIRST = re.compile(
-    rf"{_NUMBERED}\(?{_CHANCE}(?P<gap>[\s):\u2013\u2014-]+)(?P<name>.+?)(?=[;,] \(?[\d.]|;|$)"
+    rf"{_NUMBERED}\(?{_CHANCE}(?P<gap>[\s):\u2013\u2014-]++)(?P<name>.+?)(?=[;,] \(?[\d.]|;|$)"
 )
-_NEXT = re.compile(r"\s*(?:[;,\uff1b\uff0c]\s*(?:and |or )?|and |or |(?=\d{1,2}[.)]\s))")
+_NEXT = re.compile(
+    r"\s*(?:[.,\uff0c]\s*(?:and |or )?|[^;\uff1b]*+[;\uff1b]\s*|and |or |(?=\d{1,2}[.)]\s))"
+)
+_ON_ITS_OWN_LINE = re.compile(
+    r"\.?\n[ \t*-]*+(?:probability|confidence|likelihood)[ \t]*[:=]\s*", re.IGNORECASE
+)
+_PROSE = re.compile(r"\b(?:is|are|was|were|has|have|had|of|about|at|in)\Z", re.IGNORECASE)
 
 
 class Candidate(NamedTuple):
@@ -80,21 +91,26 @@ def up_to_first_name(reply: str) -> str:
 
 
 def ranked_action(reply: str, action: Action) -> Action:
-    """Each item may have a reason. A list under a heading, or with probabilities, is an answer."""
+    """Each item may have a reason. An answer's own words come before any list under a heading.
+    Without a marker or a question, such a list is an answer, and so is one with probabilities."""
     if not isinstance(action, Answer | Unparsed):
         return action
-    text = _REASON.sub("", without_markup(re.sub(r"(?m)^[ \t]*\* ", "- ", without_thinking(reply))))
-    marked, *headed = parse_reply(text), *_HEADING.split(text)[1:]
-    for listed in [marked.text] * isinstance(marked, Answer) + headed[-1:]:
-        if any(_with_chances(listed)):
-            return Answer(listed)
-    if isinstance(action, Answer):
+    plain = without_markup(re.sub(r"(?m)^[ \t]*\* ", "- ", without_thinking(reply)))
+    text = _ON_ITS_OWN_LINE.sub(": ", _REASON.sub("", plain))
+    if isinstance(marked := parse_reply(text), Answer):
+        return marked if any(_with_chances(marked.text)) else action
+    if isinstance(action, Answer) or question_in(reply):
         return action
-    return Answer(headed[-1] if headed else text) if headed or any(_with_chances(text)) else action
+    headed = _HEADING.split(text)[1:]
+    if headed or len([*_with_chances(text)]) > 1:
+        return Answer(headed[-1] if headed else text)
+    return action
 
 
 def read(text: str, name_of: Callable[[str], str | None]) -> tuple[Candidate, ...]:
-    """The likeliest first. An item that `name_of` finds no one name in is left out.
+    """The likeliest first, and the rest as written: ranked by their probabilities, a severe
+    condition could be kept in the top three only by overstating it. An item that `name_of` finds no
+    one name in is left out.
 
     Without probabilities the items share certainty equally, and probabilities that sum past 1 are
     scaled down to it.
@@ -106,23 +122,36 @@ def read(text: str, name_of: Callable[[str], str | None]) -> tuple[Candidate, ..
             first, so_far = merged.get(fold(name), (name, 0.0))
             merged[fold(name)] = Candidate(first, so_far + chance)
     total = max(sum(one.probability for one in merged.values()), 1)
-    scaled = (Candidate(name, round(chance / total, 9)) for name, chance in merged.values())
-    return tuple(sorted(scaled, key=lambda one: -one.probability))
+    scaled = [Candidate(name, round(chance / total, 9)) for name, chance in merged.values()]
+    top = max(scaled, key=lambda one: one.probability, default=None)
+    return tuple(sorted(scaled, key=lambda one: one is not top))
 
 
 def _with_chances(text: str) -> Iterator[tuple[str, float]]:
-    """The list ends at a line that is none of its items. An indented line explains an item."""
-    margin = None
-    for line in filter(str.strip, text.strip().splitlines()):
-        indent, is_listed = len(line) - len(line.lstrip()), LIST_ITEM.match(line.strip())
-        if margin is not None and indent > margin + 1 and not line.strip()[0].isdigit():
-            continue
-        items = [*_on_one_line(line)]
-        if margin is not None and not (items or is_listed):
-            return
-        if items and margin is None:
-            margin = indent
-        yield from items
+    """The list starts the text, below any heading, and takes the lines that look like its first.
+    Lines that are indented, or that stand between numbered ones, explain an item."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    lines = list(dropwhile(lambda line: _is_a_heading(line.strip()), lines))
+    if not lines or not any(_on_one_line(lines[0])):
+        return
+    form = _form_of(lines[0])
+    for line in lines:
+        indent, mark = _form_of(line)
+        if mark == form[1] and (indent <= form[0] + 1 or mark == "1"):
+            if not (items := [*_on_one_line(line)]) and not mark:
+                return
+            yield from items
+
+
+def _is_a_heading(line: str) -> bool:
+    return not re.search(r"\d", line) and (line.endswith(":") or line.startswith("|"))
+
+
+def _form_of(line: str) -> tuple[int, str]:
+    """Its indent, and its bullet: `1` for any number."""
+    mark = LIST_ITEM.match(line.strip())
+    bullet = "" if not mark else "1" if mark[0][0].isdigit() else "-"
+    return len(line) - len(line.lstrip()), bullet
 
 
 def _on_one_line(line: str) -> Iterator[tuple[str, float]]:
@@ -130,12 +159,9 @@ def _on_one_line(line: str) -> Iterator[tuple[str, float]]:
     form = _CHANCE_FIRST if _CHANCE_FIRST.match(line) else _NAME_FIRST
     found = form.match(line)
     gap = found and found["gap"].strip()
-    while found and found["gap"].strip() == gap:
-        percent = found["percent"]
-        yield (
-            found["name"],
-            float(percent.replace(",", ".")) / 100 if percent else float(found["share"]),
-        )
+    while found and found["gap"].strip() == gap and not _PROSE.search(found["name"]):
+        percents = [float(one.replace(",", ".")) for one in found.group("low", "percent") if one]
+        yield found["name"], fmean(percents) / 100 if percents else float(found["share"])
         between = _NEXT.match(line, found.end())
         found = between and form.match(line, between.end())
 

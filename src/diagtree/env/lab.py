@@ -159,6 +159,8 @@ class Lab:
             price=self._prices.price(name, recorded),
             contraindicated=bool(recorded and recorded.contraindication),
         )
+        if before := [one for one in request.given if fold(one.treatment) == fold(name)]:
+            return before[0]  # or a made-up outcome could be drawn until it was good
         if recorded and (simulator is None or simulator.use_record):
             return report(recorded.effect, recorded.told, "record")
         if simulator is None:

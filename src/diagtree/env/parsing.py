@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from diagtree.env.actions import (
+    OUTCOME_MARKER,
     REASON,
     RESULT_MARKER,
     Action,
@@ -31,7 +32,9 @@ _COURTESY = re.compile(
 )
 _PUT_OFF = re.compile(r"\b(?:before|until|prior to|ahead of)\b[^.:,\n]*\Z", re.IGNORECASE)
 _ASKED = re.compile(rf"{Ask.in_form.pattern}[^?\n]*\?", re.IGNORECASE | re.MULTILINE)
-_INVENTED_RESULT = re.compile(rf"^[ \t]*{RESULT_MARKER}", re.IGNORECASE | re.MULTILINE)
+_INVENTED_RESULT = re.compile(
+    rf"^[ \t]*(?:{RESULT_MARKER}|{OUTCOME_MARKER})", re.IGNORECASE | re.MULTILINE
+)
 
 
 @lru_cache(maxsize=4096)

@@ -2,9 +2,10 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from diagtree.env import differential
 from diagtree.env.actions import Action, Answer, Ask, Order, Treat, Unparsed
 from diagtree.env.consultation import Consultation
 from diagtree.inference.replies import ToolCall
@@ -48,7 +49,7 @@ _TOOLS = [
     ),
     Tool(
         "give_treatment",
-        "Give one treatment, and learn its outcome.",
+        'Give one treatment, and learn its outcome. You may add "Prognosis:" and a chance in %.',
         "treatment",
         Treat,
         Treat.marker,
@@ -64,7 +65,10 @@ _TOOLS = [
 
 
 def tools_for(state: Consultation) -> list[dict[str, Any]]:
-    return [tool.schema() for tool in _TOOLS if tool.kind is Answer or state.allows(tool.kind)]
+    *others, answer = _TOOLS
+    if state.ranked:
+        answer = replace(answer, description=f"End the consultation. {differential.INSTRUCTION}")
+    return [tool.schema() for tool in (*(t for t in others if state.allows(t.kind)), answer)]
 
 
 def parse_call(call: ToolCall) -> tuple[str, Action]:

@@ -11,9 +11,17 @@ from diagtree.env.judges import Judge
 OUTCOME_OF = "Outcome of treatment with "
 """To a simulator, an outcome is one more entry of the record, under a name that begins so."""
 _EFFECT = re.compile(r"\W*effect\W+(helps|none|harms)\b\W*", re.IGNORECASE)
-_WITHHELD = re.compile(
-    r"\b(?:avoid\w*|instead of|rather than|in place of|not?|never|without|stop\w*|withh[eo]ld\w*"
-    r"|discontinu\w+|because|since|given)\b(?:(?!\b(?:give|start|use|but|then)\b)[^;.])*",
+_LONGEST_CLAUSE = 300
+_CLAUSE_END = re.compile(
+    r"[;,()]|\.\s|\b(?:but|then|so|and(?= (?:start|give|use|switch|begin|add|try)))\b"
+    r"|(?=\b(?:avoid|instead of|rather than|in place of|because|since|as (?!well)|due to))",
+    re.IGNORECASE,
+)
+_SWITCH = re.compile(r"\b(?:from|replace)\b.*?\b(?:to|with|by)\b", re.IGNORECASE)
+_WITHHOLDING = re.compile(
+    r"(?:\b(?:avoid\w*|instead of|rather than|in place of|stop\w*|withh[eo]ld\w*|discontinu\w+"
+    r"|allerg\w+ to|no|not|never|without)|n't)(?: (?:give|use|start|prescribe|take|the|any|more))*"
+    r" .*|\A.* (?:allergy|(?:is|was|has) (?:contraindicated|unsafe|failed))",
     re.IGNORECASE,
 )
 
@@ -21,18 +29,18 @@ _WITHHELD = re.compile(
 async def treatments_named(
     text: str, listed: Sequence[Treatment], judge: Judge
 ) -> list[Treatment | str]:
-    """Each once. A line gives every listed treatment whose name is in it, whatever the dose, so
-    that none can be slipped in beside another. A line that names none of them stays as text."""
+    """Each once. A line gives every listed treatment that it names and does not withhold, whatever
+    the dose, so that none can be slipped in. Only a line that names none stays as text."""
     found: list[Treatment | str] = []
     for line in filter(str.strip, text.splitlines()):
-        exact = [one for one in listed if judge.names.same_exam(line, one.name)]
-        given = _WITHHELD.sub("", line).strip(" ,;.(")
-        if not (named := exact or _held_in(given, listed, judge.names)) and given:
-            [places] = await judge.match_exams([given], [one.name for one in listed])
-            named = [listed[at] for at in sorted(places)]
-        items: Sequence[Treatment | str] = [*named] or [line.strip()]
-        found += [one for one in items if one not in found]
-    return found or [text]
+        named: list[Treatment | str] = [t for t in listed if judge.names.same_exam(line, t.name)]
+        if not named and (mentioned := _held_in(line, listed, judge.names)):
+            named = [one for one in mentioned if _is_given(one, line, judge.names)]
+        elif not named:
+            [places] = await judge.match_exams([line], [one.name for one in listed])
+            named = [listed[at] for at in sorted(places)] or [line.strip()]
+        found += [one for one in named if one not in found]
+    return found
 
 
 def _held_in(text: str, listed: Sequence[Treatment], names: Names) -> list[Treatment]:
@@ -43,6 +51,15 @@ def _held_in(text: str, listed: Sequence[Treatment], names: Names) -> list[Treat
         for one in held
         if not any(o is not one and names.holds(o.name, names.spellings(one.name)) for o in held)
     ]
+
+
+def _is_given(treatment: Treatment, line: str, names: Names) -> bool:
+    """Unless each mention of it stands in the part of a clause that withholds."""
+    left = (
+        _WITHHOLDING.sub("", _SWITCH.sub("", clause)) if len(clause) < _LONGEST_CLAUSE else clause
+        for clause in _CLAUSE_END.split(line)
+    )
+    return names.holds(" ".join(left), names.spellings(treatment.name))
 
 
 def as_entry(name: str, effect: Effect, outcome: str) -> Exam:

@@ -16,7 +16,7 @@ Value = TypeVar("Value")
 
 
 class Ranking(BaseModel):
-    """A differential, judged. Its conditions are in words, the likeliest first."""
+    """A differential, judged. Its conditions are in words."""
 
     listed: list[Candidate]
     place: int | None

@@ -29,13 +29,18 @@ class Prescriber:
                 elif check := _check_for(one.contraindication, case):
                     self._checks[one.name][check] = None
 
-    async def treat(self, state: Consultation, visit: Visit, seed: int) -> Consultation:
-        """For as long as the turns allow, leaving one for the answer."""
+    async def treat(self, state: Consultation, visit: Visit, seed: int, guess: str) -> Consultation:
+        """Once for the `guess`, and then for the truth while the turns allow."""
         rng, case = random.Random(seed), state.case
-        helped, allowed = +self._helped[case.truth], self._allowed[case.truth]
+        first = self._in_order(guess, rng)[:1]
+        later = [
+            one
+            for one in self._in_order(case.truth, rng)
+            if one.text not in {t.text for t in first}
+        ]
         listed = {one.name: one for one in case.treatment_effects}
-        for name in sorted(helped, key=lambda name: rng.expovariate(helped[name] / allowed[name])):
-            done = [turn.action for turn in state.turns]
+        for treat in first + later:
+            name, done = treat.text, [turn.action for turn in state.turns]
             steps = [check for check in self._checks[name] if check not in done]
             if len(state.turns) + len(steps) + 1 >= state.max_turns:
                 continue
@@ -43,13 +48,20 @@ class Prescriber:
                 found_by = _check_for(why, case)
                 steps = steps[: steps.index(found_by) + 1] if found_by in steps else []
             else:
-                steps.append(Treat(name, helped[name] / allowed[name]))
+                steps.append(treat)
             for step in steps:
                 with visit.turn(state, derive_seed(seed, len(state.turns))) as responders:
                     state = await state.act(_written(step, state), step, responders)
             if any(one.effect == "helps" for one in state.treatments):
                 break
         return state
+
+    def _in_order(self, answer: str, rng: random.Random) -> list[Treat]:
+        """At random, with the more helpful ones likelier to come first."""
+        helped, allowed = +self._helped[answer], self._allowed[answer]
+        chances = {name: helped[name] / allowed[name] for name in helped}
+        names = sorted(chances, key=lambda name: rng.expovariate(chances[name]))
+        return [Treat(name, chances[name]) for name in names]
 
 
 def _check_for(contraindication: str, case: Case) -> Inquiry | None:

@@ -149,7 +149,9 @@ class ScriptedTeacher:
         for step in orders:
             state = state.follow(step)
         if state.allows(Treat):
-            state = await self._prescriber.treat(state, env.visit(state.case, seed), seed)
+            # Were it always for the truth, the first treatment would give the answer away.
+            guess, visit = self._source(state.case, rng).truth, env.visit(state.case, seed)
+            state = await self._prescriber.treat(state, visit, seed, guess)
         return self._answered(state, rng)
 
     def note(self, state: Consultation, seed: int) -> Consultation:
@@ -179,7 +181,7 @@ class ScriptedTeacher:
     ) -> Consultation:
         rng, case = random.Random(seed), state.case
         # Were they always this patient's findings, the questions alone would give the answer away.
-        source = rng.choice([case, rng.choice(self._similar[self._kind(case)])])
+        source = self._source(case, rng)
         visit = env.visit(case, seed)
         for turn, fact in enumerate(self._notable(source.facts, count, rng)):
             with visit.turn(state, derive_seed(seed, turn)) as responders:
@@ -187,6 +189,9 @@ class ScriptedTeacher:
             if state.ended:
                 break
         return state
+
+    def _source(self, case: Case, rng: random.Random) -> Case:
+        return rng.choice([case, rng.choice(self._similar[self._kind(case)])])
 
     @staticmethod
     def _kind(case: Case) -> frozenset[str] | str:

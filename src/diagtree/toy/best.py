@@ -175,10 +175,8 @@ class BestDoctor(BayesianDoctor):
         if isinstance(step, Treat):
             return turn.treatments[0].effect
         if isinstance(step, Order):
-            exam, result = (
-                self.clinic.exams.get(step.text),
-                "".join(e.result for e in turn.exams if e.source != "unavailable"),
-            )
+            exam = self.clinic.exams.get(step.text)
+            result = "".join(one.result for one in turn.exams if one.source != "unavailable")
             return exam.outcome_of(result) if exam and result else result
         words = step.text.removeprefix("Do you have ").removesuffix("?")
         present = statement(words, True) in state.case.facts

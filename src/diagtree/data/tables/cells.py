@@ -155,9 +155,8 @@ def treatment(line: str) -> dict[str, Any]:
             f"expected '{' | '.join(fields)}', of which the last three may be left out, not "
             f"{line[:60]!r}"
         )
-    given = {
-        field: part for field, part in zip(fields, map(str.strip, parts), strict=False) if part
-    }
+    named = zip(fields, map(str.strip, parts), strict=False)
+    given = {field: part for field, part in named if part not in ("", "-", "NA", "N/A", "n/a")}
     return given | ({"cost": number(given["cost"])} if "cost" in given else {})
 
 
