@@ -15,7 +15,9 @@ from diagtree.utils.errors import InputError
 from helpers import RECORD, ROOT, TREATED_CASE, TREATED_RECORD, write_lines
 
 HEADER = ["Opening", "Answer", "Treatment effects", "True differential", "Severe conditions"]
-LINES = "- Rest | No effect\n- Aspirin | harms | He bleeds. | 2,5 | an ulcer\n- Ice | Helps | - | 1 | None"
+LINES = """- Rest | No effect
+- Aspirin | harms | He bleeds. | 2,5 | an ulcer
+- Ice | Helps | - | 1 | None"""
 ROW = ["A hot toe, and an ulcer.", "Gout", LINES, "Gout; Arthritis, septic", "Arthritis, septic"]
 
 

@@ -15,6 +15,7 @@ from diagtree.env.actions import (
     Action,
     Actions,
     Answer,
+    Ask,
     ExamResult,
     Inquiry,
     Order,
@@ -186,6 +187,15 @@ class Consultation:
         if self.case.asks_for == "plan":
             return PLAN_MARKER
         return Answer.diagnosis_marker if self.allows(Order) else Answer.marker
+
+    def write_step(self, step: Inquiry) -> str:
+        """As the next reply, with no working diagnosis."""
+        if isinstance(step, Ask):
+            return step.written(len(self.turns) + 1)
+        if isinstance(step, Order):
+            return step.written("", "", first=not self.exams)
+        assert isinstance(step, Treat)
+        return step.written()
 
     def write_answer(self, text: str, reason: str = "") -> str:
         why = f"\nReason: {reason or 'It fits the findings best.'}" if self.allows(Order) else ""

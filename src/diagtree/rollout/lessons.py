@@ -4,15 +4,17 @@ The record only sets what is taught. It is never in the context of a token that 
 """
 
 import random
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from diagtree.env.actions import Ask, Treat
+from diagtree.data.case import Case
+from diagtree.env.actions import Ask, Inquiry, Treat
 from diagtree.env.codec import ChatCodec
 from diagtree.env.consultation import Consultation
 from diagtree.env.doctors import State
 from diagtree.env.patients import plain_question, question_for
+from diagtree.env.precautions import Precautions
 from diagtree.inference.engines import Tokens
 from diagtree.rl.config import LossConfig
 from diagtree.rl.tree import Lesson, Node, Tree
@@ -20,6 +22,8 @@ from diagtree.rollout.value import RightAnswer
 from diagtree.utils.text import common_start
 
 _DOUBT_REMOVED = 0.25
+_CHECK = 0.25
+"""A check's share of a treatment's weight. It also teaches when, which is mostly left to RL."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,15 @@ class Tutor:
     codec: ChatCodec
     weights: LossConfig
     context_tokens: int
+    precautions: Precautions = field(default_factory=lambda: Precautions([]))
 
     @classmethod
     def if_needed(
-        cls, codec: ChatCodec, weights: LossConfig, context_tokens: int
+        cls, codec: ChatCodec, weights: LossConfig, context_tokens: int, cases: Sequence[Case] = ()
     ) -> "Tutor | None":
         teaches = weights.answer or weights.hindsight or weights.repeat or weights.stop
         teaches = teaches or weights.treatment or weights.harm
-        return cls(codec, weights, context_tokens) if teaches else None
+        return cls(codec, weights, context_tokens, Precautions(cases)) if teaches else None
 
     def add_lessons(
         self, tree: Tree, states: Mapping[Node, State], answer: RightAnswer, seed: int
@@ -80,22 +85,32 @@ class Tutor:
             yield Lesson(self._written(question, number), given, weights.hindsight / len(untold))
 
     def _on_treating(self, state: Consultation) -> Iterator[Lesson]:
-        """Which to give and, on the last turn before the answer, that one is to be given. Each
-        that helps counts in full, so that its probability comes to follow its chance of helping."""
+        """Each treatment that helps counts in full, so that its probability comes to follow its
+        chance of helping. One that has not been checked for would help only by luck, so its check
+        is taught in its place, if nothing else would help."""
         if any(one.effect == "helps" for one in state.treatments):
             return
         tried, weights = {one.treatment for one in state.treatments}, self.weights
-        marker = self.codec.encode_reply(Treat.marker, finished=False)
-        is_last_chance = len(state.turns) + 2 == state.max_turns
+        steps_left, checks = state.max_turns - 1 - len(state.turns), dict[str, list[Inquiry]]()
         for one in state.case.treatment_effects:
-            unwanted = bool(one.contraindication) or one.effect == "harms" or one.name in tried
-            if unwanted or one.effect == "helps":
-                tokens = self.codec.encode_reply(Treat(one.name).written(), finished=False)
-                given = len(common_start([marker, tokens]))
-                if unwanted:
-                    yield Lesson(tokens, given, weights.harm, avoid=True)
-                else:
-                    yield Lesson(tokens, 0 if is_last_chance else given, weights.treatment)
+            if one.contraindication or one.effect == "harms" or one.name in tried:
+                yield replace(self._treating(one.name), weight=weights.harm, avoid=True)
+            elif one.effect == "helps":
+                checks[one.name] = self.precautions.outstanding(one.name, state)
+        for name in (ready := [name for name, needed in checks.items() if not needed]):
+            yield (
+                replace(self._treating(name), given=0) if steps_left == 1 else self._treating(name)
+            )
+        for needed in () if ready else checks.values():
+            if len(needed) < steps_left:
+                tokens = self.codec.encode_reply(state.write_step(needed[0]))
+                yield Lesson(tokens, 0, weights.treatment * _CHECK)
+
+    def _treating(self, name: str) -> Lesson:
+        """Which to give, and not when."""
+        marker = self.codec.encode_reply(Treat.marker, finished=False)
+        tokens = self.codec.encode_reply(Treat(name).written(), finished=False)
+        return Lesson(tokens, len(common_start([marker, tokens])), self.weights.treatment)
 
     def _written(self, question: str, number: int) -> Tokens:
         return self.codec.encode_reply(Ask(question).written(number).rstrip(), finished=False)

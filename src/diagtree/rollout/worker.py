@@ -87,12 +87,12 @@ class RolloutWorker:
         value = None
         if config.value or config.needs_belief:
             value = ValueEstimator.of(networks, config, config.engine, doctor.sampler)
-        tutor = Tutor.if_needed(doctor.codec, config.loss, config.consult.context_tokens)
+        limit = config.consult.context_tokens
+        tutor = Tutor.if_needed(doctor.codec, config.loss, limit, inputs.cases)
         reward = make_reward(config.reward, env.judge)
         ranker = None
         if (weight := config.loss.differential) and value and value.policy:
             caution = config.reward.caution if isinstance(config.reward, RewardConfig) else 0.0
-            limit = config.consult.context_tokens
             ranker = Ranker(doctor.codec, value.policy, weight, caution, limit)
         if config.train.max_staleness:
             doctor = replace(doctor, sampler=Snapshot(doctor.sampler))

@@ -5,12 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from diagtree.data.case import Case
-from diagtree.env.actions import Ask, Inquiry, Order, Treat
+from diagtree.env.actions import Treat
 from diagtree.env.consultation import Consultation
 from diagtree.env.environment import Visit
-from diagtree.env.patients import question_for
+from diagtree.env.precautions import Precautions, check_for
 from diagtree.utils.seeds import derive_seed
-from diagtree.utils.text import fold
 
 
 class Prescriber:
@@ -20,14 +19,12 @@ class Prescriber:
     def __init__(self, cases: Sequence[Case]) -> None:
         self._helped: dict[str, Counter[str]] = defaultdict(Counter)
         self._allowed: dict[str, Counter[str]] = defaultdict(Counter)
-        self._checks: dict[str, dict[Inquiry, None]] = defaultdict(dict)
+        self._precautions = Precautions(cases)
         for case in cases:
             for one in case.treatment_effects:
                 if not one.contraindication:
                     self._allowed[case.truth][one.name] += 1
                     self._helped[case.truth][one.name] += one.effect == "helps"
-                elif check := _check_for(one.contraindication, case):
-                    self._checks[one.name][check] = None
 
     async def treat(self, state: Consultation, visit: Visit, seed: int, guess: str) -> Consultation:
         """Once for the `guess`, and then for the truth while the turns allow."""
@@ -40,18 +37,17 @@ class Prescriber:
         ]
         listed = {one.name: one for one in case.treatment_effects}
         for treat in first + later:
-            name, done = treat.text, [turn.action for turn in state.turns]
-            steps = [check for check in self._checks[name] if check not in done]
+            steps = self._precautions.outstanding(name := treat.text, state)
             if len(state.turns) + len(steps) + 1 >= state.max_turns:
                 continue
             if name in listed and (why := listed[name].contraindication):
-                found_by = _check_for(why, case)
+                found_by = check_for(why, case)
                 steps = steps[: steps.index(found_by) + 1] if found_by in steps else []
             else:
                 steps.append(treat)
             for step in steps:
                 with visit.turn(state, derive_seed(seed, len(state.turns))) as responders:
-                    state = await state.act(_written(step, state), step, responders)
+                    state = await state.act(state.write_step(step), step, responders)
             if any(one.effect == "helps" for one in state.treatments):
                 break
         return state
@@ -62,22 +58,3 @@ class Prescriber:
         chances = {name: helped[name] / allowed[name] for name in helped}
         names = sorted(chances, key=lambda name: rng.expovariate(chances[name]))
         return [Treat(name, chances[name]) for name in names]
-
-
-def _check_for(contraindication: str, case: Case) -> Inquiry | None:
-    """None if the opening tells it, or nothing does."""
-    why = fold(contraindication)
-    if why in fold(case.opening):
-        return None
-    facts = (Ask(question_for(fact)) for fact in case.facts if why in fold(fact))
-    exams = (Order(exam.name) for exam in case.exams if why in fold(exam.name))
-    return next(facts, None) or next(exams, None)
-
-
-def _written(step: Inquiry, state: Consultation) -> str:
-    if isinstance(step, Ask):
-        return step.written(len(state.turns) + 1)
-    if isinstance(step, Order):
-        return step.written("", "", first=not state.exams)
-    assert isinstance(step, Treat)
-    return step.written()

@@ -171,7 +171,7 @@ class BestDoctor(BayesianDoctor):
         return _step_for(self.clinic, best)
 
     def _outcome(self, state: Consultation, turn: Turn, step: Inquiry) -> str:
-        """Empty for an exam that was not done. A response is read from the case, whoever the patient."""
+        """Empty for an exam that was not done. A response is read from the case itself."""
         if isinstance(step, Treat):
             return turn.treatments[0].effect
         if isinstance(step, Order):

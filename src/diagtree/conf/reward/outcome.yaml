@@ -5,3 +5,4 @@ defaults:
 
 correct: 0.3
 exam_f1: 0.0
+price: 0.00002
