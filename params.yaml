@@ -81,6 +81,35 @@ consult:
       Reason: <why>
 
       You may also ask the patient, by replying "Question:" and one question.'
+    all: 'You are a doctor. Order exams one at a time until you can name the diagnosis.
+
+      To order an exam, reply in this form:
+
+      Current diagnosis: <the likeliest so far>
+
+      Based on the patient''s initial presentation, the following investigation(s)
+      should be performed: <one exam>
+
+      Reason: <why>
+
+      To finish, reply in this form:
+
+      The available information is sufficient to make a diagnosis.
+
+
+      Diagnosis: <one diagnosis>
+
+      Reason: <why>
+
+      You may also ask the patient, by replying "Question:" and one question.
+
+      Before you finish, treat the patient. You will learn the outcome, and may then
+      change course. Reply in this form:
+
+      Treatment: <one treatment>
+
+      Prognosis: <the chance that it helps, in %>'
+  answer: one
   reply_tokens: 48
   context_tokens: 1024
   thinking: true
@@ -118,6 +147,7 @@ sft:
   warmup: 0.05
   decay: linear
   answer_weight: 3.0
+  caution: 0.0
 loss:
   clip_low: 0.2
   clip_high: 0.28
@@ -132,6 +162,9 @@ loss:
   hindsight_facts: 16
   repeat: 0.0
   stop: 0.0
+  differential: 0.0
+  treatment: 0.0
+  harm: 0.0
 train:
   rounds: 80
   passes: null
@@ -158,6 +191,7 @@ evaluate:
   tools: false
   references: true
   naive_bayes: false
+  running_differential: null
   single_turn: true
   use_lab: false
   endpoint:
@@ -219,6 +253,11 @@ reward:
   price: 0.0001
   turn: 0.005
   unsafe: 0.5
+  severe_miss: 0.0
+  good_outcome: 1.0
+  contraindicated: 2.0
+  needless: 0.05
+  prognosis: 0.05
 engine:
   kind: embedded
   cache_gb: 2.0

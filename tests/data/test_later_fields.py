@@ -11,8 +11,10 @@ from typer.testing import CliRunner
 from diagtree.cli import app
 from diagtree.data.part import with_answers
 from diagtree.data.readers import read_cases
+from diagtree.data.recipes import read_recipe
+from diagtree.ops.inputs import check_inputs
 from diagtree.utils.errors import InputError
-from helpers import RECORD, ROOT, TREATED_CASE, TREATED_RECORD, write_lines
+from helpers import RECORD, ROOT, TREATED_CASE, TREATED_RECORD, make_config, write_lines
 
 HEADER = ["Opening", "Answer", "Treatment effects", "True differential", "Severe conditions"]
 LINES = """- Rest | No effect
@@ -129,3 +131,10 @@ def test_medrbenchs_treatment_cases_ask_for_a_plan(public_data):
     cases = read_cases(ROOT / public_data / "medrbench/treatment_30.json")
     assert [case.asks_for for case in cases] == ["plan"] * 30
     assert not any(case.answer in case.opening for case in cases)
+
+
+def test_a_project_of_an_earlier_release_is_given_the_clinics_treatments(conf, monkeypatch):
+    monkeypatch.chdir(conf.parent)
+    (recipe := conf / "sets/treating_clinic.yaml").unlink()
+    check_inputs(make_config("actions=all"))
+    assert len(read_recipe(recipe).conditions) == 16

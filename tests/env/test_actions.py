@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtree.env import actions
+from diagtree.env import actions, parsing
 from diagtree.env.actions import Answer, Ask, Inquiry, Order, Turn, Unparsed
 from diagtree.env.commitment import named_diagnosis
 from diagtree.env.config import EnvConfig
@@ -242,7 +242,7 @@ def examining(config, monkeypatch):
     """Settings that allow `Examine`, with the tables that an import derives from `ACTION_SETS`."""
     monkeypatch.setitem(actions.ACTION_SETS, "bedside", kinds := (Ask, Examine))
     monkeypatch.setitem(actions.REMINDERS, "bedside", actions._reminder(kinds))
-    monkeypatch.setattr(actions, "_INQUIRIES", [*actions._INQUIRIES, Examine])
+    monkeypatch.setattr(parsing, "_INQUIRIES", [*parsing._INQUIRIES, Examine])
     consulting = config.consult.changed(
         instructions=config.consult.instructions | {"bedside": "Look."}
     )

@@ -34,7 +34,7 @@ def url(tmp_path):
 
 @pytest.mark.slow
 def test_a_real_server_plays_every_part(url, tmp_path):
-    def evaluate(form):
+    def evaluate(form, cases=CASES):
         """So small a model keeps to no form, unless a grammar holds it there."""
         grammar = f"""evaluate.endpoint.extra_body.grammar='root ::= {form}'"""
         settings = ["max_turns=2", "consult.reply_tokens=48", "evaluate.endpoint.thinking=false"]
@@ -42,7 +42,7 @@ def test_a_real_server_plays_every_part(url, tmp_path):
             settings += [f"{role}=llm", f"{role}.url={url}", f"{role}.model=smol"]
             settings += [f"{role}.temperature=0.0", f"{role}.max_tokens=128"]
         settings += [grammar, f"judge.cache={tmp_path}"]
-        metrics = diagtree.evaluate("smol", CASES, *settings, url=url, out=tmp_path)
+        metrics = diagtree.evaluate("smol", cases, *settings, url=url, out=tmp_path)
         return metrics["smol"]["cases"], read_lines(tmp_path / "transcripts.jsonl")
 
     scores, (asking, overflowing) = evaluate('"Question: Do you have a " ("fever" | "rash") "?"')
@@ -55,3 +55,8 @@ def test_a_real_server_plays_every_part(url, tmp_path):
     assert (answering["ended"], scores["judge"]) == ("answered", "llm:smol")
     [verdict] = Store(tmp_path / "verdicts.sqlite").under("").values()
     assert ("true" in verdict) == answering["correct"]
+
+    planned = CASES[0].model_copy(update={"asks_for": "plan", "answer": "Give amoxicillin."})
+    scores, [plan] = evaluate('"Treatment plan: " ("Antibiotics." | "Rest.")', [planned])
+    assert (plan["answer"] in ("Antibiotics.", "Rest."), scores["failed"]) == (True, 0)
+    assert len(Store(tmp_path / "verdicts.sqlite").under("")) == 2

@@ -144,7 +144,7 @@ def test_the_papers_profiles_have_the_papers_settings(conf):
     assert (atpo.train.leaf_budget, atpo.train.actor_learning_rate) == (128, 1e-6)
     assert (gym.actions, gym.max_turns, gym.evaluate.max_turns) == ("order", 12, 15)
     assert (gym.algorithm.group, gym.loss.kl, gym.lab.use_record) == (16, 0.001, False)
-    assert list(gym.reward.model_dump().values()) == [1, 0, 0, 0.1, 0.5, 0, 0, 0]
+    assert list(gym.reward.model_dump().values())[:9] == [1, 0, 0, 0.1, 0.5, 0, 0, 0, 0]
 
 
 def test_questions_only_brings_atpos_reward_unless_another_is_chosen(conf):

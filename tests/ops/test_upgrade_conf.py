@@ -18,7 +18,7 @@ from diagtree.ops.layout import CASES
 from diagtree.ops.upgrade import upgrade_conf, upgrade_project
 from diagtree.utils.errors import InputError
 from diagtree.utils.files import read_json, read_yaml
-from helpers import ROOT, write_lines
+from helpers import ROOT, make_config, write_lines
 from release import extract_release
 
 
@@ -36,6 +36,8 @@ def edit(path, before, after):
 def as_released(conf):
     with initialize_config_dir(str(conf), version_base=None):
         released = compose("config", ["train.bf16_logprob_tolerance=0.15"])  # since raised
+        later = make_config().consult.instructions["all"]  # for an action that it did not have
+        OmegaConf.update(released, "consult.instructions.all", later, force_add=True)
         return parse_config(OmegaConf.to_container(released, resolve=True), "")
 
 

@@ -146,14 +146,18 @@ def test_a_reply_that_lags_by_too_many_rounds_loses_its_advantage():
 
 def test_a_swap_waits_for_calls_under_way_and_later_ones_wait_for_it():
     async def order():
-        snapshot, events = Snapshot(None), []
+        snapshot, events, begun = Snapshot(None), [], asyncio.Event()
 
         async def use(name):
+            if name == "after":
+                await begun.wait()
             async with snapshot.in_use():
+                begun.set()
                 await asyncio.sleep(0.01)
                 events.append(name)
 
         async def swap():
+            await begun.wait()
             async with snapshot.becoming(1):
                 await asyncio.sleep(0.03)
                 events.append("swap")
@@ -162,3 +166,19 @@ def test_a_swap_waits_for_calls_under_way_and_later_ones_wait_for_it():
         return events
 
     assert asyncio.run(order()) == ["before", "swap", "after"]
+
+
+def test_calls_that_come_one_by_one_begin_together():
+    async def seen_on_entering():
+        snapshot, arrived = Snapshot(None), []
+
+        async def use(turns):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            arrived.append(turns)
+            async with snapshot.in_use():
+                return len(arrived)
+
+        return await asyncio.gather(use(0), use(1))
+
+    assert asyncio.run(seen_on_entering()) == [2, 2]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from diagtree.env.actions import (
+    ACTION_SETS,
     OUTCOME_MARKER,
     REASON,
     RESULT_MARKER,
@@ -12,7 +13,6 @@ from diagtree.env.actions import (
     Answer,
     Ask,
     Inquiry,
-    Order,
     Treat,
     Unparsed,
 )
@@ -31,6 +31,7 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _PUT_OFF = re.compile(r"\b(?:before|until|prior to|ahead of)\b[^.:,\n]*\Z", re.IGNORECASE)
+_INQUIRIES = list(dict.fromkeys(kind for kinds in ACTION_SETS.values() for kind in kinds))
 _ASKED = re.compile(rf"{Ask.in_form.pattern}[^?\n]*\?", re.IGNORECASE | re.MULTILINE)
 _INVENTED_RESULT = re.compile(
     rf"^[ \t]*(?:{RESULT_MARKER}|{OUTCOME_MARKER})", re.IGNORECASE | re.MULTILINE
@@ -46,11 +47,11 @@ def parse_reply(reply: str, *, treating: bool = False) -> Action:
     marker. A reply ends where it begins to make up the lab's response. Unless the doctor is
     `treating`, a line about treatment is only advice.
     """
-    action = _action(reply, (Ask, Order, Treat) if treating else (Ask, Order))
+    action = _action(reply, [kind for kind in _INQUIRIES if treating or kind is not Treat])
     return action.with_prognosis_in(_spoken(reply)[0]) if isinstance(action, Treat) else action
 
 
-def _action(reply: str, kinds: tuple[type[Inquiry], ...]) -> Action:
+def _action(reply: str, kinds: list[type[Inquiry]]) -> Action:
     text, lines = _spoken(reply)
     final, diagnosis = (Answer.after_last(one, text) for one in (Answer.final, Answer.diagnosis))
     in_prose = None if _DENIED.search(text) else Answer.after_last(Answer.in_prose, text)
