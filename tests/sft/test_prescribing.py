@@ -1,4 +1,4 @@
-"""What the teachers and the record teach of treating and ranking, and what the world model is given."""
+"""What the teachers and the record teach of treating and ranking, and the world model's part."""
 
 import asyncio
 from dataclasses import replace

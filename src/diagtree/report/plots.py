@@ -159,8 +159,9 @@ def confidence_charts(results: SetResults) -> list[Chart]:
         axes, marks = figure.subplots(), {}
         for model, scores, _ in rows:
             curve = {100 * one.referred: one.accuracy for one in scores.referral}
-            look = {"color": model.colour, "marker": model.marker, "clip_on": False}
-            (marks[model.name],) = axes.plot(*_points(curve, 100), **look)
+            (marks[model.name],) = axes.plot(
+                *_points(curve, 100), color=model.colour, marker=model.marker, clip_on=False
+            )
         axes.set(xlabel="Cases referred on, %", ylabel="Accuracy on the rest, %")
         axes.set_ylim(top=100)
         caption = "The doctor refers the cases of which it is least sure."
