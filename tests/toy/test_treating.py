@@ -1,5 +1,6 @@
 """The clinic with treatments, and its best doctor."""
 
+import random
 from itertools import islice, product
 from math import prod
 from statistics import fmean
@@ -8,6 +9,7 @@ import pytest
 
 from diagtree.env.actions import Treat
 from diagtree.env.environment import begin
+from diagtree.env.lookalikes import Lookalikes
 from diagtree.toy.best import Planner
 from diagtree.toy.treating import TreatingClinic
 from helpers import in_env
@@ -100,3 +102,8 @@ def test_the_patients_are_the_clinics_and_each_contraindication_can_be_learnt(ca
 def test_a_treatment_for_an_unlisted_condition_is_refused():
     with pytest.raises(ValueError, match="Pill names what is not listed: Gout"):
         TreatingClinic(**SMALL | {"treatments": {"Pill": {"price": 1, "helps": {"Gout": 0.5}}}})
+
+
+def test_a_case_with_treatments_is_never_redrawn(treated_cases):
+    alike, rng = Lookalikes(treated_cases), random.Random(0)
+    assert [alike.redrawn(case, rng) for case in treated_cases[:5]] == treated_cases[:5]

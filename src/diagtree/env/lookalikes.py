@@ -43,7 +43,10 @@ class Lookalikes:
                 return response
 
     def redrawn(self, case: Case, rng: random.Random) -> Case:
-        """Disguised, and with each question's response drawn afresh."""
+        """Disguised, and with each question's response drawn afresh. A case with treatments stays
+        as it is, since their effects rest on its own facts."""
+        if case.treatment_effects:
+            return case
         settled = _settled(case)
         unsettled = (one for one in self._questions[case.truth] if one not in settled)
         responses = (self.response(case, question, rng) for question in unsettled)
