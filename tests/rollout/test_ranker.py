@@ -56,7 +56,8 @@ def test_each_state_is_taught_the_list_that_the_policy_believes(
 ):
     from transformers import AutoModelForCausalLM
 
-    config, case = make_config(*SMALL_RUN, *SETTINGS, "loss.answer=0"), treated_cases[0]
+    only_the_list = ["loss.answer=0", "loss.treatment=0", "loss.harm=0"]
+    config, case = make_config(*SMALL_RUN, *SETTINGS, *only_the_list), treated_cases[0]
     with started(config, clinician_folder, treated_cases, [case], tmp_path) as run:
         worker = run.rollout.worker
         tree = run.rollout.runtime.run(worker.search(case, 1, run.algorithm)).tree
