@@ -1,5 +1,6 @@
 """Scores of states during search. Only the tokens that a state adds go through the model."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,6 @@ from torch import Tensor
 
 from diagtree.inference.batcher import Batcher
 from diagtree.inference.prefix_cache import Cursor, PrefixCache
-from diagtree.utils.concurrency import gather_all
 
 _LOGITS_AT_ONCE = 2**24
 
@@ -67,7 +67,7 @@ class ReplyScorer(_Scorer):
         scores = await self._batcher.submit(_Job(Cursor(list(context), len(context)), 1, firsts))
         longer = [at for at, form in enumerate(forms) if len(form) > 1]
         rests = (self.logprob(context + forms[at][:1], forms[at][1:]) for at in longer)
-        for at, rest in zip(longer, await gather_all(rests), strict=True):
+        for at, rest in zip(longer, await asyncio.gather(*rests), strict=True):
             scores[at] += rest
         return scores
 
