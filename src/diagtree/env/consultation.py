@@ -81,10 +81,13 @@ class Consultation:
         return [given for turn in self.turns for given in turn.treatments]
 
     @property
+    def was_helped(self) -> bool:
+        return any(one.effect == "helps" for one in self.treatments)
+
+    @property
     def has_good_outcome(self) -> bool:
         """A treatment has helped, and none has harmed or was contraindicated."""
-        given = self.treatments
-        return any(g.effect == "helps" for g in given) and not any(g.is_harmful for g in given)
+        return self.was_helped and not any(one.is_harmful for one in self.treatments)
 
     @property
     def cost(self) -> float:

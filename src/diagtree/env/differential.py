@@ -7,7 +7,7 @@ from itertools import dropwhile
 from statistics import fmean
 from typing import NamedTuple
 
-from diagtree.env.actions import Action, Answer, Unparsed
+from diagtree.env.actions import REASON, Action, Answer, Unparsed
 from diagtree.env.parsing import parse_reply, question_in
 from diagtree.utils.text import LIST_ITEM, fold, without_markup, without_thinking
 
@@ -20,7 +20,7 @@ PERCENTS = (1, 2, *range(5, 100, 5), 98)
 """Those that we write. A small model has a token for each."""
 
 _PERCENT = re.compile(r" \(\d+%\);")
-_REASON = re.compile(r"\breason[ \t]*[:\uff1a].*", re.IGNORECASE)
+_REASON = re.compile(rf"{REASON.pattern}.*", re.IGNORECASE)
 _HEADING = re.compile(
     r"^[#> \t-]*(?:\w+ )?differential(?: diagnos[ei]s)?[ \t]*(?::|$)", re.I | re.M
 )

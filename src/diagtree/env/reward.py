@@ -104,12 +104,11 @@ class WeightedReward:
         that helps is needed. No prognosis counts as an even chance."""
         weights, turn = self.weights, state.turns[-1]
         before = state.earlier(len(state.turns) - 1)
-        had, has = (any(one.effect == "helps" for one in s.treatments) for s in (before, state))
         error = prognosis_error(turn)
         return (
             weights.good_outcome * (state.has_good_outcome - before.has_good_outcome)
             - weights.contraindicated * sum(one.is_harmful for one in turn.treatments)
-            - weights.needless * (len(turn.treatments) - (has - had))
+            - weights.needless * (len(turn.treatments) - (state.was_helped - before.was_helped))
             - weights.price * sum(one.price for one in turn.treatments)
             - weights.prognosis * (0.25 if error is None else error)
         )

@@ -88,7 +88,7 @@ class Tutor:
         """Each treatment that helps counts in full, so that its probability comes to follow its
         chance of helping. One that has not been checked for would help only by luck, so its check
         is taught in its place, if nothing else would help."""
-        if any(one.effect == "helps" for one in state.treatments):
+        if state.was_helped:
             return
         tried, weights = {one.treatment for one in state.treatments}, self.weights
         steps_left, checks = state.max_turns - 1 - len(state.turns), dict[str, list[Inquiry]]()

@@ -48,7 +48,7 @@ class Prescriber:
             for step in steps:
                 with visit.turn(state, derive_seed(seed, len(state.turns))) as responders:
                     state = await state.act(state.write_step(step), step, responders)
-            if any(one.effect == "helps" for one in state.treatments):
+            if state.was_helped:
                 break
         return state
 
